@@ -1,0 +1,184 @@
+"""The checkpoint file: a ZIP archive of one JSON document and its arrays, sealed by a digest."""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from nexting import checks
+from nexting.errors import InputError
+from nexting.files import PathLike, whole_file
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 8 * 2**30
+
+_DOCUMENT = "checkpoint.json"
+_MAX_DOCUMENT_BYTES = 64 * 2**20
+_SEAL_BYTES = 64
+_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
+
+State = dict[str, Any]
+"""What an object stores: JSON values, arrays, and further states."""
+
+
+class Section:
+    """A state read from a file. Nothing in it is trusted, so each getter checks what it returns."""
+
+    def __init__(self, content: object, name: str = "state") -> None:
+        if not isinstance(content, dict):
+            raise InputError(f"{name} is not a section")
+        self._content = content
+        self._name = name
+
+    def __contains__(self, key: str) -> bool:
+        return self._content.get(key) is not None
+
+    def value(self, key: str, kind: type | tuple[type, ...] = object) -> Any:
+        """A value of the given type, for a constructor to check further."""
+        if key not in self._content or not isinstance(self._content[key], kind):
+            raise InputError(f"{self._name}.{key} is missing or of the wrong type")
+        return self._content[key]
+
+    def section(self, key: str) -> "Section":
+        """A nested state."""
+        return Section(self.value(key), f"{self._name}.{key}")
+
+    def sections(self, key: str) -> list["Section"]:
+        """A list of nested states."""
+        return [Section(item, f"{self._name}.{key}") for item in self.value(key, list)]
+
+    def integer(self, key: str, low: int = 0, high: int = 2**62) -> int:
+        """A whole number from `low` to `high`."""
+        return checks.whole_number(f"{self._name}.{key}", self.value(key), low, high)
+
+    def array(
+        self,
+        key: str,
+        shape: tuple[int | None, ...],
+        dtype: DTypeLike = np.float64,
+        *,
+        low: float = -math.inf,
+        high: float = math.inf,
+        finite: bool = True,
+    ) -> NDArray[Any]:
+        """An array of the given shape, in which None stands for any length."""
+        array: NDArray[Any] = self.value(key, np.ndarray)
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+        )
+        if not fits or array.dtype != dtype:
+            raise InputError(f"{self._name}.{key} is {array.dtype} {array.shape}, not {shape}")
+        if finite:
+            checks.finite(f"{self._name}.{key}", array, low, high)
+        return array
+
+
+class Saveable:
+    """An object that `nexting.load` can bring back. Its class has a line in `loading.KINDS`."""
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint, whole or not at all. `nexting.load` carries on from it exactly."""
+        kind = next(c for c in type(self).__mro__ if c.__module__.startswith("nexting."))
+        write(path, kind.__name__, self._state())
+
+    def _state(self) -> State:
+        raise NotImplementedError
+
+    @classmethod
+    def _restore(cls, state: Section) -> Self:
+        raise NotImplementedError
+
+
+def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
+    """Store a state. The same state always gives the same bytes."""
+    arrays: list[NDArray[Any]] = []
+
+    def set_aside(value: NDArray[Any] | np.generic) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays.append(np.asarray(value, _DTYPES[value.dtype.kind], order="C"))
+        return {"$array": len(arrays) - 1, "dtype": arrays[-1].dtype.str, "shape": value.shape}
+
+    content = {"format": FORMAT_VERSION, "kind": kind, "state": state}
+    document = json.dumps(content, default=set_aside, indent=1).encode()
+    _check_size(len(document), len(document) + sum(array.nbytes for array in arrays))
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), document, zipfile.ZIP_DEFLATED)
+        for number, array in enumerate(arrays):
+            member = zipfile.ZipInfo(f"arrays/{number}")
+            archive.writestr(member, array.tobytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
+        archive.comment = bytes(_SEAL_BYTES)  # Room for the seal, at the very end of the file.
+    body = packed.getbuffer()[:-_SEAL_BYTES]
+    with whole_file(path) as stream:
+        stream.write(body)
+        stream.write(_seal(body))
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[tuple[str, Section]]:
+    """Yield a checkpoint's kind and state. An `InputError` raised meanwhile gains the file name."""
+    try:
+        content = _unpack(_sealed_bytes(Path(path)))
+        if (version := content.integer("format", 1)) > FORMAT_VERSION:
+            raise InputError(f"it has format {version}; upgrade nexting to read it")
+        yield content.value("kind", str), content.section("state")
+    except InputError as error:
+        raise InputError(f"cannot load checkpoint {path}: {error}") from error
+
+
+def _sealed_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            if stream.read(2) != b"PK":
+                raise InputError("it is not a nexting checkpoint")
+        _check_size(0, path.stat().st_size)
+        packed = path.read_bytes()
+    except OSError as error:
+        raise InputError(error.strerror) from error
+    if _seal(memoryview(packed)[:-_SEAL_BYTES]) != packed[-_SEAL_BYTES:]:
+        raise InputError("it is damaged: cut short, altered, or not written by nexting")
+    return packed
+
+
+def _unpack(packed: bytes) -> Section:
+    def fetch(entry: dict[str, Any]) -> object:
+        if "$array" not in entry:
+            return entry
+        if entry["dtype"] not in _DTYPES.values():
+            raise InputError(f"it holds an array of type {entry['dtype']!r}")
+        with archive.open(members.pop(f"arrays/{entry['$array']}")) as member:
+            data = bytearray(member.read())
+        return np.frombuffer(data, entry["dtype"]).reshape(entry["shape"])
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            members = {member.filename: member for member in archive.infolist()}
+            _check_size(members[_DOCUMENT].file_size, sum(m.file_size for m in members.values()))
+            return Section(json.loads(archive.read(_DOCUMENT), object_hook=fetch), "checkpoint")
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, OverflowError, RuntimeError,
+        TypeError, ValueError,
+    ) as error:  # fmt: skip
+        raise InputError(f"it is damaged ({error})") from error
+
+
+def _seal(body: memoryview) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
+
+
+def _check_size(document: int, total: int) -> None:
+    for size, limit in ((document, _MAX_DOCUMENT_BYTES), (total, MAX_UNPACKED_BYTES)):
+        if size > limit:
+            raise InputError(f"{size:,} bytes unpacked is past the checkpoint limit of {limit:,}")

@@ -1,0 +1,68 @@
+"""Checks that turn a caller's values into plain numbers and arrays, or say what is wrong."""
+
+import math
+import numbers
+import reprlib
+
+import numpy as np
+
+from nexting.arrays import Floats
+from nexting.errors import InputError
+
+
+def whole_number(name: str, value: object, low: int = 0, high: float = math.inf) -> int:
+    """`value` as an int from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InputError(f"{name} is {reprlib.repr(value)}; it must be a whole number")
+    if not low <= int(value) <= high:
+        raise InputError(f"{name} is {value}; it must be {_span(low, high)}")
+    return int(value)
+
+
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as one finite float from `low` to `high`."""
+    array = finite(name, value, low, high)
+    if array.ndim:
+        raise InputError(f"{name} has shape {array.shape}; it must be one number")
+    return float(array)
+
+
+def positive(name: str, value: object) -> float:
+    """`value` as one finite float above 0."""
+    if (checked := number(name, value)) <= 0:
+        raise InputError(f"{name} is {checked:g}; it must be above 0")
+    return checked
+
+
+def floats(name: str, value: object) -> Floats:
+    """`value` as an array that a kernel can take: C-contiguous, writable float64."""
+    try:
+        array = np.asarray(value)
+        if value is not None and array.dtype.kind in "biufO":
+            return np.require(array, np.float64, ("C", "W", "A"))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{name} is {reprlib.repr(value)}; it must be a number or an array of numbers")
+
+
+def finite(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Floats:
+    """As `floats`, with every entry finite and from `low` to `high`.
+
+    >>> finite("gamma", [0.5, 1.5], 0, 1)
+    Traceback (most recent call last):
+    nexting.errors.InputError: gamma[1] is 1.5; it must be from 0 to 1
+    """
+    array = floats(name, value)
+    good = np.isfinite(array)
+    if low > -math.inf or high < math.inf:
+        good &= (array >= low) & (array <= high)
+    if not good.all():
+        place = np.unravel_index(np.argmin(good), array.shape)
+        at = f"[{', '.join(map(str, place))}]" if place else ""
+        need = _span(low, high) if np.isfinite(array[place]) else "finite"
+        raise InputError(f"{name}{at} is {array[place]:g}; it must be {need}")
+    return array
+
+
+def _span(low: float, high: float) -> str:
+    return f"at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"

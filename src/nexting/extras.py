@@ -1,0 +1,16 @@
+"""Optional dependencies."""
+
+import importlib
+from types import ModuleType
+
+from nexting.errors import InputError
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional module, or name the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs the '{extra}' extra; install it with: pip install 'nexting[{extra}]'"
+        ) from error

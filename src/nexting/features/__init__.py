@@ -1,0 +1,1 @@
+"""Features: sparse rows, tile coding, moving averages and scaling."""

@@ -1,0 +1,1 @@
+"""Linear TD learners, one update rule a file."""

@@ -1,0 +1,1 @@
+"""Files and live sources in, named numeric blocks out."""

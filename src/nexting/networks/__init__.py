@@ -1,0 +1,1 @@
+"""Question networks and their learners."""

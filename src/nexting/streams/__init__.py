@@ -1,0 +1,1 @@
+"""Predicting named signals at named horizons, and scoring the predictions."""

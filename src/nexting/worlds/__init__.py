@@ -1,0 +1,1 @@
+"""Worlds whose answers are known exactly."""
