@@ -29,6 +29,13 @@ def helper(function: Function) -> Function:
     return function
 
 
+def strict_helper(function: Function) -> Function:
+    """As `helper`, but rounding just as written, so that it gives the same bits in any kernel."""
+    register_jitable(forceinline=True, **{**_OPTIONS, "fastmath": False})(function)
+    _helpers.add(function)
+    return function
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: serial, free of the GIL, and cached on disk.
 

@@ -1,0 +1,180 @@
+"""Tile coding: continuous signals in, a few active binary features out."""
+
+import math
+from collections.abc import Sequence
+from typing import Self, TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nexting import checks
+from nexting.arrays import Bools, Floats
+from nexting.checkpoint import Saveable, Section, State
+from nexting.errors import InputError
+from nexting.features.sparse import Sparse
+from nexting.features.tilings import AXIS, HASH_VERSION, find_tiles, offsets, scramble
+
+MAX_FEATURES = 2**31
+MAX_TILES = 1_000_000
+MAX_TILINGS = 4096
+_MAX_OFFSETS = 2**22
+
+
+class TileCoder(Saveable):
+    """Cover the signals' ranges with several offset grids, and name a point's tile in each.
+
+    The same settings give the same indices on every run and machine.
+
+    Args:
+        ranges: Each signal's `(low, high)`. Values outside fall in the edge tiles.
+        tiles: Tiles across a range, for all signals or for each. A tile is that fraction of the
+            range wide, however many tilings there are.
+        tilings: Grids for each group. A row activates one tile in each.
+        size: Hash the tiles into this many features. Without it, each tile has its own.
+        bias: Add a last feature that is always on.
+        wrap: Signals whose two ends meet, such as angles: a bool for all or for each, or a list
+            of signal numbers.
+        groups: Lists of signal numbers, each tiled apart. By default all signals are one group.
+
+    Examples:
+        >>> tiles = TileCoder([(0, 1), (-5, 5)], tiles=4, tilings=2)
+        >>> tiles.n_features
+        51
+        >>> tiles([0.3, 0.0])
+        Sparse([11, 36, 50])
+    """
+
+    def __init__(
+        self,
+        ranges: ArrayLike,
+        tiles: int | Sequence[int] = 10,
+        tilings: int = 8,
+        *,
+        size: int | None = None,
+        bias: bool = True,
+        wrap: bool | Sequence[bool] | Sequence[int] = False,
+        groups: Sequence[Sequence[int]] | None = None,
+    ) -> None:
+        self._ranges = _checked_ranges(ranges)
+        n_signals = len(self._ranges)
+        self._tiles = _checked_tiles(tiles, n_signals)
+        self._tilings = checks.whole_number("tilings", tilings, 1, MAX_TILINGS)
+        self._size = 0 if size is None else checks.whole_number("size", size, 1, MAX_FEATURES)
+        self._bias = bool(bias)
+        self._wrap = _checked_wrap(wrap, n_signals)
+        self._groups = _checked_groups(groups, n_signals)
+        if sum(map(len, self._groups)) * self._tilings > _MAX_OFFSETS:
+            raise InputError(f"signals × tilings is past the limit of {_MAX_OFFSETS:,}; use fewer")
+        self._lay_out()
+
+    @property
+    def n_features(self) -> int:
+        """How many features there are, the bias included."""
+        return self._n_tiles + self._bias
+
+    def __call__(self, x: ArrayLike) -> Sparse:
+        """The active features for one row of signals, or for each row of a `(T, signals)` block."""
+        signals, n_signals = checks.floats("x", x), len(self._ranges)
+        if signals.ndim > 2 or (signals.shape[-1] if signals.ndim else 1) != n_signals:
+            raise InputError(f"x has shape {signals.shape}; a row needs {n_signals} signals")
+        block = signals.reshape(-1, n_signals)
+        out = np.empty((len(block), len(self._origins) + self._bias), np.int64)
+        out[:, -1] = self._n_tiles
+        if not find_tiles(block, self._axes, self._shifts, self._origins, self._size, out):
+            checks.finite("x", signals)
+        return Sparse(out if signals.ndim == 2 else out[0])
+
+    def _lay_out(self) -> None:
+        """Number the tiles. A shifted grid needs one more tile along an axis that does not wrap."""
+        axes, origins, count = [], [], 0
+        for group in self._groups:
+            grid = 1
+            for signal in group:
+                (low, high), tiles = self._ranges[signal], self._tiles[signal]
+                wraps, last = self._wrap[signal], signal == group[-1]
+                axes.append((signal, low, high - low, tiles, wraps, grid % 2**64, last))
+                grid *= tiles + int(self._tilings > 1 and not wraps)
+            origins += [(count + tiling * grid) % 2**64 for tiling in range(self._tilings)]
+            count += self._tilings * grid
+        if not self._size and count > MAX_FEATURES:
+            raise InputError(
+                f"about 1e{math.log10(count):.0f} tiles is past the limit of {MAX_FEATURES:,}; "
+                "hash them with size=, or split the signals with groups="
+            )
+        self._n_tiles = self._size or count
+        self._axes, self._origins = np.array(axes, AXIS), np.array(origins, np.uint64)
+        shifts = offsets(max(map(len, self._groups)), self._tilings)
+        self._shifts = np.concatenate([shifts[: len(group)] for group in self._groups])
+        if self._size:  # Tile numbers may overflow, so arbitrary odd strides keep every axis in.
+            keys = scramble(np.arange(1, 1 + len(axes) + len(origins), dtype=np.uint64))
+            self._axes["stride"], self._origins = keys[: len(axes)] | 1, keys[len(axes) :]
+
+    def _state(self) -> State:
+        return {
+            "hash_version": HASH_VERSION,
+            "ranges": self._ranges,
+            "tiles": self._tiles,
+            "tilings": self._tilings,
+            "size": self._size or None,
+            "bias": self._bias,
+            "wrap": self._wrap,
+            "groups": self._groups,
+        }
+
+    @classmethod
+    def _restore(cls, state: Section) -> Self:
+        state.integer("hash_version", HASH_VERSION, HASH_VERSION)
+        options = {name: state.value(name) for name in ("ranges", "tiles", "tilings", "size")}
+        return cls(
+            **options,
+            bias=state.value("bias", bool),
+            wrap=state.value("wrap"),
+            groups=state.value("groups"),
+        )
+
+
+def _checked_ranges(ranges: ArrayLike) -> Floats:
+    pairs = checks.floats("ranges", ranges).copy()
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
+        raise InputError(f"ranges has shape {pairs.shape}; give one (low, high) for each signal")
+    for signal, (low, high) in enumerate(pairs.tolist()):
+        if not 0 < high - low < math.inf:
+            raise InputError(
+                f"signal {signal} has range ({low:g}, {high:g}); give finite ends with low < high"
+            )
+    return pairs
+
+
+def _checked_tiles(tiles: object, n_signals: int) -> list[int]:
+    counts = list(tiles) if _is_list(tiles) else [tiles] * n_signals
+    if len(counts) != n_signals:
+        raise InputError(f"tiles has {len(counts)} entries; give one, or one for each signal")
+    return [checks.whole_number("tiles", count, 1, MAX_TILES) for count in counts]
+
+
+def _checked_wrap(wrap: object, n_signals: int) -> Bools:
+    entries = list(wrap) if _is_list(wrap) else [wrap] * n_signals
+    if not entries or not all(isinstance(entry, bool | np.bool_) for entry in entries):
+        return np.isin(np.arange(n_signals), _signal_numbers("wrap", wrap, n_signals))
+    if len(entries) != n_signals:
+        raise InputError(f"wrap has {len(entries)} entries; give one, or one for each signal")
+    return np.array(entries)
+
+
+def _checked_groups(groups: object, n_signals: int) -> list[list[int]]:
+    if groups is None:
+        return [list(range(n_signals))]
+    lists = [_signal_numbers("a group", g, n_signals) for g in groups] if _is_list(groups) else []
+    if not lists or not all(0 < len(group) == len(set(group)) for group in lists):
+        raise InputError(f"groups is {groups!r}; give lists of signal numbers, without repeats")
+    return lists
+
+
+def _signal_numbers(name: str, signals: object, n_signals: int) -> list[int]:
+    if not _is_list(signals):
+        raise InputError(f"{name} is {signals!r}; give a list of signal numbers")
+    return [checks.whole_number(f"a signal in {name}", s, 0, n_signals - 1) for s in signals]
+
+
+def _is_list(value: object) -> TypeGuard[Sequence[object]]:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0

@@ -1,0 +1,245 @@
+"""A few predictions' traces and weights, held so that an update costs a few scalars.
+
+With x the current features, each prediction's vectors are
+
+    e = g·ê + E·x
+    w =   ŵ + S·ê + U·x
+    h = s·ĥ + S·ê + U·x     (with an S and a U of its own)
+
+Decaying e, adding x to e, and adding e or x to w change only g, E, S and U. When x changes, ê and
+ŵ are corrected at just the features that changed. Before g strays far enough from 1 to cost
+precision, it is folded into the live features: those whose ê is not yet negligible.
+
+ŵ is stored [feature, prediction], so that the inner loops are vector instructions. ê has a column
+for each prediction too, or one column that all share.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nexting.arrays import Floats, Ints
+from nexting.compiled import helper, strict_helper
+
+MAX_WIDTH = 128
+SMALLEST_G, LARGEST_G, FOLD_EVERY = 1e-4, 16.0, 1024
+NEGLIGIBLE = 1e-30
+"""Traces are cut off here. Left to decay they would turn subnormal, which is very slow."""
+
+
+def _columns(names: str) -> list[tuple[str, str, tuple[int]]]:
+    return [(name, "f8", (MAX_WIDTH,)) for name in names.split()]
+
+
+_VECTOR = np.dtype(_columns("s S U at_x at_next gain"), align=True)
+SCALARS = np.dtype(
+    [
+        *_columns("cumulant alpha beta rho learn gamma_next lam_next interest_next"),
+        *_columns("gamma lam interest v_old delta carried_0 carried_1 along_next"),
+        *_columns("g E e_x e_next e_gain"),
+        ("w", _VECTOR),
+        ("h", _VECTOR),
+        ("member", "u8", (MAX_WIDTH,)),  # Each column's place in the bank.
+        ("width", "i8"),
+        ("n_live", "i8"),  # `order` lists the live features,
+        ("n_known", "i8"),  # and then, up to here, those that were live once.
+        ("age", "i8"),  # Steps since the last fold.
+    ],
+    align=True,
+)
+"""A panel's scalars, a column each prediction. In one record, they are known not to overlap."""
+
+
+class Panel(NamedTuple):
+    """Views of one panel. `place[i]` is 1 more than feature i's place in `order`, or 0."""
+
+    p: Any
+    w: Floats
+    h: Floats
+    e: Floats
+    order: NDArray[np.uint32]
+    place: NDArray[np.uint32]
+    width: int
+    shared: bool
+    auxiliary: bool
+
+
+@strict_helper
+def look(panel: Panel, indices: Ints, values: Floats, whole: bool) -> None:
+    """Multiply ê, ŵ and ĥ by a row, into `e_next` and each `at_next`."""
+    p = panel.p
+    _multiply(panel.w, panel.width, indices, values, whole, p.w.at_next)
+    if panel.auxiliary:
+        _multiply(panel.h, panel.width, indices, values, whole, p.h.at_next)
+    if panel.shared:
+        _multiply(panel.e, 1, indices, values, whole, p.e_next)
+        for j in range(1, panel.width):
+            p.e_next[j] = p.e_next[0]
+    else:
+        _multiply(panel.e, panel.width, indices, values, whole, p.e_next)
+
+
+@strict_helper
+def release(panel: Panel, indices: Ints, values: Floats, whole: bool, sign: float) -> None:
+    """Keep e, w and h as they are while `sign` times this row is taken out of x."""
+    p = panel.p
+    for j in range(panel.width):
+        gain = p.e_gain[j] = sign * p.E[j] / p.g[j]
+        p.w.gain[j] = sign * p.w.U[j] - p.w.S[j] * gain
+        if panel.auxiliary:
+            p.h.gain[j] = (sign * p.h.U[j] - p.h.S[j] * gain) / p.h.s[j]
+    _add(panel.w, panel.width, indices, values, whole, p.w.gain)
+    if panel.auxiliary:
+        _add(panel.h, panel.width, indices, values, whole, p.h.gain)
+    _add(panel.e, 1 if panel.shared else panel.width, indices, values, whole, p.e_gain)
+    if p.n_live < len(panel.order):
+        for i in indices:
+            _wake(panel, i)
+
+
+@strict_helper
+def clear_trace(panel: Panel, indices: Ints, values: Floats) -> None:
+    """Set e to 0 wherever x, which is this row, is not 0."""
+    for k in range(len(indices)):
+        i = indices[k]
+        if values[k] != 0 and not (panel.shared and panel.e[i, 0] == 0):
+            _settle(panel, i)
+            for j in range(1 if panel.shared else panel.width):
+                panel.e[i, j] = 0.0
+    for j in range(panel.width):
+        panel.p.E[j] = panel.p.e_x[j] = 0.0
+
+
+@strict_helper
+def keep_precise(panel: Panel) -> None:
+    """Fold s or g into the vectors if it is due. That depends on the stream alone."""
+    p = panel.p
+    strays = shrunk = 0
+    for j in range(panel.width):
+        strays += (p.g[j] < SMALLEST_G) | (p.g[j] > LARGEST_G)
+        if panel.auxiliary:
+            shrunk += (abs(p.h.s[j]) < 1e-100) | (abs(p.h.s[j]) > 1e100)
+    if shrunk:
+        _fold_s(panel)
+    p.age += 1
+    if strays or p.age >= FOLD_EVERY:
+        _fold_g(panel)
+
+
+@strict_helper
+def _fold_g(panel: Panel) -> None:
+    p = panel.p
+    for position in range(p.n_live - 1, -1, -1):
+        i = panel.order[position]
+        _settle(panel, i)
+        alive = 0
+        for j in range(1 if panel.shared else panel.width):
+            trace = panel.e[i, j] * p.g[j]
+            panel.e[i, j] = trace if abs(trace) > NEGLIGIBLE else 0.0
+            alive += abs(trace) > NEGLIGIBLE
+        if not alive:
+            p.n_live -= 1
+            _swap(panel, position, p.n_live)
+    for j in range(panel.width):
+        p.g[j], p.w.S[j], p.h.S[j] = 1.0, 0.0, 0.0
+    p.age = 0
+
+
+@strict_helper
+def _fold_s(panel: Panel) -> None:
+    """A feature whose h has shrunk to nothing is forgotten, so this too costs nothing a weight."""
+    p = panel.p
+    for position in range(p.n_known - 1, -1, -1):
+        i = panel.order[position]
+        alive = 0
+        for j in range(panel.width):
+            h = panel.h[i, j] * p.h.s[j]
+            panel.h[i, j] = h if abs(h) > NEGLIGIBLE else 0.0
+            alive += abs(h) > NEGLIGIBLE
+        if not alive and position >= p.n_live:
+            p.n_known -= 1
+            _swap(panel, position, p.n_known)
+            panel.place[i] = 0
+    for j in range(panel.width):
+        p.h.s[j] = 1.0
+
+
+@strict_helper
+def _settle(panel: Panel, i: int) -> None:
+    """Move feature i's S·ê into ŵ and ĥ."""
+    p = panel.p
+    if panel.shared:
+        trace = panel.e[i, 0]
+        for j in range(panel.width):
+            panel.w[i, j] += p.w.S[j] * trace
+    else:
+        for j in range(panel.width):
+            panel.w[i, j] += p.w.S[j] * panel.e[i, j]
+    if panel.auxiliary:
+        for j in range(panel.width):
+            panel.h[i, j] += p.h.S[j] / p.h.s[j] * panel.e[i, 0 if panel.shared else j]
+
+
+@strict_helper
+def _wake(panel: Panel, i: int) -> None:
+    p = panel.p
+    if panel.place[i] == 0:
+        panel.order[p.n_known] = i
+        p.n_known += 1
+        panel.place[i] = p.n_known
+    if panel.place[i] > p.n_live:
+        _swap(panel, panel.place[i] - 1, p.n_live)
+        p.n_live += 1
+
+
+@strict_helper
+def _swap(panel: Panel, a: int, b: int) -> None:
+    panel.order[a], panel.order[b] = panel.order[b], panel.order[a]
+    panel.place[panel.order[a]], panel.place[panel.order[b]] = a + 1, b + 1
+
+
+@strict_helper
+def _multiply(
+    matrix: Floats, width: int, indices: Ints, values: Floats, whole: bool, out: Floats
+) -> None:
+    if whole:
+        out[0] = _dot(matrix, values)
+    elif width == 1:
+        total = 0.0
+        for k in range(len(indices)):
+            total += values[k] * matrix[np.uint64(indices[k]), 0]
+        out[0] = total
+    else:
+        for j in range(width):
+            out[j] = 0.0
+        for k in range(len(indices)):
+            i, value = indices[k], values[k]
+            for j in range(width):
+                out[j] += value * matrix[i, j]
+
+
+@strict_helper
+def _add(
+    matrix: Floats, width: int, indices: Ints, values: Floats, whole: bool, gains: Floats
+) -> None:
+    gain = gains[0]
+    if whole:
+        for i in range(len(values)):
+            matrix[i, 0] += values[i] * gain
+    elif width == 1:
+        for k in range(len(indices)):
+            matrix[np.uint64(indices[k]), 0] += values[k] * gain
+    else:
+        for k in range(len(indices)):
+            i, value = indices[k], values[k]
+            for j in range(width):
+                matrix[i, j] += value * gains[j]
+
+
+@helper
+def _dot(column: Floats, values: Floats) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i] * column[i, 0]
+    return total

@@ -1,0 +1,16 @@
+"""The learners that `learner=` and `--learner` choose among."""
+
+from nexting.learners.accumulating import AccumulatingTD
+from nexting.learners.base import Learner
+from nexting.learners.lstd import LSTD
+from nexting.learners.replacing import ReplacingTD
+from nexting.learners.swift import SwiftTD
+from nexting.learners.true_online import TrueOnlineTD
+
+LEARNERS: dict[str, type[Learner]] = {
+    "true-online": TrueOnlineTD,
+    "accumulating": AccumulatingTD,
+    "replacing": ReplacingTD,
+    "lstd": LSTD,
+    "swift": SwiftTD,
+}

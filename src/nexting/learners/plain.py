@@ -1,0 +1,47 @@
+"""What learners share that hold their weights as a plain array."""
+
+import numpy as np
+
+from nexting.arrays import Floats, Ints
+from nexting.checkpoint import Section, State
+from nexting.compiled import helper, kernel
+from nexting.features.rows import Rows
+from nexting.learners.base import Learner
+
+
+@helper
+def predict_rows(w: Floats, rows: Rows, out: Floats, k: int) -> None:
+    """Fill column k of `out` with the product of w and each row."""
+    for t in range(len(out)):
+        total = 0.0
+        for place in range(rows.bounds[t], rows.bounds[t + 1]):
+            total += rows.values[place] * w[rows.indices[place]]
+        out[t, k] = total
+
+
+@kernel
+def _predict(weights: Floats, rows: tuple[Ints, Ints, Floats], out: Floats) -> None:
+    for k in range(len(weights)):
+        predict_rows(weights[k], Rows(*rows), out, k)
+
+
+class PlainLearner(Learner):
+    """Keeps `_w` as [prediction, feature], and each prediction's last TD error in `_delta`."""
+
+    def _reset(self, weights: Floats) -> None:
+        self._w, self._delta = weights.copy(), np.zeros(len(weights))
+
+    def _read(self, rows: Rows, out: Floats) -> None:
+        _predict(self._w, tuple(rows), out)
+
+    def _plain_weights(self) -> Floats:
+        return self._w.copy()
+
+    def _td_errors(self) -> Floats:
+        return self._delta
+
+    def _memory(self) -> State:
+        return {"td_error": self._delta}
+
+    def _recall(self, memory: Section, finite: bool) -> None:
+        self._delta[:] = memory.array("td_error", self._delta.shape, finite=finite)
