@@ -1,0 +1,114 @@
+"""A grid of learners × α × λ, and the banks that it runs as."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from nexting import checks
+from nexting.arrays import Floats, Ints
+from nexting.errors import InputError, unknown
+from nexting.learners.base import Learner
+from nexting.learners.names import LEARNERS
+
+MAX_SETTINGS = 100_000
+
+RUNAWAY = 1e3
+"""A setting has diverged, overflow or not, if its error is so many times that of not learning."""
+
+_WITHOUT_ALPHA = ("lstd", "auto")
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Settings of one learner that run together, and their places among the grid's rows."""
+
+    learner: str
+    alpha: Floats
+    lam: Floats
+    places: Ints
+
+    def build(self, n_features: int, gamma: float, n_active: int = 1) -> Learner:
+        """A bank of predictions, one a setting, whose step sizes are α over `n_active`."""
+        kind: Any = LEARNERS[self.learner]
+        rates = {"alpha": self.alpha / n_active, "gamma": gamma, "lam": self.lam}
+        learner: Learner = kind(n_features, **rates, on_divergence="mark")
+        return learner
+
+    def __str__(self) -> str:
+        return f"{self.learner} with alpha {_span(self.alpha)} and lam {_span(self.lam)}"
+
+
+class Grid:
+    """Checked settings. Its rows run through λ fastest, then α, then the learners."""
+
+    def __init__(self, learners: str | Iterable[str], alpha: ArrayLike, lam: ArrayLike) -> None:
+        self.learners = _checked_learners(learners)
+        self.alpha = _checked_axis("alpha", alpha, np.inf)
+        self.lam = _checked_axis("lam", lam, 1)
+        self.shape = len(self.learners), len(self.alpha), len(self.lam)
+        if len(self) > MAX_SETTINGS:
+            raise InputError(
+                f"{len(self):,} settings is past the limit of {MAX_SETTINGS:,}; use a coarser grid"
+            )
+
+    def __len__(self) -> int:
+        return int(np.prod(self.shape))
+
+    def table(self) -> pd.DataFrame:
+        """One row a setting."""
+        axes = [self.learners, self.alpha.tolist(), self.lam.tolist()]
+        rows = pd.MultiIndex.from_product(axes, names=["learner", "alpha", "lam"])
+        return rows.to_frame(index=False)
+
+    def banks(self, n_alphas: int, n_lams: int) -> Iterator[Bank]:
+        """Cut the grid into banks of at most so many α by so many λ."""
+        for learner, plane in zip(
+            self.learners, np.arange(len(self)).reshape(self.shape), strict=True
+        ):
+            for a in range(0, len(self.alpha), n_alphas):
+                for b in range(0, len(self.lam), n_lams):
+                    places = plane[a : a + n_alphas, b : b + n_lams].ravel()
+                    _, which_alpha, which_lam = np.unravel_index(places, self.shape)
+                    yield Bank(learner, self.alpha[which_alpha], self.lam[which_lam], places)
+
+
+def _checked_learners(learners: str | Iterable[str]) -> list[str]:
+    names = (
+        list(learners)
+        if isinstance(learners, Iterable) and not isinstance(learners, str)
+        else [learners]
+    )
+    known = [name for name in LEARNERS if name not in _WITHOUT_ALPHA]
+    for name in names:
+        if name in _WITHOUT_ALPHA:
+            raise InputError(f"learner {name!r} has no alpha to sweep; use {', '.join(known)}")
+        if name not in known:
+            raise unknown("learner", name, known)
+    _check_distinct("learners", names)
+    return names
+
+
+def _checked_axis(name: str, values: ArrayLike, high: float) -> Floats:
+    axis = np.atleast_1d(checks.finite(name, values, 0, high))
+    if axis.ndim > 1:
+        raise InputError(f"{name} has shape {axis.shape}; give a flat list of numbers")
+    _check_distinct(name, axis.tolist())
+    return axis
+
+
+def _check_distinct(name: str, values: Sequence[object]) -> None:
+    if not values:
+        raise InputError(f"{name} is empty; give at least one")
+    value, count = Counter(values).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{name} repeats {value!r}; give each once")
+
+
+def _span(values: Floats) -> str:
+    low, high = values.min(), values.max()
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"

@@ -1,0 +1,19 @@
+"""Confidence intervals for a mean."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nexting.arrays import Floats
+
+
+def margin(samples: Floats, level: float = 0.95) -> Floats:
+    """Half the width of Student's interval for the mean along the first axis; NaN for one sample.
+
+    >>> margin(np.array([1.0, 2.0, 3.0])).round(2)
+    np.float64(2.48)
+    """
+    count = len(samples)
+    if count < 2:
+        return np.full(samples.shape[1:], np.nan)
+    half: Floats = stdtrit(count - 1, (1 + level) / 2) * samples.std(axis=0, ddof=1) / count**0.5
+    return half
