@@ -216,7 +216,10 @@ class Learner(Saveable):
         """Make ready for a whole call, or refuse it."""
 
     def _shortcut(self, x: Features, cumulant: ArrayLike) -> float | None:
-        """Take a usual step more cheaply, or return None to decline. See `_primed`."""
+        """Take a usual step more cheaply, or return None to decline.
+
+        It is tried only while `_primed`: a lone, sound prediction's last call had no overrides.
+        """
         return None
 
     # The way from a call to a kernel.
@@ -246,7 +249,7 @@ class Learner(Saveable):
         for piece in pieces(block, 1 + int(5e7 / cost)):
             self._learn(piece)
             self._account_for(piece.predictions, piece.probed)
-        self._primed = count == 1 and len(given) == 1 and not self._settings.is_bank
+        self._primed = len(given) == 1 and not self._settings.is_bank and self._diverged_at[0] < 0
         return block
 
     def _account_for(self, predictions: Floats, probed: Floats) -> None:
@@ -254,7 +257,6 @@ class Learner(Saveable):
         self._rows_seen += len(predictions)
         if diverged and self._settings.on_divergence == "raise":
             self._failure = min((int(r), k) for k, r in enumerate(self._diverged_at) if r >= 0)
-            self._primed = False
             self._refuse_if_failed()
 
     def _refuse_if_failed(self) -> None:

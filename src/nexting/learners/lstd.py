@@ -17,7 +17,7 @@ from nexting.learners.settings import OnDivergence, check_size, resolve
 from nexting.learners.signals import Signals, at
 
 _NEGLIGIBLE = 1e-100
-_LEAST_KEPT_A_ROUND = 1e-6
+_LEAST_PIVOT = _LEAST_KEPT_A_ROUND = 1e-6
 
 
 @helper
@@ -35,6 +35,8 @@ def advance(z: Floats, d: Floats, x: Floats, x_next: Floats, k: float, gamma_nex
 def absorb(P: Floats, z: Floats, d: Floats, g: Floats, dP: Floats) -> None:
     """g = Pz / (1 + d·Pz)
     P ← P − g(dᵀP)
+
+    Early on, a row can leave the equations singular. Its weight is then changed by a millionth.
     """
     dP[:] = 0.0
     for i in range(len(z)):
@@ -43,7 +45,8 @@ def absorb(P: Floats, z: Floats, d: Floats, g: Floats, dP: Floats) -> None:
             total += P[i, j] * z[j]
             dP[j] += d_i * P[i, j]
         g[i] = total
-    scale = 1 / (1 + dot(d, g))
+    pivot = 1 + dot(d, g)
+    scale = 1 / (_LEAST_PIVOT if abs(pivot) < _LEAST_PIVOT else pivot)
     for i in range(len(z)):
         g_i = g[i] = g[i] * scale
         for j in range(len(z)):
