@@ -1,0 +1,78 @@
+"""The flags that say how to read a log, for every command that takes one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+
+def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the log")
+
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="The log: delimited text, JSON Lines, Parquet, Excel or NumPy; - for standard input.",
+    ),
+]
+Time = Annotated[
+    str | None, _flag(metavar="NAME", help="The time column, if its name or dates do not show it.")
+]
+Rate = Annotated[
+    float | None, _flag(metavar="HZ", help="Rows a second. By default, from the time column.")
+]
+Episode = Annotated[str | None, _flag(metavar="NAME", help="A column whose changes open episodes.")]
+Missing = Annotated[
+    list[str] | None, _flag(metavar="VALUE", help="A number or word that means missing. Repeats.")
+]
+Encoding = Annotated[str | None, _flag(metavar="NAME", help="The encoding, if it is not UTF-8.")]
+Delimiter = Annotated[
+    str | None, _flag(metavar="SIGN", help="What separates cells: a sign, tab or space.")
+]
+Decimal = Annotated[str | None, _flag(metavar="MARK", help="Settles 1,234: point or comma.")]
+DayFirst = Annotated[bool | None, _flag("--day-first/--month-first", help="Settles 03/04/2024.")]
+TimeUnit = Annotated[
+    str | None, _flag(metavar="UNIT", help="Of a numeric time: ns, us, ms, s, min, h or d.")
+]
+Header = Annotated[
+    int | None, _flag(metavar="LINE", help="The line that names the columns; 0 for none.")
+]
+Sheet = Annotated[str | None, _flag(metavar="NAME", help="A workbook's sheet, by name or number.")]
+
+_FLAGS = {
+    "time": Time,
+    "rate": Rate,
+    "episode": Episode,
+    "missing": Missing,
+    "encoding": Encoding,
+    "delimiter": Delimiter,
+    "decimal": Decimal,
+    "day_first": DayFirst,
+    "time_unit": TimeUnit,
+    "header": Header,
+    "sheet": Sheet,
+}
+
+
+def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all these flags, which it receives as one `LogOptions` named `options`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        from nexting.logs.options import LogOptions
+
+        options = LogOptions(**{name: arguments.pop(name, None) for name in _FLAGS})
+        command(**arguments, options=options)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    flags = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+        for name, flag in _FLAGS.items()
+    ]
+    run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
+    return run

@@ -1,0 +1,109 @@
+"""Dates and times of day as people write them, to microseconds."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+from nexting.errors import InputError
+
+DAY = 86_400_000_000
+
+_EPOCH = datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_LONGEST = 64
+_TIME = re.compile(
+    r"(?:^|[ T_])(\d{1,4})(?::(\d\d?)(?::(\d\d?))?|\.(\d\d)\.(\d\d)(?=$|[.,]))(?:[.,:](\d+))?"
+    r" ?([AP]M)? ?(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?(?!\S)",
+    re.IGNORECASE,
+)
+_ELAPSED_DAYS = re.compile(r"(\d{1,5}) days?,? (.+)")
+_NUMERIC_DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d.])")
+_FORMS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
+
+
+def to_moment(text: str, day_first: bool | None = None) -> int | None:
+    """A date, with or without a time, counted from 1970. An offset is taken off; none means UTC.
+
+    >>> to_moment("1970-01-02T01:00+01:00"), to_moment("1/2/1970 12:00:00.5 AM", day_first=False)
+    (86400000000, 86400500000)
+    """
+    if text[4:5] == "-":
+        try:
+            moment = datetime.fromisoformat(text)
+            return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND
+        except ValueError:
+            pass
+    if len(text) > _LONGEST:
+        return None
+    if not (time := _TIME.search(text, 1)):
+        return _date(text, day_first is not False)
+    date = _date(text[: time.start()] + text[time.end() :], day_first is not False)
+    return None if date is None else date + _microseconds(time)
+
+
+def to_daytime(text: str) -> int | None:
+    """A time of day, or a time elapsed, counted from 0:00.
+
+    >>> to_daytime("00.00.02"), to_daytime("0:01"), to_daytime("00:01.5")
+    (2000000, 60000000, 1500000)
+    """
+    days, rest = found.groups() if (found := _ELAPSED_DAYS.fullmatch(text)) else ("0", text)
+    time = _TIME.fullmatch(rest) if len(text) <= _LONGEST else None
+    return int(days) * DAY + _microseconds(time) if time else None
+
+
+def unordered_date(text: str) -> str | None:
+    """The date in a stamp such as `03/04/2024 10:00`, which does not say which is the month."""
+    found = _NUMERIC_DATE.match(text)
+    return found[0] if found and found[2] != "." else None  # Points always follow the day.
+
+
+def day_comes_first(stamps: Iterable[str]) -> bool | None:
+    """The order of day and month, or None where the steps between the stamps do not hang on it."""
+    dates = list(dict.fromkeys(filter(None, map(unordered_date, stamps))))
+    as_days, as_months = (
+        sum(_date(d, order) is not None for d in dates) for order in (True, False)
+    )
+    if as_days != as_months:
+        return as_days > as_months
+    if len(dates) > 1:
+        raise InputError(either_date(dates[1]))
+    return None
+
+
+def either_date(date: str) -> str:
+    """What to say of a date such as `03/04/2024`."""
+    return f"in {date!r} the day or the month could come first; give --day-first or --month-first"
+
+
+@lru_cache(maxsize=4096)
+def _date(text: str, day_first: bool) -> int | None:
+    forms: tuple[str, ...] = _FORMS
+    if found := _NUMERIC_DATE.fullmatch(text := text.strip(" ,")):
+        order = "%d %m" if day_first or found[2] == "." else "%m %d"
+        forms = (f"{order} %Y", f"{order} %y")
+    elif not re.search(r"\d\d", text):
+        return None
+    for form in forms:
+        with suppress(ValueError):
+            return (
+                datetime.strptime(re.sub(r"[-./, ]+", " ", text), form) - _EPOCH
+            ) // _MICROSECOND
+    return None
+
+
+def _microseconds(time: re.Match[str]) -> int:
+    hour, minute, second, dotted_minute, dotted_second, fraction, half, sign, *offset = (
+        time.groups()
+    )
+    minute, second = minute or dotted_minute, second or dotted_second
+    if fraction and not second:  # A spreadsheet's mm:ss.0
+        hour, minute, second = "0", hour, minute
+    hours = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
+    minutes = 60 * hours + int(minute)
+    if sign:
+        minutes -= int(sign + "1") * (60 * int(offset[0]) + int(offset[1] or 0))
+    return (60 * minutes + int(second or 0)) * 10**6 + int((fraction or "").ljust(6, "0")[:6])

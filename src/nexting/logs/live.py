@@ -1,0 +1,199 @@
+"""Rows of a stream as they arrive, with no look-ahead and no pandas between a line and its row."""
+
+import math
+import re
+import reprlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import IO, Any, NamedTuple
+
+from nexting.checkpoint import Section, State
+from nexting.errors import InputError
+from nexting.logs import source
+from nexting.logs.cells import decimal_marks, label, to_number
+from nexting.logs.columns import Columns, distinct
+from nexting.logs.dates import day_comes_first, to_daytime
+from nexting.logs.findings import Findings, warn
+from nexting.logs.layout import DELIMITER_LINE
+from nexting.logs.log import Earlier, Log, naming
+from nexting.logs.options import DELIMITERS, LogOptions
+from nexting.logs.records import COMMENT, check_width, extent, split
+from nexting.logs.roles import find_column, roles_from_names
+from nexting.logs.stamps import TimeColumn, irregularities
+
+
+class Row(NamedTuple):
+    """One row: its values for `Predictor.step`, its time as written, and its line."""
+
+    values: dict[str, Any]
+    stamp: str | None
+    line: int
+
+
+@contextmanager
+def open_live(
+    options: LogOptions, decided: State | Section | None = None, stream: IO[bytes] | None = None
+) -> Iterator["LiveLog"]:
+    """Wait for the header of a stream, by default standard input."""
+    earlier = Earlier.of(options, decided)
+    text = source.decoded(stream or sys.stdin.buffer, earlier.options.encoding, "replace")
+    try:
+        with naming("standard input"):
+            log = LiveLog(_lines(text), earlier)
+        yield log
+        log.findings.report()
+    finally:
+        text.detach()  # The stream is its opener's to close.
+
+
+class LiveLog(Log):
+    """An open stream. Every column but time, episode and labels is a signal."""
+
+    def __init__(self, lines: Iterator[tuple[int, str]], earlier: Earlier) -> None:
+        options, self.findings, self._lines = earlier.options, Findings(prompt=True), lines
+        self._delimiter, self._heading = _header(lines, options)
+        header = earlier.spelled(self._heading)
+        places = {name: at for at, name in enumerate(distinct(header)) if header[at]}
+        roles = roles_from_names(
+            list(places), time=options.time, episode=options.episode, rate=options.rate
+        )
+        wanted = [*options.labels, *filter(None, [roles.episode])]
+        labels = {name: places[name] for name in (find_column(told, places) for told in wanted)}
+        time = _time_column(roles.time, places, options) if roles.time else None
+        taken = [*labels.values(), *(time.places if time else ())]
+        numbers = {name: at for name, at in places.items() if at not in taken}
+        columns = Columns(numbers, labels, time, set(), [], options.decimal)
+        roles = earlier.kept(replace(roles, signals=tuple(numbers)))
+        super().__init__("live, a row at a time", header, columns, roles, options)
+        self._words, self._markers = options.words, options.markers
+        self._second, self._episode = math.nan, None
+
+    def rows(self) -> Iterator[Row]:
+        """Each row as soon as its line ends. A bad line is reported and skipped."""
+        for number, line in self._lines:
+            cells = split(line, self._delimiter)
+            if (
+                not any(cells)
+                or cells[: len(self._heading)] == self._heading
+                or COMMENT.match(line)
+            ):
+                continue
+            try:
+                row = self._row(cells, number)
+            except InputError as error:
+                warn(f"line {number} was skipped: {error}")
+            else:
+                yield row
+        self.findings.report()
+
+    def _row(self, cells: list[str], line: int) -> Row:
+        if len(cells) < len(self._header) or extent(cells) > len(self._header):
+            shown = reprlib.repr(self._delimiter.join(cells))
+            raise InputError(f"{shown} does not have the header's {len(self._header)} cells")
+        values: dict[str, Any] = self._numbers(cells, line)
+        for name, place in self._columns.labels.items():
+            values[name] = label(cells[place])
+        if not (time := self._columns.time):
+            return Row(values, None, line)
+        stamp = " ".join([cells[place] for place in time.places])
+        values[time.name] = self._time(time, stamp, cells[time.places[-1]], line)
+        self._note_step(values, line)
+        return Row(values, stamp, line)
+
+    def _numbers(self, cells: list[str], line: int) -> dict[str, Any]:
+        """The signals. Text is a fault in a column that has held numbers, or if it is in all."""
+        if self._columns.decimal is None and len(marks := decimal_marks(cells)) == 1:
+            self._columns = replace(self._columns, decimal=marks.pop())
+        places, decimal, numeric = (
+            self._columns.numbers,
+            self._columns.decimal,
+            self._columns.filled,
+        )
+        values = {
+            name: math.nan if cells[at] in self._words else to_number(cells[at], decimal)
+            for name, at in places.items()
+        }
+        words = [name for name, value in values.items() if value is None]
+        for name in words:
+            if places[name] in numeric or len(words) == len(values):
+                shown = reprlib.repr(cells[places[name]])
+                raise InputError(f"{name!r} is {shown}, which is not a number")
+        for name, value in values.items():
+            if value is None:
+                self.findings.add("text", repr(name), line, example=cells[places[name]])
+            elif not math.isfinite(value) or value in self._markers:
+                self.findings.add("missing", repr(name), line)
+            else:
+                numeric.add(places[name])
+                continue
+            values[name] = math.nan
+        return values
+
+    def _time(self, time: TimeColumn, stamp: str, cell: str, line: int) -> float:
+        """A number as it would be in a file's frame, or a date or time of day as seconds."""
+        time.decimal, what = self._columns.decimal, repr(time.name)
+        try:
+            if (value := time.number(cell)) is None:
+                time.kind = "date" if to_daytime(stamp) is None else "daytime"
+                if time.day_first is None:
+                    time.day_first = day_comes_first([stamp])
+                ticks = time.microseconds(stamp)
+                value = None if ticks is None else float(ticks) / 1e6
+        except InputError:  # The row is still worth an answer.
+            value, what = None, f"{what}, which needs --decimal, --day-first or --month-first,"
+        if value is None:
+            self.findings.add("text", what, line, example=stamp)
+        return math.nan if value is None else value
+
+    def _note_step(self, values: dict[str, Any], line: int) -> None:
+        second = self.roles.second(values.get(self.roles.time or "", math.nan))
+        episode = values.get(self.roles.episode or "") or self._episode
+        if episode == self._episode:
+            for (topic, what), odd in irregularities(second - self._second, self.roles).items():
+                if odd:
+                    self.findings.add(topic, what, line)
+        self._second, self._episode = second, episode
+
+
+def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    number, limit = 0, source.MAX_LINE_CHARACTERS + 1
+    while line := text.readline(limit):
+        number += 1
+        if len(line) < limit or line.endswith("\n"):
+            yield number, source.cleaned(line).removesuffix("\n")
+            continue
+        warn(f"line {number} was skipped: it is {source.too_long()}")
+        while line and not line.endswith("\n"):
+            line = text.readline(limit)
+
+
+def _header(lines: Iterator[tuple[int, str]], options: LogOptions) -> tuple[str, list[str]]:
+    """The delimiter and the names, from the first line that is not blank or a comment."""
+    delimiter = options.delimiter
+    for number, line in lines:
+        if told := DELIMITER_LINE.fullmatch(line):
+            delimiter = delimiter or LogOptions(delimiter=told[1]).delimiter
+        elif number == options.header or not (
+            options.header or COMMENT.match(line) or not line.strip(" \t,;")
+        ):
+            break
+    else:
+        raise InputError("it ended before a header came")
+    unquoted = re.sub('"[^"]*"', "", line).strip()
+    delimiter = delimiter or next((m for m in DELIMITERS.values() if m in unquoted), ";")
+    names = split(line.lstrip("#% "), delimiter)
+    check_width(extent(names))
+    if "\ufffd" in line:
+        raise InputError(f"line {number} is not {options.encoding or 'UTF-8'}; give --encoding")
+    if not options.header and all(to_number(name, ".") is not None for name in names):
+        raise InputError(f"line {number} holds numbers; send a header of column names first")
+    return delimiter, names[: extent(names)]
+
+
+def _time_column(name: str, places: dict[str, int], options: LogOptions) -> TimeColumn:
+    named = {other.lower(): at for other, at in places.items()}
+    apart = name.lower() in ("date", "time") and "date" in named and "time" in named
+    where = (named["date"], named["time"]) if apart else (places[name],)
+    return TimeColumn(name, where, "number", options.day_first, options.time_unit)

@@ -1,0 +1,79 @@
+"""Lines of delimited text as rows of cells."""
+
+import csv
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nexting.errors import InputError
+
+MAX_COLUMNS = 10_000
+QUOTED_LINES = 100
+"""A quote that is not closed within this many lines is taken to be a stray one."""
+
+COMMENT = re.compile(r"[ \t]*(#(?![A-Z/0]+[!?]|N/A)|//|%|```)")
+"""How a comment starts. A spreadsheet's `#DIV/0!` is a cell."""
+
+
+class Record(NamedTuple):
+    """A row of cells, and the lines that it takes, from `start` up to `stop`, counted from 0."""
+
+    start: int
+    stop: int
+    cells: list[str]
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """One line's cells, without the spaces around them.
+
+    >>> split('1; "a;b" ;', ";"), split("  1 \\t 2 ", " ")
+    (['1', 'a;b', ''], ['1', '2'])
+    """
+    if delimiter == " ":
+        line = line.replace("\t", " ").strip(" ")
+    if '"' not in line:
+        cells = line.split(delimiter)
+        return [cell.strip() for cell in (filter(None, cells) if delimiter == " " else cells)]
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        cells = [line]
+    return [cell.strip() for cell in cells]
+
+
+def records(lines: list[str], delimiter: str) -> Iterator[Record]:
+    """Every row of some lines, which have no line ends. A quoted cell may span several."""
+    start = 0
+    while start < len(lines):
+        record = Record(start, start + 1, split(lines[start], delimiter))
+        if lines[start].count('"') % 2 and not COMMENT.match(lines[start]):
+            record = _spanning(lines, start, delimiter) or record
+        yield record
+        start = record.stop
+
+
+def extent(cells: list[str]) -> int:
+    """How many cells there are, without the blank ones at the end."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
+
+
+def check_width(count: int) -> None:
+    """Refuse a table that is too wide."""
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"it has {count:,} columns, past the limit of {MAX_COLUMNS:,}; "
+            "a log has one column for each signal and one row for each step"
+        )
+
+
+def _spanning(lines: list[str], start: int, delimiter: str) -> Record | None:
+    following = (line + "\n" for line in lines[start : start + QUOTED_LINES])
+    reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        cells = [cell.strip() for cell in next(reader)]
+    except csv.Error:
+        return None
+    return Record(start, start + reader.line_num, cells) if reader.line_num > 1 else None
