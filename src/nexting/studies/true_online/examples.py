@@ -36,7 +36,7 @@ class _Task:
 
 def one_state(runner: Runner, quick: bool) -> Reproduction:
     """The RMS error at the end of each of the first ten episodes, against α at λ = 1."""
-    grid = Grid(METHODS, np.arange(1, 41) / 20, 1)
+    grid = Grid(METHODS, np.r_[np.arange(1, 20) / 100, np.arange(4, 41) / 20], 1)
     runs = 200 if quick else 1000
     # Ten episodes take 100 steps on average, and over 1,000 once in 1e31 runs.
     errors = _by_episode(runner, grid, worlds.one_state(), runs, episodes=10, steps=1000)
