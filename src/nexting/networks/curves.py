@@ -1,0 +1,53 @@
+"""Learning curves: the paper's error, over bins of steps."""
+
+import numpy as np
+
+from nexting.arrays import Floats, Ints
+
+SOLVED = 0.05  # The error below which the paper calls a model good.
+
+
+class Curve:
+    """Gathers errors a block at a time. A last bin may be short."""
+
+    def __init__(self, steps: int, bin_steps: int, n_questions: int) -> None:
+        self.ends: Ints = np.minimum(np.arange(bin_steps, steps + bin_steps, bin_steps), steps)
+        self.squares = np.zeros((len(self.ends), n_questions))
+        self.counts = np.zeros_like(self.squares)
+        self._bin_steps, self._steps = bin_steps, 0
+
+    def add(self, answers: Floats, truth: Floats) -> None:
+        """Score the next steps. Where the truth is NaN, the question was not put."""
+        done = 0
+        while done < len(answers):
+            place, filled = divmod(self._steps, self._bin_steps)
+            rows = slice(done, done + self._bin_steps - filled)
+            errors = answers[rows] - truth[rows]
+            if (unput := np.isnan(errors)).any():
+                errors[unput] = 0
+                self.counts[place] -= unput.sum(axis=0)
+            self.squares[place] += np.einsum("tq,tq->q", errors, errors)
+            self.counts[place] += len(errors)
+            done, self._steps = done + len(errors), self._steps + len(errors)
+
+    def errors(self) -> Floats:
+        """For each bin, the mean over the questions that were put of each one's RMSE."""
+        with np.errstate(invalid="ignore"):
+            each = np.sqrt(self.squares / self.counts)
+            mean: Floats = np.nansum(each, axis=1) / (self.counts > 0).sum(axis=1)
+        return mean
+
+    def errors_by_question(self) -> Floats:
+        """Each question's RMSE over all the steps, or NaN if it was never put."""
+        with np.errstate(invalid="ignore"):
+            each: Floats = np.sqrt(self.squares.sum(axis=0) / self.counts.sum(axis=0))
+        return each
+
+
+def steps_to_solve(ends: Ints, errors: Floats) -> float:
+    """The end of the first bin whose error is below 0.05, or infinity.
+
+    >>> steps_to_solve(np.array([500, 1000]), np.array([0.3, 0.04]))
+    1000.0
+    """
+    return float(min(ends[errors < SOLVED], default=np.inf))

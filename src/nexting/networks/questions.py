@@ -1,0 +1,244 @@
+"""Question networks: what each node of a TD network is asked to predict."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nexting import checks
+from nexting.arrays import Floats, Ints
+from nexting.checkpoint import Section, State
+from nexting.errors import InputError
+from nexting.networks import families
+from nexting.networks.symbols import BIT, MAX_SYMBOLS, Names, checked_names, count, mask, symbols
+from nexting.networks.wiring import (
+    ANY, MAX_QUESTIONS, OBSERVATION, Wiring, ancestry, entries, realised,
+)  # fmt: skip
+
+
+class Questions:
+    """A single-target question network (Tanner and Sutton, 2005, section 1).
+
+    Node i asks: if the next action is `actions[i]`, what will node `parents[i]` say then? A node
+    with no parent asks about the next observation. There may be up to 10,000 nodes.
+
+    Args:
+        parents: Each node's parent. None or -1 stands for the observation.
+        actions: The action that each node is conditional on. None or -1 stands for any action.
+        observations: The symbol, or with `n_bits` the bit, that each node ends in. A node with a
+            parent may give None. By default every node asks about the symbol 1, or bit 0.
+        n_actions: How many actions the world has, if more than `actions` mentions.
+        n_observations: How many symbols it has, if more than two and than `observations` mentions.
+        n_bits: Makes an observation a vector of this many bits, in place of one symbol.
+
+    Examples:
+        >>> questions = Questions(parents=[None, 0], actions=[1, 0])
+        >>> questions.actions(1), questions.observation(1)
+        ((0, 1), 1)
+        >>> questions.named(actions=["left", "right"]).describe(1)
+        'after left, right: is the observation 1?'
+    """
+
+    def __init__(
+        self,
+        parents: Iterable[int | None],
+        actions: Iterable[int | None] | None = None,
+        observations: Iterable[int | None] | None = None,
+        *,
+        n_actions: int | None = None,
+        n_observations: int | None = None,
+        n_bits: int | None = None,
+    ) -> None:
+        n_actions = None if n_actions is None else count("n_actions", n_actions)
+        n_asked = _observation_count(n_observations, n_bits)
+        parent = entries("parent", parents, None, MAX_QUESTIONS)
+        action = entries("action", actions, len(parent), n_actions or MAX_SYMBOLS)
+        asked = entries("observation", observations, len(parent), n_asked or MAX_SYMBOLS)
+        self._depths, roots = ancestry(parent)
+
+        self._asked = np.where(asked[roots] < 0, 0 if n_bits else 1, asked[roots])
+        if (contrary := np.flatnonzero((asked >= 0) & (asked != self._asked))).size:
+            node = contrary[0]
+            raise InputError(
+                f"node {node} has observation {asked[node]}, but its parents end in "
+                f"{self._asked[node]}; give that, or None"
+            )
+
+        self._bits = n_bits is not None
+        n_symbols = n_asked or max(2, int(self._asked.max()) + 1)
+        n_actions = n_actions or max(1, int(action.max()) + 1)
+        self._action_names = checked_names("action", None, n_actions)
+        self._observation_names = checked_names("observation", None, n_symbols)
+        zeros = np.zeros_like(parent)
+        if self._bits:
+            self._wiring = Wiring(parent, action, self._asked, zeros + 1, n_actions, n_symbols, 2)
+        else:
+            self._wiring = Wiring(parent, action, zeros, self._asked, n_actions, 1, n_symbols)
+
+    @classmethod
+    def chain(
+        cls,
+        depth: int,
+        *,
+        n_actions: int = 1,
+        n_observations: int | None = None,
+        n_bits: int | None = None,
+    ) -> Self:
+        """What is observed 1, 2, …, `depth` steps from now, whatever the actions (Figure 4).
+
+        With `n_observations` or `n_bits`, here and in `tree` and `lines`, the whole family is
+        repeated for each symbol or bit in turn.
+        """
+        return cls._of(families.chain(depth), n_actions, n_observations, n_bits)
+
+    @classmethod
+    def tree(
+        cls,
+        n_actions: int,
+        depth: int,
+        *,
+        n_observations: int | None = None,
+        n_bits: int | None = None,
+    ) -> Self:
+        """What is observed after each sequence of up to `depth` actions (Figure 1)."""
+        return cls._of(families.tree(n_actions, depth), n_actions, n_observations, n_bits)
+
+    @classmethod
+    def lines(
+        cls,
+        n_actions: int,
+        depth: int,
+        *,
+        n_observations: int | None = None,
+        n_bits: int | None = None,
+    ) -> Self:
+        """What is observed after one action is repeated up to `depth` times (Figure 6)."""
+        return cls._of(families.lines(n_actions, depth), n_actions, n_observations, n_bits)
+
+    @classmethod
+    def _of(
+        cls, family: families.Family, n_actions: int, n_observations: int | None, n_bits: int | None
+    ) -> Self:
+        copies = _observation_count(n_observations, n_bits)
+        nodes = family if copies is None else families.repeated(family, copies)
+        return cls(*nodes, n_actions=n_actions, n_observations=n_observations, n_bits=n_bits)
+
+    def __len__(self) -> int:
+        return len(self._depths)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} questions, up to {self.depth} steps ahead>"
+
+    @property
+    def depth(self) -> int:
+        """How many steps ahead the longest question asks."""
+        return int(self._depths.max())
+
+    @property
+    def n_actions(self) -> int:
+        """How many actions the world has."""
+        return len(self._action_names)
+
+    @property
+    def action_names(self) -> Names:
+        """The actions' names, which are numerals unless `named` gave others."""
+        return self._action_names
+
+    @property
+    def observation_names(self) -> Names:
+        """The names of the symbols, or of the bits."""
+        return self._observation_names
+
+    def actions(self, node: int) -> tuple[int | None, ...]:
+        """The actions of a node's question, in the order taken. None stands for any action."""
+        node, taken = self._node(node), []
+        while node != OBSERVATION:
+            taken.append(int(self._wiring.action[node]))
+            node = self._wiring.parent[node]
+        return tuple(None if action == ANY else action for action in taken)
+
+    def observation(self, node: int) -> int:
+        """The symbol, or the place of the bit, that a node's question ends in."""
+        return int(self._asked[self._node(node)])
+
+    def named(
+        self, *, actions: Sequence[str] | None = None, observations: Sequence[str] | None = None
+    ) -> Self:
+        """The same questions, with words for the actions and for the symbols or bits."""
+        named = copy.copy(self)
+        if actions is not None:
+            named._action_names = checked_names("action", actions, self.n_actions)
+        if observations is not None:
+            size = len(self._observation_names)
+            named._observation_names = checked_names("observation", observations, size)
+        return named
+
+    def describe(self, node: int) -> str:
+        """A node's question in words."""
+        steps = [self._action_words(action) for action in self.actions(node)]
+        if all(action is None for action in self.actions(node)):
+            steps = ["1 step" if len(steps) == 1 else f"{len(steps)} steps"]
+        return f"after {', '.join(steps)}: is {self._observation_words(node)}?"
+
+    def outcomes(
+        self, actions: ArrayLike | None, observations: ArrayLike, *, starts: ArrayLike | None = None
+    ) -> Floats:
+        """What really followed each step, to set beside the answers that a network's `run` gave.
+
+        An entry is 1 or 0 where the question's actions were taken next, within the episode and the
+        block. It is NaN elsewhere.
+        """
+        taken, seen = self._experience(actions, observations, block=True)
+        opens = mask("starts", False if starts is None else starts, len(taken))
+        return realised(self._wiring, self._depths, taken, seen, opens)
+
+    def _experience(self, actions: Any, observations: Any, block: bool) -> tuple[Ints, Ints]:
+        """One step or a block, checked, as `(T,)` actions and `(T, channels)` observations."""
+        plural, time = ("s", (None,)) if block else ("", ())
+        n_channels = self._wiring.n_channels
+        names, shape = (BIT, (*time, n_channels)) if self._bits else (self._observation_names, time)
+        seen = symbols("observation" + plural, observations, names, shape)
+        taken = symbols("action" + plural, actions, self._action_names, seen.shape[: len(time)])
+        return taken.reshape(-1), seen.reshape(-1, n_channels)
+
+    def _node(self, node: int) -> int:
+        return checks.whole_number("node", node, 0, len(self) - 1)
+
+    def _action_words(self, action: int | None) -> str:
+        return "any action" if action is None else self._action_names[action]
+
+    def _observation_words(self, node: int) -> str:
+        name = self._observation_names[self.observation(node)]
+        return f"bit {name} on" if self._bits else f"the observation {name}"
+
+    def _state(self) -> State:
+        return {
+            "parents": self._wiring.parent,
+            "actions": self._wiring.action,
+            "observations": self._asked,
+            "action_names": self._action_names,
+            "observation_names": self._observation_names,
+            "bits": self._bits,
+        }
+
+    @classmethod
+    def _restore(cls, state: Section) -> Self:
+        actions, seen = state.value("action_names", list), state.value("observation_names", list)
+        bits = state.value("bits", bool)
+        keys = ("parents", "actions", "observations")
+        return cls(
+            *(state.array(key, (None,), np.int64) for key in keys),
+            n_actions=len(actions),
+            n_observations=None if bits else len(seen),
+            n_bits=len(seen) if bits else None,
+        ).named(actions=actions, observations=seen)
+
+
+def _observation_count(n_observations: int | None, n_bits: int | None) -> int | None:
+    if n_observations is not None and n_bits is not None:
+        raise InputError("n_observations and n_bits are both given; give one of them")
+    if n_bits is not None:
+        return count("n_bits", n_bits)
+    return None if n_observations is None else count("n_observations", n_observations, 2)

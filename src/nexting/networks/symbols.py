@@ -1,0 +1,98 @@
+"""Actions and observations as whole numbers, from a caller's numbers or words."""
+
+import numbers
+import reprlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nexting import checks
+from nexting.arrays import Bools, Ints
+from nexting.errors import InputError
+
+MAX_SYMBOLS = 10_000
+BIT = ("0", "1")
+
+Names = tuple[str, ...]
+Shape = tuple[int | None, ...]
+
+
+def count(name: str, value: object, low: int = 1) -> int:
+    """A number of actions, symbols, bits or levels."""
+    return checks.whole_number(name, value, low, MAX_SYMBOLS)
+
+
+def checked_names(what: str, names: Sequence[str] | None, size: int) -> Names:
+    """`size` different words, which are numerals unless given."""
+    if names is None:
+        return tuple(map(str, range(size)))
+    words = tuple(map(str, names)) if isinstance(names, Iterable) else ()
+    if isinstance(names, str) or not len(words) == len(set(words)) == size:
+        raise InputError(f"the {what} names are {reprlib.repr(names)}; give {size} different ones")
+    return words
+
+
+def symbols(what: str, given: Any, names: Names, shape: Shape) -> Ints:
+    """Numbers below `len(names)`, or the names, as an array. None in `shape` is any length.
+
+    Where there is only one name, None stands for it.
+
+    >>> symbols("actions", ["right", 0], ("left", "right"), (None,))
+    array([1, 0])
+    """
+    if not shape and type(given) is int and 0 <= given < len(names):
+        return np.array(given)
+    if given is None and len(names) == 1 and None not in shape:
+        return np.zeros(shape, np.int64)  # type: ignore[arg-type]
+    array = _shaped(what, given, shape)
+    if array.dtype.kind in "biuf":
+        codes = array
+    else:
+        array = np.asarray(given, object).reshape(array.shape)
+        known: dict[str | None, int] = {name: code for code, name in enumerate(names)}
+        known |= {None: 0} if len(names) == 1 else {}
+        codes = np.reshape([_code(item, known) for item in array.flat], array.shape)
+    good = (codes >= 0) & (codes < len(names))
+    if codes.dtype.kind == "f":
+        good &= codes == np.floor(codes)
+    if not good.all():
+        place = np.unravel_index(np.argmin(good), array.shape)
+        at = f"[{', '.join(map(str, place))}]" if place else ""
+        raise InputError(f"{what}{at} is {reprlib.repr(array.item(place))}; {_choices(names)}")
+    return np.array(codes, np.int64, order="C")
+
+
+def mask(what: str, given: Any, length: int) -> Bools:
+    """One truth value for all of `length` steps, or one for each."""
+    if isinstance(given, bool | np.bool_):
+        return np.full(length, given)
+    return symbols(what, given, BIT, (length,)).astype(bool)
+
+
+def _shaped(what: str, given: Any, shape: Shape) -> np.ndarray[Any, Any]:
+    wanted = "one value" if not shape else f"shape {shape}".replace("None", "T")
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} is {reprlib.repr(given)}; give {wanted}") from error
+    if array.shape == (0,) and len(shape) == 2:
+        array = array.reshape(0, shape[1] or 0)
+    pairs = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(size not in (None, found) for size, found in pairs):
+        found = f"has shape {array.shape}" if array.ndim else f"is {reprlib.repr(given)}"
+        raise InputError(f"{what} {found}; give {wanted}")
+    return array
+
+
+def _code(item: object, known: dict[str | None, int]) -> float:
+    if item is None or isinstance(item, str):
+        return known.get(item, -1)
+    in_range = isinstance(item, numbers.Real | np.bool_) and not (item < 0 or item > MAX_SYMBOLS)  # type: ignore[operator]
+    return float(item) if in_range else -1  # type: ignore[arg-type]
+
+
+def _choices(names: Names) -> str:
+    span = "0 or None" if len(names) == 1 else f"a whole number from 0 to {len(names) - 1}"
+    numerals = names == checked_names("", None, len(names))
+    return f"it must be {span}" + ("" if numerals else f", or one of {reprlib.repr(list(names))}")
