@@ -3,6 +3,7 @@
 import numpy as np
 
 from nexting.arrays import Floats, Ints
+from nexting.compiled import kernel
 
 SOLVED = 0.05  # The error below which the paper calls a model good.
 
@@ -18,17 +19,10 @@ class Curve:
 
     def add(self, answers: Floats, truth: Floats) -> None:
         """Score the next steps. Where the truth is NaN, the question was not put."""
-        done = 0
-        while done < len(answers):
-            place, filled = divmod(self._steps, self._bin_steps)
-            rows = slice(done, done + self._bin_steps - filled)
-            errors = answers[rows] - truth[rows]
-            if (unput := np.isnan(errors)).any():
-                errors[unput] = 0
-                self.counts[place] -= unput.sum(axis=0)
-            self.squares[place] += np.einsum("tq,tq->q", errors, errors)
-            self.counts[place] += len(errors)
-            done, self._steps = done + len(errors), self._steps + len(errors)
+        assert truth.shape == answers.shape == (len(answers), self.squares.shape[1])
+        assert self._steps + len(answers) <= self.ends[-1]
+        _add(self.squares, self.counts, self._bin_steps, self._steps, answers, truth)
+        self._steps += len(answers)
 
     def errors(self) -> Floats:
         """For each bin, the mean over the questions that were put of each one's RMSE."""
@@ -51,3 +45,16 @@ def steps_to_solve(ends: Ints, errors: Floats) -> float:
     1000.0
     """
     return float(min(ends[errors < SOLVED], default=np.inf))
+
+
+@kernel
+def _add(
+    squares: Floats, counts: Floats, bin_steps: int, first: int, answers: Floats, truth: Floats
+) -> None:
+    for t in range(len(answers)):
+        place = (first + t) // bin_steps
+        for i in range(answers.shape[1]):
+            error = answers[t, i] - truth[t, i]
+            put = not np.isnan(error)
+            squares[place, i] += error * error if put else 0.0
+            counts[place, i] += put

@@ -9,9 +9,22 @@ from nexting.checkpoint import Section
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.networks.memory import (
-    NO_CUE, STEPS, TRACES, UPDATES, Memory, Steps, condition_met, count_cues, count_rows,
-    finish_step, keep_trace, logistic, remember, row, target,
-)  # fmt: skip
+    NO_CUE,
+    STEPS,
+    TRACES,
+    UPDATES,
+    Memory,
+    Steps,
+    condition_met,
+    count_cues,
+    count_rows,
+    finish_step,
+    keep_trace,
+    logistic,
+    remember,
+    row,
+    target,
+)
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions
 from nexting.networks.wiring import OBSERVATION, Wiring

@@ -14,8 +14,14 @@ from nexting.errors import InputError
 from nexting.networks import families
 from nexting.networks.symbols import BIT, MAX_SYMBOLS, Names, checked_names, count, mask, symbols
 from nexting.networks.wiring import (
-    ANY, MAX_QUESTIONS, OBSERVATION, Wiring, ancestry, entries, realised,
-)  # fmt: skip
+    ANY,
+    MAX_QUESTIONS,
+    OBSERVATION,
+    Wiring,
+    ancestry,
+    entries,
+    realised,
+)
 
 
 class Questions:

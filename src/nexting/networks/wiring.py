@@ -82,4 +82,4 @@ def realised(
             after = outcomes[parent, 1:]
         met = ~starts[1:] & ((actions[1:] == action) | (action == ANY))
         outcomes[node, :-1] = np.where(met, after, np.nan)
-    return outcomes.T
+    return np.ascontiguousarray(outcomes.T)

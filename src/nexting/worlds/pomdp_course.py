@@ -10,7 +10,7 @@ from nexting.networks.questions import Questions
 from nexting.worlds.pomdp import POMDP
 from nexting.worlds.pomdp_walk import Experience, follow, walk
 
-_BLOCK_NUMBERS = 2**17  # A block's answers stay in the processor's cache.
+_BLOCK_NUMBERS = 2**16  # A block's answers stay in the processor's cache.
 
 
 @dataclass

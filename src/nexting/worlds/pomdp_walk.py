@@ -102,7 +102,10 @@ def _follow(
     starts: Bools,
     beliefs: Floats,
 ) -> int:
-    """Bayes' rule: b′(s′) ∝ Σₛ b(s) P(s′ | s, a) P(o | s, a, s′). Return an impossible step or −1."""
+    """Bayes' rule: b′(s′) ∝ Σₛ b(s) P(s′ | s, a) P(o | s, a, s′).
+
+    Return the first step that could not have happened, or −1.
+    """
     for t in range(len(actions)):
         before, after, total = dynamics.start if starts[t] else belief, beliefs[t], 0.0
         for left in range(len(before)):
