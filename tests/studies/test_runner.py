@@ -76,7 +76,7 @@ def test_parts_of_other_data_or_another_function_are_not_used(keeping):
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-30], lambda b: b[:200] + b[201:]])
 def test_a_damaged_part_is_made_again(keeping, tmp_path, damage):
     keeping.map(scale, tasks(2))
-    path = keeping.parts.paths(scale, tasks(2))[1]
+    path = keeping.parts.paths(scale, [(task,) for task in tasks(2)])[1]
     path.write_bytes(damage(path.read_bytes()))
     assert keeping.map(scale, tasks(2))[1].tolist() == [1, 2]
     assert CALLS == [0, 1, 1]
@@ -86,7 +86,8 @@ def test_a_failure_names_its_task_and_what_was_under_way_is_kept(tmp_path):
     parts = Parts(tmp_path)
     with ThreadPoolExecutor(2) as threads, pytest.raises(RuntimeError, match=r"task 1 .*purpose"):
         Runner(threads, parts).map(fail_while_another_runs, tasks(2))
-    assert [path.exists() for path in parts.paths(fail_while_another_runs, tasks(2))] == [1, 0]
+    paths = parts.paths(fail_while_another_runs, [(task,) for task in tasks(2)])
+    assert [path.exists() for path in paths] == [True, False]
 
 
 def test_a_worker_with_another_version_refuses_the_task():

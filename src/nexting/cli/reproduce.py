@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nexting.cli.console import print_json, print_table, tell
+from nexting.cli.log_options import with_log_options
 from nexting.cli.running import Scheduler, Workers, resumable
 from nexting.errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from nexting.logs.options import LogOptions
     from nexting.studies.claims import Claim, Reproduction
 
 _EXPERIMENTS = {  # Name: its function in `studies`, and that of its figures in `reports`.
@@ -22,31 +24,67 @@ _EXPERIMENTS = {  # Name: its function in `studies`, and that of its figures in 
     "cost": ("true_online.cost.reproduce", "true_online_figures.cost"),
     "td-networks": ("td_networks.reproduce", "network_figures.figures"),
 }
+_DEMO, _DEMO_TARGET = Path(__file__).with_name("demo_data") / "biceps_emg.csv", "amplitude"
 
 
+def _myoelectric(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="For myoelectric")
+
+
+@with_log_options
 def reproduce(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(_EXPERIMENTS)}; or all.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for figures and tables.")],
     quick: Annotated[bool, typer.Option("--quick", help="A smaller, rougher run.")] = False,
     json: Annotated[bool, typer.Option("--json", help="Print the claims as JSON.")] = False,
+    data: Annotated[
+        Path | None, _myoelectric(metavar="FILE", help="A log. By default, the demo's recording.")
+    ] = None,
+    targets: Annotated[
+        list[str] | None, _myoelectric("--target", metavar="NAME", help="To predict. Repeats.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        _myoelectric("--input", metavar="NAME", help="To tile. Repeats. By default, every signal."),
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    *,
+    options: "LogOptions",
 ) -> None:
     """Run a paper's experiment, and set its claims beside what was measured."""
     if name not in (*_EXPERIMENTS, "all"):
         raise unknown("experiment", name, [*_EXPERIMENTS, "all"])
+    chosen = list(_EXPERIMENTS) if name == "all" else [name]
+    given: dict[str, list[object]] = {}
+    if "myoelectric" in chosen:
+        given["myoelectric"] = [_arm(data, targets, inputs, options)]
+    elif data or targets or inputs or options != type(options)():
+        raise InputError(f"{name} reads no log; --data and its flags are for myoelectric")
     _make_folder(out)
     claims = []
     with resumable(out / f"{name}.parts", workers, scheduler) as runner:
-        for each in _EXPERIMENTS if name == "all" else [name]:
+        for each in chosen:
             tell(f"running {each}")
-            result = _find("studies", _EXPERIMENTS[each][0])(runner, quick)
+            result = _find("studies", _EXPERIMENTS[each][0])(runner, quick, *given.get(each, ()))
             _write(each, result, out)
             claims += result.claims
             for note in result.notes:
                 (tell if json else print)(note)
     tell(f"figures and tables are in {out}")
     _print(claims, json)
+
+
+def _arm(
+    data: Path | None, targets: list[str] | None, inputs: list[str] | None, options: "LogOptions"
+) -> object:
+    from nexting.studies.recording import read_recording
+    from nexting.studies.true_online.myoelectric import GAMMA, Arm
+
+    if data and not targets:
+        raise InputError("--data needs a column to predict; name it with --target")
+    asked = {"targets": targets or _DEMO_TARGET, "horizons": 1 / (1 - GAMMA), "inputs": inputs}
+    return Arm.of(read_recording(data or _DEMO, options, tell, **asked))
 
 
 def _find(package: str, path: str) -> Any:

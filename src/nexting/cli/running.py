@@ -1,5 +1,6 @@
 """What the commands that run studies share: where the work goes, resuming, and progress."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,23 +24,27 @@ Scheduler = Annotated[
 
 
 @contextmanager
-def resumable(folder: Path, workers: int | None, scheduler: str | None) -> Iterator["Runner"]:
+def resumable(
+    folder: Path | None, workers: int | None, scheduler: str | None
+) -> Iterator["Runner"]:
     """Yield a runner that keeps its parts in `folder` until the block has ended well."""
     from nexting.studies.executors import open_executor
     from nexting.studies.parts import Parts
     from nexting.studies.runner import Runner
 
+    # Dask logs a traceback for each failure that also reaches us as an error.
+    logging.getLogger("distributed").addHandler(logging.NullHandler())
     with open_executor(workers, scheduler) as executor, progress_bar("Parts") as move_bar:
-        parts = Parts(folder)
+        parts = Parts(folder) if folder else None
         try:
             yield Runner(executor, parts, _Progress(move_bar))
+            if parts:
+                parts.discard()
         except KeyboardInterrupt:
             tell("interrupted")
             raise typer.Exit(1) from None
-        else:
-            parts.discard()
         finally:
-            if kept := parts.tidy():
+            if parts and (kept := parts.tidy()):
                 tell(f"{kept} finished parts are kept in {folder}; the same command does the rest")
 
 

@@ -39,7 +39,7 @@ def random_mrp(result: Reproduction) -> dict[str, Figure]:
     """Figure 3. Bars are means with 95% intervals, and dots are the drawn processes."""
     cells, draws = result.tables["random-mrp"], result.tables["random-mrp-draws"]
     with styled_figure(10, 3.7) as figure:
-        panels = figure.subplots(1, cells["process"].nunique(), sharey=True)
+        (panels,) = figure.subplots(1, cells["process"].nunique(), sharey=True, squeeze=False)
         for axes, (process, means) in zip(
             panels, cells.groupby("process", sort=False), strict=True
         ):

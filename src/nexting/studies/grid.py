@@ -55,6 +55,11 @@ class Grid:
             raise InputError(
                 f"{len(self):,} settings is past the limit of {MAX_SETTINGS:,}; use a coarser grid"
             )
+        for name in self.learners:  # A learner may have narrower limits of its own.
+            try:
+                Bank(name, self.alpha.min(keepdims=True), self.lam[:1], np.arange(1)).build(1, 0)
+            except InputError as error:
+                raise InputError(f"{name} cannot take the least alpha: {error}") from error
 
     def __len__(self) -> int:
         return int(np.prod(self.shape))
@@ -72,16 +77,15 @@ class Grid:
         ):
             for a in range(0, len(self.alpha), n_alphas):
                 for b in range(0, len(self.lam), n_lams):
-                    places = plane[a : a + n_alphas, b : b + n_lams].ravel()
+                    # A learner orders its bank by λ, and is quickest if that is the order given.
+                    places = plane[a : a + n_alphas, b : b + n_lams].ravel("F")
                     _, which_alpha, which_lam = np.unravel_index(places, self.shape)
                     yield Bank(learner, self.alpha[which_alpha], self.lam[which_lam], places)
 
 
 def _checked_learners(learners: str | Iterable[str]) -> list[str]:
-    names = (
-        list(learners)
-        if isinstance(learners, Iterable) and not isinstance(learners, str)
-        else [learners]
+    names: list[Any] = (
+        list(learners) if np.iterable(learners) and not isinstance(learners, str) else [learners]
     )
     known = [name for name in LEARNERS if name not in _WITHOUT_ALPHA]
     for name in names:

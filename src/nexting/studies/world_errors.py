@@ -9,12 +9,12 @@ from nexting.arrays import Bools, Floats
 from nexting.compiled import kernel
 from nexting.studies.grid import RUNAWAY, Bank, Grid
 from nexting.studies.runner import Runner
-from nexting.worlds.chain import MAX_STEPS
+from nexting.worlds.chain import MAX_STEPS, Chain
 from nexting.worlds.reward_process import RewardProcess
 
 MAX_ERRORS = 50_000_000
-_BANK_SHAPE = 64, 32  # α by λ
-_PART_WORK = 2e8  # Settings × steps × (features + 20), which is some tenths of a second.
+_PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.
+_NARROWEST, _WIDEST = 32, 1024  # Settings in a bank.
 _PROBED_AT_ONCE = 2**19
 
 
@@ -23,9 +23,9 @@ class Study:
     """Runs on a world. Run r of every setting sees `world.sample(steps, seed=(seed, r))`."""
 
     world: RewardProcess
-    steps: int
-    runs: int
-    seed: int
+    steps: int = 1000
+    runs: int = 50
+    seed: int = 0
 
     def __post_init__(self) -> None:
         checks.whole_number("steps", self.steps, 1, MAX_STEPS)
@@ -34,14 +34,22 @@ class Study:
 
 
 @dataclass(frozen=True)
-class _Task:
-    """Some runs of one bank. Weights w have the error ‖probes·w − targets‖²."""
+class _Solved:
+    """A world, in which weights w have the error ‖probes·w − targets‖²."""
 
-    study: Study
+    chain: Chain
+    features: Floats
+    gamma: float
     probes: Floats
     targets: Floats
+
+
+@dataclass(frozen=True)
+class _Task:
     bank: Bank
     runs: range
+    steps: int
+    seed: int
 
     def __str__(self) -> str:
         return f"{self.bank}, in runs {self.runs[0]} to {self.runs[-1]},"
@@ -52,46 +60,50 @@ def world_errors(runner: Runner, grid: Grid, studies: list[Study]) -> list[Float
     for study in studies:
         checks.whole_number("runs × settings", study.runs * len(grid), 1, MAX_ERRORS)
     errors = [np.empty((study.runs, len(grid))) for study in studies]
-    work = [(out, task) for out, s in zip(errors, studies, strict=True) for task in _tasks(grid, s)]
-    parts = runner.map(_errors, [task for _, task in work])
-    for (out, task), part in zip(work, parts, strict=True):
+    outs, calls = [], []
+    for out, study in zip(errors, studies, strict=True):
+        world, tasks = _solve(study.world), _tasks(grid, study)
+        calls += [(task, world) for task in tasks]
+        outs += [out] * len(tasks)
+    for out, (task, _), part in zip(outs, calls, runner.starmap(_errors, calls), strict=True):
         out[task.runs.start : task.runs.stop, task.bank.places] = part
     return errors
 
 
+def _solve(world: RewardProcess) -> _Solved:
+    """Probes are rows R with RᵀR = ΦᵀDΦ. With fewer features than states, a triangle will do."""
+    weighted = np.sqrt(world.stationary)[:, None] * world.features
+    probes = np.linalg.qr(weighted).R if len(weighted) > weighted.shape[1] else weighted
+    return _Solved(world._chain, world._features, world.gamma, probes, probes @ world.least_squares)
+
+
 def _tasks(grid: Grid, study: Study) -> list[_Task]:
-    probes = _probes(study.world)
-    targets = probes @ study.world.least_squares
-    tasks = []
-    for bank in grid.banks(*_BANK_SHAPE):
-        work = (len(bank.alpha) + 32) * (study.steps + 100) * (probes.shape[1] + 20)
-        runs, size = range(study.runs), 1 + int(_PART_WORK / work)
-        tasks += [_Task(study, probes, targets, bank, runs[r : r + size]) for r in runs[::size]]
+    each = (study.steps + 100) * (study.world.features.shape[1] + 20)
+    width = int(np.clip(_PART_WORK / each, _NARROWEST, _WIDEST))
+    runs, tasks = range(study.runs), []
+    for bank in grid.banks(width, max(1, width // len(grid.alpha))):
+        size = 1 + int(_PART_WORK / each / (len(bank.alpha) + _NARROWEST))
+        tasks += [_Task(bank, runs[r : r + size], study.steps, study.seed) for r in runs[::size]]
     return tasks
 
 
-def _probes(world: RewardProcess) -> Floats:
-    """Rows R with RᵀR = ΦᵀDΦ. With fewer features than states, a triangle of them is enough."""
-    weighted = np.sqrt(world.stationary)[:, None] * world.features
-    return np.linalg.qr(weighted).R if len(weighted) > weighted.shape[1] else weighted
-
-
-def _errors(task: _Task) -> Floats:
-    study, n_features = task.study, task.probes.shape[1]
-    bank = task.bank.build(n_features, study.world.gamma)
+def _errors(task: _Task, world: _Solved) -> Floats:
+    n_probes, n_features = world.probes.shape
+    bank = task.bank.build(n_features, world.gamma)
     totals = np.zeros((len(task.runs), len(task.bank.alpha)))
-    length = 1 + _PROBED_AT_ONCE // (len(task.probes) * totals.shape[1])
+    length = 1 + _PROBED_AT_ONCE // max(n_probes * totals.shape[1], n_features)
     for run, total in zip(task.runs, totals, strict=True):
-        _, features, rewards, starts = study.world.sample(study.steps, seed=(study.seed, run))
+        states, rewards, starts = world.chain.path(task.steps, (task.seed, run))
         bank.weights = np.zeros(n_features)
         for first in range(0, len(starts), length):
             rows = slice(first, first + length)
-            seen = bank.run(features[rows], rewards[rows], starts=starts[rows], probes=task.probes)
-            _add_squared_errors(seen.probes, task.targets, starts[rows], total)
-        total /= study.steps
+            features = world.features[states[rows]]
+            seen = bank.run(features, rewards[rows], starts=starts[rows], probes=world.probes)
+            _add_squared_errors(seen.probes, world.targets, starts[rows], total)
+        total /= task.steps
         # Zero weights can be exactly right, so the rewards set the scale too.
-        unlearned = np.sum(task.targets**2) + np.mean(rewards**2)
-        total[~(total <= RUNAWAY**2 * unlearned)] = np.nan
+        unlearned = np.sum(world.targets**2) + np.mean(rewards**2)
+        total[bank.diverged | ~(total <= RUNAWAY**2 * unlearned)] = np.nan
     return totals
 
 

@@ -1,13 +1,23 @@
 """Worlds whose answers are known exactly."""
 
 from nexting.worlds.baird import Baird
+from nexting.worlds.pomdp import POMDP, Experience
+from nexting.worlds.pomdp_examples import cycle, float_reset, random_walk, ring
+from nexting.worlds.pomdp_file import read_pomdp
 from nexting.worlds.reward_examples import one_state, random_process, two_state
 from nexting.worlds.reward_process import RewardProcess
 
 __all__ = [
+    "POMDP",
     "Baird",
+    "Experience",
     "RewardProcess",
+    "cycle",
+    "float_reset",
     "one_state",
     "random_process",
+    "random_walk",
+    "read_pomdp",
+    "ring",
     "two_state",
 ]

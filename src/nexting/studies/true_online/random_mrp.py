@@ -11,30 +11,30 @@ from nexting.studies.claims import Claim, Reproduction
 from nexting.studies.grid import Grid
 from nexting.studies.intervals import margin
 from nexting.studies.runner import Runner
-from nexting.studies.true_online import ACCUMULATING, METHODS, RIVALS, TRUE_ONLINE
+from nexting.studies.true_online import (
+    ACCUMULATING,
+    METHODS,
+    NEGLIGIBLE,
+    RIVALS,
+    TRUE_ONLINE,
+    paper_grid,
+)
 from nexting.studies.world_errors import Study, world_errors
 from nexting.worlds import random_process
 from nexting.worlds.state_features import REPRESENTATIONS
 
 PROCESSES = {(10, 3, 0.1): 100, (100, 10, 0.1): 1000, (100, 3, 0): 1000}  # (k, b, σ): steps
-ALPHAS = np.r_[10 ** (np.arange(-15, -5) / 5), np.arange(1, 21) / 10]
-LAMS = np.r_[np.arange(10) / 10, np.arange(91, 101) / 100]
 RUNS, DRAWS = 50, 10
 
 _CELL = ["process", "features"]
-_NEGLIGIBLE = 0.005
 
 
 def reproduce(runner: Runner, quick: bool) -> Reproduction:
     """Repeat the paper's study on several drawn processes, since the results depend on the draw."""
-    grid = Grid(METHODS, ALPHAS[::3], LAMS[::3]) if quick else Grid(METHODS, ALPHAS, LAMS)
+    grid = paper_grid(quick)
     runs, draws = (10, 3) if quick else (RUNS, DRAWS)
     cases = list(product(PROCESSES, REPRESENTATIONS, range(draws)))
-    studies = [
-        Study(random_process(*shape, features=features, seed=draw), PROCESSES[shape], runs, draw)
-        for shape, features, draw in cases
-    ]
-    errors = world_errors(runner, grid, studies)
+    errors = world_errors(runner, grid, [study(*case, runs) for case in cases])
     # Bonferroni's correction: the chance of any false alarm, among all comparisons, is 5%.
     level = 1 - 0.05 / (len(cases) * len(RIVALS))
     best = pd.DataFrame(
@@ -45,13 +45,19 @@ def reproduce(runner: Runner, quick: bool) -> Reproduction:
     cells = _over_draws(best)
     claims = [
         _same_without_traces(grid, errors),
-        never_worse(best),
-        _never_worse_on_average(cells),
-        _often_better(cells),
+        never_worse(best, "on any drawn process (paired runs, 95% over all comparisons together)"),
+        never_worse(cells, "on average (paired over the drawn processes, 95%)"),
+        _often_better(cells, best),
         _more_stable(best),
     ]
     note = f"{len(grid):,} settings, {runs} runs, and {draws} drawn processes of each shape."
+    note += " That is too few to tell close methods apart; leave out --quick." * quick
     return Reproduction({"random-mrp": cells, "random-mrp-draws": best}, claims, (note,))
+
+
+def study(shape: tuple[int, int, float], features: str, draw: int, runs: int) -> Study:
+    """Runs on one drawn process, of the length that the paper gives its shape."""
+    return Study(random_process(*shape, features=features, seed=draw), PROCESSES[shape], runs, draw)
 
 
 def at_best(grid: Grid, errors: Floats, level: float) -> Iterator[dict[str, object]]:
@@ -63,7 +69,7 @@ def at_best(grid: Grid, errors: Floats, level: float) -> Iterator[dict[str, obje
     without_traces = table["error"][table["lam"] == 0].min()
     places = table.groupby("learner")["error"].idxmin()
     for name in METHODS:
-        leads = errors[:, places[name]] - errors[:, places[TRUE_ONLINE]]
+        leads: Floats = np.subtract(errors[:, places[name]], errors[:, places[TRUE_ONLINE]])
         leads /= without_traces
         yield {
             **table.loc[places[name]],
@@ -100,55 +106,37 @@ def _same_without_traces(grid: Grid, errors: list[Floats]) -> Claim:
     )
 
 
-def never_worse(best: pd.DataFrame) -> Claim:
-    """Judge each drawn process by its paired runs."""
-    rivals = best[best["learner"] != TRUE_ONLINE]
-    losses = rivals[_behind(rivals)]
-    return Claim(
-        "Random processes: true online is never worse on any drawn process "
-        f"(paired runs, 95% over all comparisons together, by more than {_NEGLIGIBLE})",
-        "never worse",
-        f"worse in {len(losses)} of {len(rivals)} comparisons{_worst(losses)}",
-        losses.empty,
-    )
+def never_worse(results: pd.DataFrame, how: str) -> Claim:
+    """Judge each row's `lead`. It is a loss if it is negative beyond its margin."""
+    rivals = results[results["learner"] != TRUE_ONLINE]
+    behind = rivals[rivals["lead"] < -NEGLIGIBLE].sort_values("lead")
+    losses = int((-behind["lead"] > behind["lead_margin"]).sum())
+    measured = f"behind in {len(behind)} of {len(rivals)} comparisons"
+    if len(behind):
+        worst = behind.iloc[0]
+        measured += (
+            f", significantly in {losses}; most by {-worst['lead']:.3f}, "
+            f"to {worst['learner']} on {worst['process']} {worst['features']}"
+        )
+    claim = f"Random processes: true online is never worse, by more than {NEGLIGIBLE}, {how}"
+    return Claim(claim, "never worse", measured, not losses)
 
 
-def _never_worse_on_average(cells: pd.DataFrame) -> Claim:
-    rivals = cells[cells["learner"] != TRUE_ONLINE]
-    losses = rivals[_behind(rivals)]
-    return Claim(
-        "Random processes: true online is never worse on average over the drawn processes "
-        f"(paired, 95%, by more than {_NEGLIGIBLE})",
-        "never worse",
-        f"worse in {len(losses)} of {len(rivals)} comparisons{_worst(losses)}",
-        losses.empty,
-    )
-
-
-def _behind(rivals: pd.DataFrame) -> "pd.Series[bool]":
-    return -rivals["lead"] > rivals["lead_margin"].clip(lower=_NEGLIGIBLE)
-
-
-def _worst(losses: pd.DataFrame) -> str:
-    if losses.empty:
-        return ""
-    row = losses.sort_values("lead").iloc[0]
-    return (
-        f"; most by {-row['lead']:.3f}, to {row['learner']} on {row['process']} {row['features']}"
-    )
-
-
-def _often_better(cells: pd.DataFrame) -> Claim:
-    rivals = cells[cells["learner"] != TRUE_ONLINE]
-    ahead = rivals["lead"] > rivals["lead_margin"].clip(lower=_NEGLIGIBLE)
-    wins = rivals.assign(ahead=ahead).groupby(_CELL)["ahead"].all()
+def _often_better(cells: pd.DataFrame, best: pd.DataFrame) -> Claim:
+    wins, by_draw = _wins(cells, _CELL), _wins(best, ["draw", *_CELL]).groupby("draw").sum()
     return Claim(
         "Random processes: true online beats both other methods in at least 5 of the 9 cells "
-        f"(paired over the drawn processes, 95%, by more than {_NEGLIGIBLE})",
+        f"(paired over the drawn processes, 95%, by more than {NEGLIGIBLE})",
         "5 of 9",
-        f"{wins.sum()} of {len(wins)}",
+        f"{wins.sum()} of {len(wins)}; on a single draw, {by_draw.min()} to {by_draw.max()}",
         bool(wins.sum() >= 5),
     )
+
+
+def _wins(results: pd.DataFrame, by: list[str]) -> "pd.Series[bool]":
+    rivals = results[results["learner"] != TRUE_ONLINE]
+    ahead = rivals["lead"] > rivals["lead_margin"].clip(lower=NEGLIGIBLE)
+    return rivals.assign(ahead=ahead).groupby(by)["ahead"].all()
 
 
 def _more_stable(best: pd.DataFrame) -> Claim:
