@@ -36,10 +36,12 @@ def positive(name: str, value: object) -> float:
 
 def floats(name: str, value: object) -> Floats:
     """`value` as an array that a kernel can take: C-contiguous, writable float64."""
+    if type(value) is np.ndarray and value.dtype == np.float64 and value.flags.carray:
+        return value
     try:
         array = np.asarray(value)
         if value is not None and array.dtype.kind in "biufO":
-            return np.require(array, np.float64, ("C", "W", "A"))
+            return array.astype(np.float64, order="C", copy=not array.flags.carray)
     except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"{name} is {reprlib.repr(value)}; it must be a number or an array of numbers")

@@ -51,6 +51,13 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
+def entry_point(function: Function, *arguments: Any) -> Function:
+    """A kernel as compiled for arguments like these. It trusts every call to pass the same types."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
 def _digest(function: Callable[..., Any]) -> int:
     """A checksum of the files of the helpers in a function's reach, and of what it closes over."""
     reached, waiting = set(), [function]

@@ -10,6 +10,8 @@ from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
 
+MAX_ROW_ENTRIES = 2**27
+
 NO_INDICES: Ints = np.empty(0, np.int64)
 NO_VALUES: Floats = np.empty(0)
 
@@ -72,23 +74,31 @@ def as_rows(name: str, x: Any, n_features: int) -> tuple[Rows, bool]:
         dense = checks.floats(name, x)
         _check_shape(name, dense.shape, n_features)
         rows, block = Rows(_even_bounds(dense), NO_INDICES, dense.ravel()), dense.ndim == 2
+    if rows.bounds[-1] > MAX_ROW_ENTRIES and longest_row(rows) > MAX_ROW_ENTRIES:
+        raise InputError(f"{name} has a row past the limit of {MAX_ROW_ENTRIES:,} entries")
     if not _is_sound(rows.indices, rows.values, n_features):
         raise _fault(name, rows, block, n_features)
     return rows, block
 
 
-def spelled_out(rows: Rows) -> Rows:
-    """The same rows with both indices and values, and without the zeros of dense rows."""
-    if len(rows.indices) == len(rows.values):
+def longest_row(rows: Rows) -> int:
+    """The most entries in any row."""
+    bounds = rows.bounds
+    return int(bounds[1] - bounds[0] if len(bounds) == 2 else np.diff(bounds).max(initial=0))
+
+
+def without_zeros(rows: Rows) -> Rows:
+    """The same rows, without the zeros of dense ones."""
+    if len(rows.indices) or not len(rows.values):
         return rows
-    if len(rows.indices):
-        return Rows(rows.bounds, rows.indices, np.ones(len(rows.indices)))
     kept = np.flatnonzero(rows.values)
     return Rows(kept.searchsorted(rows.bounds), kept % rows.bounds[1], rows.values[kept])
 
 
 def _even_bounds(array: Ints | Floats) -> Ints:
-    return np.arange((len(array) if array.ndim == 2 else 1) + 1) * array.shape[-1]
+    if array.ndim == 1:
+        return np.array((0, len(array)))
+    return np.arange(len(array) + 1) * array.shape[1]
 
 
 def _check_shape(name: str, shape: tuple[int, ...], n_features: int) -> None:

@@ -9,7 +9,7 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import DivergenceError, InputError
-from nexting.features.rows import EMPTY_ROW, NO_ROWS, Rows, as_rows, spelled_out
+from nexting.features.rows import EMPTY_ROW, NO_ROWS, Rows, as_rows, without_zeros
 from nexting.features.sparse import Sparse
 from nexting.learners.block import Block, mark_divergence, pieces
 from nexting.learners.settings import Settings
@@ -44,7 +44,12 @@ class Learner(Saveable):
         self._reset(self._checked_weights("initial_weights", initial_weights))
 
     def start(
-        self, x: Features, *, gamma: Override = None, lam: Override = None, interest: Override = None
+        self,
+        x: Features,
+        *,
+        gamma: Override = None,
+        lam: Override = None,
+        interest: Override = None,
     ) -> Any:
         """Open an episode at `x` with cleared traces, and return the prediction for it."""
         given = self._given(0.0, True, gamma=gamma, lam=lam, interest=interest)
@@ -97,7 +102,9 @@ class Learner(Saveable):
         self._refuse_if_failed()
         if not self._in_episode:
             raise InputError("end needs an open episode; call start or step first")
-        self._advance(EMPTY_ROW, self._given(cumulant, learn, gamma=0.0, alpha=alpha, rho=rho), None)
+        self._advance(
+            EMPTY_ROW, self._given(cumulant, learn, gamma=0.0, alpha=alpha, rho=rho), None
+        )
         self._in_episode = False
         self._rows_seen -= 1  # A terminal state is not a row.
 
@@ -129,7 +136,7 @@ class Learner(Saveable):
         rows, is_block = as_rows("X", X, self.n_features)
         if not is_block:
             raise InputError("X is one row, and run takes a block of rows; use step")
-        asked = NO_ROWS if probes is None else self._read_only_rows("probes", probes)[0]
+        asked = NO_ROWS if probes is None else without_zeros(as_rows("probes", probes, self.n_features)[0])
         given = self._given(
             cumulants, learn, gamma=gamma, lam=lam, alpha=alpha, rho=rho, interest=interest
         )
@@ -139,10 +146,11 @@ class Learner(Saveable):
 
     def predict(self, x: Features) -> Any:
         """The prediction for a row, or for each row of a block. Nothing changes."""
-        rows, is_block = self._read_only_rows("x", x)
+        rows, is_block = as_rows("x", x, self._settings.n_features)
         predictions = np.empty((len(rows.bounds) - 1, self._settings.n_predictions))
         self._read(rows, predictions)
-        predictions[:, self._diverged_at >= 0] = np.nan
+        if not self._primed:
+            predictions[:, self._diverged_at >= 0] = np.nan
         return self._many(predictions) if is_block else self._one(predictions[0])
 
     @property
@@ -215,10 +223,10 @@ class Learner(Saveable):
     def _prepare(self, block: Block) -> None:
         """Make ready for a whole call, or refuse it."""
 
-    def _shortcut(self, x: Features, cumulant: ArrayLike) -> float | None:
+    def _shortcut(self, x: Features, cumulant: ArrayLike) -> Any:
         """Take a usual step more cheaply, or return None to decline.
 
-        It is tried only while `_primed`: a lone, sound prediction's last call had no overrides.
+        It is tried only while `_primed`: nothing has diverged, and the last call had no overrides.
         """
         return None
 
@@ -232,7 +240,12 @@ class Learner(Saveable):
         return given | {"cumulant": cumulant} | ({} if learn is True else {"learn": learn})
 
     def _advance(
-        self, rows: Rows, given: State, n_rows: int | None, starts: Any = None, probes: Rows = NO_ROWS
+        self,
+        rows: Rows,
+        given: State,
+        n_rows: int | None,
+        starts: Any = None,
+        probes: Rows = NO_ROWS,
     ) -> Block:
         self._refuse_if_failed()
         length, count = len(rows.bounds) - 1, self._settings.n_predictions
@@ -248,16 +261,18 @@ class Learner(Saveable):
         cost = self._row_cost(int(rows.bounds[-1]) // length) + count * len(probes.indices)
         for piece in pieces(block, 1 + int(5e7 / cost)):
             self._learn(piece)
-            self._account_for(piece.predictions, piece.probed)
-        self._primed = len(given) == 1 and not self._settings.is_bank and self._diverged_at[0] < 0
+            sound = self._account_for(piece.predictions, piece.probed)
+        self._primed = sound and len(given) == 1
         return block
 
-    def _account_for(self, predictions: Floats, probed: Floats) -> None:
+    def _account_for(self, predictions: Floats, probed: Floats) -> bool:
+        """Count rows, and deal with any divergence in them. Returns whether all is sound."""
         diverged = mark_divergence(predictions, probed, self._diverged_at, self._rows_seen)
         self._rows_seen += len(predictions)
         if diverged and self._settings.on_divergence == "raise":
             self._failure = min((int(r), k) for k, r in enumerate(self._diverged_at) if r >= 0)
             self._refuse_if_failed()
+        return not diverged
 
     def _refuse_if_failed(self) -> None:
         if self._failure:
@@ -268,10 +283,6 @@ class Learner(Saveable):
         if is_block and not (hasattr(x, "tocsr") and len(rows.bounds) == 2):
             raise InputError("x is a block of rows, and this call takes one row; use run")
         return rows
-
-    def _read_only_rows(self, name: str, x: Features) -> tuple[Rows, bool]:
-        rows, is_block = as_rows(name, x, self.n_features)
-        return spelled_out(rows), is_block
 
     def _checked_weights(self, name: str, weights: ArrayLike | None) -> Floats:
         array = checks.finite(name, 0.0 if weights is None else weights)

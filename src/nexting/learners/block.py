@@ -65,7 +65,5 @@ def mark_divergence(predictions: Floats, probed: Floats, diverged_at: Ints, firs
                 diverged_at[k] = first_row + t
             if diverged_at[k] >= 0:
                 predictions[t, k] = np.nan
-        for probe in range(probed.shape[1]):
-            for k in range(len(diverged_at)):
-                probed[t, probe, k] = np.nan if diverged_at[k] >= 0 else probed[t, probe, k]
+                probed[t, :, k] = np.nan
     return True

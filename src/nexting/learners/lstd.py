@@ -197,7 +197,10 @@ class LSTD(PlainLearner):
             self._regroup(group_of.ravel(), _Matrices._make(copies))
 
     def _learn(self, block: Block) -> None:
-        own, prior = (self._members, self._bounds, self._w, self._delta), (self._forgetting, self._p0)
+        own, prior = (
+            (self._members, self._bounds, self._w, self._delta),
+            (self._forgetting, self._p0),
+        )
         _learn(tuple(self._shared), own, block.plain(), prior, self._scratch)
 
     def _row_cost(self, n_active: int) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.features.rows import Rows
+from nexting.features.rows import Rows, entry
 from nexting.learners.base import Learner
 
 
@@ -15,7 +15,8 @@ def predict_rows(w: Floats, rows: Rows, out: Floats, k: int) -> None:
     for t in range(len(out)):
         total = 0.0
         for place in range(rows.bounds[t], rows.bounds[t + 1]):
-            total += rows.values[place] * w[rows.indices[place]]
+            i, value = entry(rows.indices, rows.values, rows.bounds[t], place)
+            total += value * w[i]
         out[t, k] = total
 
 

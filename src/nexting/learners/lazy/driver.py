@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nexting.arrays import Bools, Floats, Ints
+from nexting.arrays import Floats, Ints
 from nexting.compiled import kernel, strict_helper
 from nexting.features.rows import Rows, is_sound
-from nexting.learners.lazy.moves import Move, Pool, overlap, plan, rewind, room_for
-from nexting.learners.lazy.panel import Panel, clear_trace, keep_precise, look, release
-from nexting.learners.rule import Rule, Transition, Update, update
+from nexting.learners.block import DIVERGED
+from nexting.learners.lazy.moves import Indices, Pool, find_room, overlap, plan, rewind
+from nexting.learners.lazy.panel import Panel, predict, put, take
+from nexting.learners.lazy.transition import transition_for
+from nexting.learners.rule import Rule
 from nexting.learners.signals import Signals
 
 DECLINED = np.inf
@@ -24,11 +26,11 @@ class Memory(NamedTuple):
     scalars: NDArray[np.void]  # [panel]
     weights: Floats  # [panel, ŵ or ĥ, feature, column]
     traces: Floats  # [panel, feature, column]
-    lists: NDArray[np.uint32]  # [panel, order or place, feature]
+    lists: Indices  # [panel, order or place, feature]
     moves: NDArray[np.void]
-    indices: Ints
+    indices: Indices
     values: Floats
-    slot: NDArray[np.uint32]
+    slot: Indices
 
 
 class Kernels(NamedTuple):
@@ -41,74 +43,88 @@ class Kernels(NamedTuple):
 @functools.cache
 def kernels_for(rule: Rule, lone: bool) -> Kernels:
     """Join a rule to the machinery. For a lone prediction, the loops over columns compile away."""
-    decide, auxiliary, replacing = rule
-
-    @strict_helper
-    def transition(memory: Memory, index: int, move: Move, starts: bool) -> None:
-        panel = Panel(memory.scalars[index], *_views(memory, index, lone, auxiliary))
-        p, whole = panel.p, lone and move.whole
-        left = memory.indices[move.left : move.left_end], memory.values[move.left : move.left_end]
-        if replacing:
-            clear_trace(panel, left[0], left[1])
-        by_changes = not lone and move.by_changes
-        first, end = (move.end, move.changes_end) if by_changes else (move.first, move.end)
-        seen = memory.indices[first:end], memory.values[first:end]
-        look(panel, seen[0], seen[1], whole)
-        _complete_products(panel, move, by_changes)
-        if starts:
-            for j in range(panel.width):
-                _apply(panel, move, j, update(0.0, 0.0, 0.0))
-                p.delta[j] = 0.0
-        else:
-            for j in range(panel.width):
-                _apply(panel, move, j, decide(_transition(p, move, j)))
-        keep_precise(panel)
-        if by_changes:
-            release(panel, seen[0], seen[1], False, -1.0)
-        else:
-            release(panel, left[0], left[1], lone and move.left_whole, 1.0)
-        _arrive(panel, by_changes)
+    transition, auxiliary = transition_for(rule, lone), rule.auxiliary
 
     @kernel
-    def learn(
-        arrays: tuple[Any, ...],
-        inputs: tuple[Any, ...],
-        outputs: tuple[Floats, Floats, Floats],
-        panels: tuple[int, int],
-        planned: bool,
+    def learn_alone(arrays: tuple[Any, ...], block: tuple[Any, ...]) -> None:
+        """Plan each move and make it at once."""
+        memory, rows, signals = Memory(*arrays), Rows(*block[0]), Signals(*block[1])
+        starts, probes, predictions, probed = block[2], Rows(*block[3]), block[4], block[5]
+        pool, last, move = _pool(memory), memory.moves[0], memory.moves[1]
+        panel = Panel(memory.scalars[0], *_views(memory, 0, True, auxiliary))
+        for t in range(len(starts)):
+            first, end = rows.bounds[t], rows.bounds[t + 1]
+            find_room(pool, last, end - first)
+            plan(pool, last, move, (rows.indices, rows.values, first, end), True)
+            _receive(panel, signals, t)
+            transition(panel, pool, move, starts[t])
+            memory.moves[0] = move
+            predictions[t, 0] = panel.p.w.at_x[0]
+            for q in range(probed.shape[1]):
+                predict(panel, probes, q, overlap(pool, move, probes, q), probed[t, q])
+
+    @kernel
+    def learn_panels(
+        arrays: tuple[Any, ...], block: tuple[Any, ...], overlaps: Floats, first: int, end: int
     ) -> None:
-        memory, (predictions, probed, overlaps) = Memory(*arrays), outputs
-        rows, signals, starts = Rows(*inputs[0]), Signals(*inputs[1]), inputs[2]
-        probes = Rows(*inputs[3])
-        if not planned:
-            _plan_block(memory, rows, probes, overlaps, lone)
-        for index in range(panels[0], panels[1]):
-            panel = Panel(memory.scalars[index], *_views(memory, index, lone, auxiliary))
+        """Take some panels, one after another, through a block whose moves are planned."""
+        memory, signals, starts = Memory(*arrays), Signals(*block[1]), block[2]
+        probes, predictions, probed = Rows(*block[3]), block[4], block[5]
+        for index in range(first, end):
+            panel = Panel(memory.scalars[index], *_views(memory, index, False, auxiliary))
             for t in range(len(starts)):
                 _receive(panel, signals, t)
-                transition(memory, index, memory.moves[t + 1], starts[t])
-                for j in range(panel.width):
-                    predictions[t, panel.p.member[j]] = panel.p.w.at_x[j]
-                for q in range(overlaps.shape[1]):
-                    _read_row(panel, probes, q, overlaps[t, q], probed[t, q])
+                transition(panel, _pool(memory), memory.moves[t + 1], starts[t])
+                put(panel, panel.p.w.at_x, predictions[t])
+                for q in range(probed.shape[1]):
+                    predict(panel, probes, q, overlaps[t, q], probed[t, q])
 
     @kernel
-    def step(arrays: tuple[Any, ...], indices: Ints, values: Floats, cumulant: float) -> float:
-        """Check and take one step with the signals last received, for a lone prediction."""
+    def step(
+        arrays: tuple[Any, ...], indices: Ints, values: Floats, cumulant: float, each: Floats
+    ) -> float:
+        """Check and take one step with the signals last received.
+
+        A bank's cumulants come in `each`, where its predictions then replace them. Returns the
+        first prediction; NaN if any has diverged; or `DECLINED`, with nothing changed.
+        """
         memory, n_entries = Memory(*arrays), max(len(indices), len(values))
         pool, last, move = _pool(memory), memory.moves[0], memory.moves[1]
-        fits = room_for(n_entries, last.end - last.first) <= len(pool.indices)
-        if not (fits and is_sound(indices, values, len(pool.slot)) and abs(cumulant) < np.inf):
+        sound = is_sound(indices, values, len(pool.slot)) and is_sound(indices[:0], each, 0)
+        if not (sound and abs(cumulant) < np.inf and find_room(pool, last, n_entries)):
             return DECLINED
-        rewind(pool, last)
         plan(pool, last, move, (indices, values, 0, n_entries), lone)
-        memory.scalars[0].cumulant[0] = cumulant
-        transition(memory, 0, move, False)
+        for index in range(len(memory.scalars)):
+            panel = Panel(memory.scalars[index], *_views(memory, index, lone, auxiliary))
+            if lone:
+                panel.p.cumulant[0] = cumulant
+            else:
+                take(panel, each, panel.p.cumulant)
+            transition(panel, pool, move, False)
+            if not lone:
+                put(panel, panel.p.w.at_x, each)
         memory.moves[0] = move
-        prediction: float = memory.scalars[0].w.at_x[0]
-        return prediction if abs(prediction) < np.inf else np.nan
+        result: float = memory.scalars[0].w.at_x[0]
+        faults = int(not abs(result) < DIVERGED)
+        for k in range(len(each)):
+            faults += not abs(each[k]) < DIVERGED
+        return np.nan if faults else result
 
-    return Kernels(learn, step)
+    return Kernels(learn_alone if lone else learn_panels, step)
+
+
+@kernel
+def plan_block(arrays: tuple[Any, ...], block: tuple[Any, ...], overlaps: Floats) -> None:
+    """Plan a bank's moves, and find each row's product with each probe."""
+    memory, rows, probes = Memory(*arrays), Rows(*block[0]), Rows(*block[3])
+    pool, moves = _pool(memory), memory.moves
+    rewind(pool, moves[0])
+    for t in range(len(overlaps)):
+        row = rows.indices, rows.values, rows.bounds[t], rows.bounds[t + 1]
+        plan(pool, moves[t], moves[t + 1], row, False)
+        for q in range(overlaps.shape[1]):
+            overlaps[t, q] = overlap(pool, moves[t + 1], probes, q)
+    moves[0] = moves[len(overlaps)]
 
 
 @kernel
@@ -119,7 +135,7 @@ def read(arrays: tuple[Any, ...], asked: tuple[Ints, Ints, Floats], out: Floats)
         with_x = overlap(_pool(memory), memory.moves[0], rows, t)
         for index in range(len(memory.scalars)):
             panel = Panel(memory.scalars[index], *_views(memory, index, False, False))
-            _read_row(panel, rows, t, with_x, out[t])
+            predict(panel, rows, t, with_x, out[t])
 
 
 @strict_helper
@@ -133,18 +149,6 @@ def _views(memory: Memory, index: int, lone: bool, auxiliary: bool) -> Any:
     weights, traces, lists = memory.weights[index], memory.traces[index], memory.lists[index]
     width, shared = 1 if lone else memory.scalars[index]["width"], lone or traces.shape[1] == 1
     return weights[0], weights[-1], traces, lists[0], lists[1], width, shared, auxiliary
-
-
-@strict_helper
-def _plan_block(memory: Memory, rows: Rows, probes: Rows, overlaps: Floats, lone: bool) -> None:
-    pool, moves = _pool(memory), memory.moves
-    rewind(pool, moves[0])
-    for t in range(len(overlaps)):
-        row = rows.indices, rows.values, rows.bounds[t], rows.bounds[t + 1]
-        plan(pool, moves[t], moves[t + 1], row, lone)
-        for q in range(overlaps.shape[1]):
-            overlaps[t, q] = overlap(pool, moves[t + 1], probes, q)
-    moves[0] = moves[len(overlaps)]
 
 
 @strict_helper
@@ -162,81 +166,10 @@ def _receive(panel: Panel, signals: Signals, t: int) -> None:
 
 @strict_helper
 def _load(panel: Panel, signal: Floats, t: int, columns: Floats) -> None:
-    if t < len(signal):  # A signal of one row is loaded once, and stays.
+    if t >= len(signal):  # A signal of one row is loaded once, and stays.
+        return
+    if signal.shape[1] > 1:
+        take(panel, signal[t], columns)
+    else:
         for j in range(panel.width):
-            columns[j] = signal[t, panel.p.member[j] if signal.shape[1] > 1 else np.uint64(0)]
-
-
-@strict_helper
-def _complete_products(panel: Panel, move: Move, by_changes: bool) -> None:
-    """Turn what `look` found into w·x′, h·x′ and e·x′."""
-    p, w, h = panel.p, panel.p.w, panel.p.h
-    with_x = move.x_next - move.x_x if by_changes else move.x_next
-    for j in range(panel.width):
-        w.at_next[j] += w.S[j] * p.e_next[j] + w.U[j] * with_x + (w.at_x[j] if by_changes else 0.0)
-        if panel.auxiliary:
-            lazy = h.s[j] * h.at_next[j] + h.S[j] * p.e_next[j] + h.U[j] * with_x
-            h.at_next[j] = lazy + (h.at_x[j] if by_changes else 0.0)
-        p.e_next[j] = p.g[j] * p.e_next[j] + p.E[j] * with_x + (p.e_x[j] if by_changes else 0.0)
-
-
-@strict_helper
-def _transition(p: Any, move: Move, j: int) -> Transition:
-    p.delta[j] = p.cumulant[j] + p.gamma_next[j] * p.w.at_next[j] - p.w.at_x[j]
-    return Transition(
-        delta=p.delta[j],
-        v=p.w.at_x[j],
-        v_old=p.v_old[j],
-        alpha=p.alpha[j],
-        gamma=p.gamma[j],
-        lam=p.lam[j],
-        gamma_next=p.gamma_next[j],
-        lam_next=p.lam_next[j],
-        rho=p.rho[j],
-        interest=p.interest[j],
-        e_x=p.e_x[j],
-        x_x=move.x_x,
-        h_x=p.h.at_x[j],
-        beta=p.beta[j] * p.learn[j],
-        carried=(p.carried_0[j], p.carried_1[j]),
-    )
-
-
-@strict_helper
-def _apply(panel: Panel, move: Move, j: int, u: Update) -> None:
-    """Absorb an update in the scalars, and bring the products with x′ up to date."""
-    p, w, h, learn = panel.p, panel.p.w, panel.p.h, panel.p.learn[j]
-    decay, increment, along_e, along_x, along_next, h_kept, h_along_e, h_along_x = u[:8]
-    g = p.g[j] = decay * p.g[j]
-    E = p.E[j] = decay * p.E[j] + increment
-    e_next = p.e_x[j] = decay * p.e_next[j] + increment * move.x_next
-    along_e, along_x, along_next = learn * along_e, learn * along_x, learn * along_next
-    w.S[j] += along_e * g
-    w.U[j] += along_e * E + along_x
-    change = along_e * e_next + along_x * move.x_next + along_next * move.next_next
-    p.v_old[j], w.at_x[j], p.along_next[j] = w.at_next[j], w.at_next[j] + change, along_next
-    if panel.auxiliary:
-        h.s[j] *= h_kept
-        h.S[j] = h_kept * h.S[j] + h_along_e * g
-        h.U[j] = h_kept * h.U[j] + h_along_e * E + h_along_x
-        h.at_x[j] = h_kept * h.at_next[j] + h_along_e * e_next + h_along_x * move.x_next
-    p.carried_0[j], p.carried_1[j] = u[8:]
-
-
-@strict_helper
-def _arrive(panel: Panel, by_changes: bool) -> None:
-    """x′ becomes x. Unless only changes were released, nothing is owed along it any more."""
-    p = panel.p
-    for j in range(panel.width):
-        if not by_changes:
-            p.E[j] = p.w.U[j] = p.h.U[j] = 0.0
-        p.w.U[j] += p.along_next[j]
-        p.gamma[j], p.lam[j], p.interest[j] = p.gamma_next[j], p.lam_next[j], p.interest_next[j]
-
-
-@strict_helper
-def _read_row(panel: Panel, rows: Rows, t: int, with_x: float, out: Floats) -> None:
-    p, first, end = panel.p, rows.bounds[t], rows.bounds[t + 1]
-    look(panel, rows.indices[first:end], rows.values[first:end], False)
-    for j in range(panel.width):
-        out[p.member[j]] = p.w.at_next[j] + p.w.S[j] * p.e_next[j] + p.w.U[j] * with_x
+            columns[j] = signal[t, 0]

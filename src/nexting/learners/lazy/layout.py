@@ -38,7 +38,7 @@ def lay_out(settings: Settings) -> Layout:
 
 
 def _cheapest_width(sizes: Ints, vectors: int) -> tuple[int, int]:
-    widths = (1, 2, 3, *range(4, MAX_WIDTH + 1, 4))
+    widths = (1, 2, 3, 4, *range(8, MAX_WIDTH + 1, 8))  # Whole cache lines, where it matters.
     return min((int((-(-sizes // w)).sum()) * (vectors * w + _PANEL_OVERHEAD), w) for w in widths)
 
 

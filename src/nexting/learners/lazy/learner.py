@@ -1,5 +1,7 @@
 """The learner that a `Rule` makes."""
 
+import functools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
@@ -9,17 +11,21 @@ from numpy.typing import ArrayLike
 from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
-from nexting.features.rows import NO_INDICES, NO_VALUES, Rows
+from nexting.compiled import entry_point
+from nexting.features.rows import NO_INDICES, NO_VALUES, Rows, longest_row
 from nexting.features.sparse import Sparse
 from nexting.learners.base import Learner
-from nexting.learners.block import DIVERGED, Block, pieces
-from nexting.learners.lazy.driver import DECLINED, kernels_for, read
+from nexting.learners.block import Block, pieces
+from nexting.learners.lazy.driver import DECLINED, kernels_for, plan_block, read
+from nexting.learners.lazy.layout import lay_out
 from nexting.learners.lazy.store import Store
 from nexting.learners.rule import Rule
 from nexting.learners.settings import OnDivergence, Settings, resolve
 
-_LONE_PLAN, _BANK_PLAN = 2**13, 2**19
-"""Entries planned at once. A lone prediction's plan stays in the cache; a bank's weights do."""
+_ENTRIES_PLANNED = 2**19
+"""A bank plans this far ahead, so that each panel's weights stay in the cache for many steps."""
+
+_ROWS_POOLED = 4
 
 _WORTH_A_THREAD = 2e6  # nanoseconds
 
@@ -63,53 +69,61 @@ class LazyLearner(Learner):
 
     def _build(self, settings: Settings, initial_weights: ArrayLike | None, threads: int) -> None:
         self._threads = checks.whole_number("threads", threads, 1, 1024)
-        self._lone = settings.n_predictions == 1
+        self._lone, self._layout = settings.n_predictions == 1, lay_out(settings)
         super().__init__(settings, initial_weights)
 
     def _reset(self, weights: Floats) -> None:
-        self._store = Store(self._settings, self._rule.auxiliary, weights)
+        self._store = Store(self._settings, self._layout, self._rule.auxiliary, weights)
 
-    def _shortcut(self, x: Any, cumulant: Any) -> float | None:
+    def _shortcut(self, x: Any, cumulant: Any) -> Any:
         if type(x) is Sparse and x._indices.ndim == 1:
             indices, values = x._indices, NO_VALUES if x._values is None else x._values
-        elif _is_dense_row(x, self._settings.n_features):
+        elif _is_plain_row(x, self._settings.n_features):
             indices, values = NO_INDICES, x
         else:
             return None
-        if not isinstance(cumulant, float) and not (type(cumulant) is int and abs(cumulant) < 1e15):
+        is_number = isinstance(cumulant, float) or (type(cumulant) is int and abs(cumulant) < 1e15)
+        if is_number and not self._settings.is_bank:
+            result = first = _step(type(self), True)(
+                self._store.arrays, indices, values, float(cumulant), NO_VALUES
+            )
+        elif not self._lone and (is_number or _is_plain_row(cumulant, len(self._diverged_at))):
+            result = np.full(len(self._diverged_at), cumulant, np.float64)
+            first = _step(type(self), False)(self._store.arrays, indices, values, 0.0, result)
+        else:
             return None
-        step = kernels_for(self._rule, True).step
-        prediction = step(self._store.arrays, indices, values, float(cumulant))
-        if -DIVERGED < prediction < DIVERGED:
+        if first == DECLINED:
+            return None
+        if first == first:
             self._rows_seen += 1
-            return prediction
-        if prediction == DECLINED:
-            return None
-        self._primed = False
-        self._account_for(np.full((1, 1), np.nan), np.empty((1, 0, 1)))
-        return np.nan
+        else:
+            self._primed = False
+            self._account_for(np.atleast_2d(result), np.empty((1, 0, 1)))
+        return result
 
     def _row_cost(self, n_active: int) -> float:
         return 100 + self._settings.n_predictions * (10 + n_active / 4)
 
     def _learn(self, block: Block) -> None:
+        if self._lone:
+            self._store.make_room(1, _ROWS_POOLED * longest_row(block.rows))
+            kernels_for(self._rule, True).learn(self._store.arrays, block.plain())
+            return
         n_active = 1 + _n_entries(block.rows) // len(block.starts)
-        length = 1 + (_LONE_PLAN if self._lone else _BANK_PLAN) // n_active
-        for piece in pieces(block, length):
+        for piece in pieces(block, 1 + _ENTRIES_PLANNED // (n_active + 16)):
             self._learn_planned(piece, self._row_cost(n_active) * len(piece.starts))
 
     def _learn_planned(self, block: Block, cost: float) -> None:
         self._store.make_room(len(block.starts), _n_entries(block.rows))
-        learn, n_panels = kernels_for(self._rule, self._lone).learn, len(self._store.layout.panels)
-        inputs = tuple(block.rows), tuple(block.signals), block.starts, tuple(block.probes)
-        outputs = block.predictions, block.probed, np.empty(block.probed.shape[:2])
-        arguments = self._store.arrays, inputs, outputs
+        learn, n_panels = kernels_for(self._rule, False).learn, len(self._layout.panels)
+        arguments = self._store.arrays, block.plain(), np.empty(block.probed.shape[:2])
+        plan_block(*arguments)
         if min(self._threads, n_panels) == 1 or cost < _WORTH_A_THREAD:
-            learn(*arguments, (0, n_panels), False)
+            learn(*arguments, 0, n_panels)
             return
-        learn(*arguments, (0, 0), False)
         with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(lambda i: learn(*arguments, (i, i + 1), True), range(n_panels)))
+            # The slowest traces come last, and cost the most, so they are begun first.
+            list(pool.map(lambda i: learn(*arguments, i, i + 1), range(n_panels)[::-1]))
 
     def _read(self, rows: Rows, out: Floats) -> None:
         read(self._store.arrays, tuple(rows), out)
@@ -130,10 +144,18 @@ class LazyLearner(Learner):
         self._store.restore(memory, finite)
 
 
+@functools.cache
+def _step(kind: type[LazyLearner], lone: bool) -> Callable[..., float]:
+    """The step kernel, less the search for its signature, which would double a lone step's cost."""
+    settings = resolve(1, None, False, "raise", gamma=0, lam=0)
+    arrays = Store(settings, lay_out(settings), False, np.zeros((1, 1))).arrays
+    return entry_point(kernels_for(kind._rule, lone).step, arrays, NO_INDICES, NO_VALUES, 0.0, NO_VALUES)
+
+
 def _n_entries(rows: Rows) -> int:
     return int(rows.bounds[-1] - rows.bounds[0])
 
 
-def _is_dense_row(x: Any, n_features: int) -> bool:
-    is_row = type(x) is np.ndarray and x.shape == (n_features,)
+def _is_plain_row(x: Any, length: int) -> bool:
+    is_row = type(x) is np.ndarray and x.shape == (length,)
     return is_row and x.dtype == np.float64 and x.flags.carray

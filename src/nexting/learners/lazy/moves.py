@@ -15,11 +15,11 @@ from nexting.features.rows import Rows, entry
 
 MOVE = np.dtype(
     [
-        ("left", "i8"),  # x is the entries from here to `left_end`,
-        ("left_end", "i8"),
-        ("first", "i8"),  # x′ is those from here to `end`,
-        ("end", "i8"),
-        ("changes_end", "i8"),  # and x′ − x is those from `end` to here.
+        ("left", "u4"),  # x is the entries from here to `left_end`,
+        ("left_end", "u4"),
+        ("first", "u4"),  # x′ is those from here to `end`,
+        ("end", "u4"),
+        ("changes_end", "u4"),  # and x′ − x is those from `end` to here.
         ("by_changes", "?"),  # Whether to move by x′ − x. If not, that span is empty.
         ("binary", "?"),  # Whether x′ came as zeros and ones.
         ("left_whole", "?"),  # Whether x, and x′, list every feature in order.
@@ -36,14 +36,16 @@ LONGEST_STREAK = 256
 """Moving by changes keeps running sums. Starting afresh this often bounds their rounding."""
 
 Move = Any
+Indices = NDArray[np.uint32]
+"""Unsigned, so that compiled code need not allow for negative indices."""
 
 
 class Pool(NamedTuple):
     """Entries, and `slot[i]`, where feature i's latest entry is. A stale slot is harmless."""
 
-    indices: Ints
+    indices: Indices
     values: Floats
-    slot: NDArray[np.uint32]
+    slot: Indices
 
 
 @strict_helper
@@ -53,18 +55,29 @@ def room_for(n_entries: int, n_last: int) -> int:
 
 
 @strict_helper
-def rewind(pool: Pool, last: Move) -> None:
-    """Bring the last row to the front of the pool, to make room for more."""
-    for k in range(last.end - last.first):
-        i = pool.indices[k] = pool.indices[last.first + k]
-        pool.values[k] = pool.values[last.first + k]
-        pool.slot[i] = k
-    last.end = last.changes_end = last.end - last.first
-    last.first = 0
+def find_room(pool: Pool, last: Move, n_entries: int) -> bool:
+    """Rewind if a row with so many entries needs it, and say whether the row then fits."""
+    needed = room_for(n_entries, np.int64(last.end) - last.first)
+    if last.changes_end + needed > len(pool.indices):
+        rewind(pool, last)
+    return needed <= len(pool.indices)
 
 
 @strict_helper
-def plan(pool: Pool, last: Move, move: Move, row: tuple[Ints, Floats, int, int], lone: bool) -> None:
+def rewind(pool: Pool, last: Move) -> None:
+    """Bring the last row to the front of the pool, to make room for more."""
+    first, length = np.int64(last.first), np.int64(last.end) - last.first
+    for k in range(length):
+        i = pool.indices[k] = pool.indices[first + k]
+        pool.values[k] = pool.values[first + k]
+        pool.slot[i] = k
+    last.first, last.end, last.changes_end = 0, length, length
+
+
+@strict_helper
+def plan(
+    pool: Pool, last: Move, move: Move, row: tuple[Ints, Floats, int, int], lone: bool
+) -> None:
     """Fill in the move that follows `last`. A lone prediction has too little to gain by changes."""
     indices, values, first, end = row
     move.left, move.left_end, move.left_whole = last.first, last.end, last.whole
@@ -73,7 +86,7 @@ def plan(pool: Pool, last: Move, move: Move, row: tuple[Ints, Floats, int, int],
     if move.whole and last.whole:
         _copy_whole(pool, move, values[first:end])
     else:
-        _merge(pool, move, row)
+        _merge(pool, move, row, lone)
     move.changes_end, move.by_changes, move.streak = move.end, False, 0
     # With other values than 0 and 1, a difference could cancel away a running sum's precision.
     if not lone and move.binary and last.binary and last.streak < LONGEST_STREAK:
@@ -89,10 +102,10 @@ def overlap(pool: Pool, move: Move, rows: Rows, t: int) -> float:
     """The product of row t with x′, which must be the last row planned."""
     total = 0.0
     for k in range(rows.bounds[t], rows.bounds[t + 1]):
-        i = rows.indices[k]
+        i, value = entry(rows.indices, rows.values, rows.bounds[t], k)
         slot = move.first + i if move.whole else np.int64(pool.slot[i])
         if _holds(pool, slot, i, move.first, move.end):
-            total += rows.values[k] * pool.values[slot]
+            total += value * pool.values[slot]
     return total
 
 
@@ -102,45 +115,45 @@ def _holds(pool: Pool, slot: Any, i: int, first: int, end: int) -> bool:
 
 
 @strict_helper
-def _merge(pool: Pool, move: Move, row: tuple[Ints, Floats, int, int]) -> None:
-    """Append a row. Its features' former values are parked one row's length further on."""
+def _merge(pool: Pool, move: Move, row: tuple[Ints, Floats, int, int], lone: bool) -> None:
+    """Append a row. For a bank, its features' former values are parked straight after it."""
     indices, values, row_first, row_end = row
     first, left, left_end, whole = move.first, move.left, move.left_end, move.whole
-    end, parked, binary = first, row_end - row_first, True
+    end, parked, binary = first, np.uint32(row_end - row_first), True
+    x_next = next_next = 0.0
     for k in range(row_first, row_end):
-        i, value = entry(indices, values, row_first, k)
+        index, value = entry(indices, values, row_first, k)
         if value == 0 and not whole:
             continue
         binary &= value == 1
-        slot = np.int64(pool.slot[i])
+        i = np.uint32(index)
+        slot = pool.slot[i]
         if _holds(pool, slot, i, first, end):
             pool.values[slot] += value
             continue
         former = pool.values[slot] if _holds(pool, slot, i, left, left_end) else 0.0
         pool.indices[end], pool.values[end], pool.values[end + parked] = i, value, former
         pool.slot[i] = end
-        end += 1
-    x_next = next_next = 0.0
-    for k in range(first, end):
-        x_next += pool.values[k] * pool.values[k + parked]
-        next_next += pool.values[k] * pool.values[k]
-        pool.values[k + end - first] = pool.values[k + parked]
+        end = np.uint32(end + 1)
+    for at in range(first, end):
+        x_next += pool.values[at] * pool.values[at + parked]
+        next_next += pool.values[at] * pool.values[at]
+        if not lone:
+            pool.values[at + end - first] = pool.values[at + parked]
     move.end, move.binary, move.x_next, move.next_next = end, binary, x_next, next_next
 
 
 @strict_helper
 def _list_changes(pool: Pool, move: Move) -> None:
     """Append x′ − x, writing over the former values that `_merge` left straight after x′."""
-    end = move.end
+    end, length = np.uint64(move.end), move.end - move.first
     for k in range(move.first, move.end):
-        change = pool.values[k] - pool.values[k + move.end - move.first]
-        if change != 0:
-            pool.indices[end], pool.values[end] = pool.indices[k], change
-            end += 1
+        change = pool.values[k] - pool.values[k + length]
+        pool.indices[end], pool.values[end] = pool.indices[k], change
+        end += np.uint64(change != 0)
     for k in range(move.left, move.left_end):
-        if pool.slot[pool.indices[k]] == k:
-            pool.indices[end], pool.values[end] = pool.indices[k], -pool.values[k]
-            end += 1
+        pool.indices[end], pool.values[end] = pool.indices[k], -pool.values[k]
+        end += np.uint64(pool.slot[pool.indices[k]] == k)
     move.changes_end = end
 
 

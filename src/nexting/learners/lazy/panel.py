@@ -17,10 +17,12 @@ for each prediction too, or one column that all share.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nexting.arrays import Floats, Ints
-from nexting.compiled import helper, strict_helper
+from nexting.arrays import Floats
+from nexting.compiled import strict_helper
+from nexting.features.rows import Rows, entry
+from nexting.learners.lazy.columns import add, multiply
+from nexting.learners.lazy.moves import Indices
 
 MAX_WIDTH = 128
 SMALLEST_G, LARGEST_G, FOLD_EVERY = 1e-4, 16.0, 1024
@@ -29,7 +31,8 @@ NEGLIGIBLE = 1e-30
 
 
 def _columns(names: str) -> list[tuple[str, str, tuple[int]]]:
-    return [(name, "f8", (MAX_WIDTH,)) for name in names.split()]
+    # One cache line more than needed, or every field would fall in the same few cache sets.
+    return [(name, "f8", (MAX_WIDTH + 8,)) for name in names.split()]
 
 
 _VECTOR = np.dtype(_columns("s S U at_x at_next gain"), align=True)
@@ -42,9 +45,11 @@ SCALARS = np.dtype(
         ("h", _VECTOR),
         ("member", "u8", (MAX_WIDTH,)),  # Each column's place in the bank.
         ("width", "i8"),
+        ("in_order", "?"),  # Whether the members follow one another in the bank.
         ("n_live", "i8"),  # `order` lists the live features,
         ("n_known", "i8"),  # and then, up to here, those that were live once.
         ("age", "i8"),  # Steps since the last fold.
+        ("padding", "i8", (3,)),  # To whole cache lines.
     ],
     align=True,
 )
@@ -58,30 +63,74 @@ class Panel(NamedTuple):
     w: Floats
     h: Floats
     e: Floats
-    order: NDArray[np.uint32]
-    place: NDArray[np.uint32]
+    order: Indices
+    place: Indices
     width: int
     shared: bool
     auxiliary: bool
 
 
 @strict_helper
-def look(panel: Panel, indices: Ints, values: Floats, whole: bool) -> None:
-    """Multiply ê, ŵ and ĥ by a row, into `e_next` and each `at_next`."""
-    p = panel.p
-    _multiply(panel.w, panel.width, indices, values, whole, p.w.at_next)
-    if panel.auxiliary:
-        _multiply(panel.h, panel.width, indices, values, whole, p.h.at_next)
-    if panel.shared:
-        _multiply(panel.e, 1, indices, values, whole, p.e_next)
-        for j in range(1, panel.width):
-            p.e_next[j] = p.e_next[0]
+def take(panel: Panel, bank: Floats, columns: Floats) -> None:
+    """Copy this panel's part of a value for each prediction into its columns."""
+    p, first = panel.p, panel.p.member[0]
+    if p.in_order:
+        for j in range(panel.width):
+            columns[j] = bank[first + np.uint64(j)]
     else:
-        _multiply(panel.e, panel.width, indices, values, whole, p.e_next)
+        for j in range(panel.width):
+            columns[j] = bank[p.member[j]]
 
 
 @strict_helper
-def release(panel: Panel, indices: Ints, values: Floats, whole: bool, sign: float) -> None:
+def put(panel: Panel, columns: Floats, bank: Floats) -> None:
+    """The reverse of `take`."""
+    p, first = panel.p, panel.p.member[0]
+    if p.in_order:
+        for j in range(panel.width):
+            bank[first + np.uint64(j)] = columns[j]
+    else:
+        for j in range(panel.width):
+            bank[p.member[j]] = columns[j]
+
+
+@strict_helper
+def predict(panel: Panel, rows: Rows, t: int, with_x: float, bank: Floats) -> None:
+    """Put w times row t into `bank`, given that row's product with x."""
+    p = panel.p
+    total = bank[p.member[0] :] if p.in_order else p.w.gain[:]
+    for j in range(panel.width):
+        total[j] = p.w.U[j] * with_x
+    for k in range(rows.bounds[t], rows.bounds[t + 1]):
+        i, value = entry(rows.indices, rows.values, rows.bounds[t], k)
+        if panel.shared:
+            trace = panel.e[i, 0]
+            for j in range(panel.width):
+                total[j] += value * (panel.w[i, j] + p.w.S[j] * trace)
+        else:
+            for j in range(panel.width):
+                total[j] += value * (panel.w[i, j] + p.w.S[j] * panel.e[i, j])
+    if not p.in_order:
+        put(panel, total, bank)
+
+
+@strict_helper
+def look(panel: Panel, indices: Indices, values: Floats, whole: bool) -> None:
+    """Multiply ê, ŵ and ĥ by a row, into `e_next` and each `at_next`."""
+    p = panel.p
+    multiply(panel.w, panel.width, indices, values, whole, p.w.at_next)
+    if panel.auxiliary:
+        multiply(panel.h, panel.width, indices, values, whole, p.h.at_next)
+    if panel.shared:
+        multiply(panel.e, 1, indices, values, whole, p.e_next)
+        for j in range(1, panel.width):
+            p.e_next[j] = p.e_next[0]
+    else:
+        multiply(panel.e, panel.width, indices, values, whole, p.e_next)
+
+
+@strict_helper
+def release(panel: Panel, indices: Indices, values: Floats, whole: bool, sign: float) -> None:
     """Keep e, w and h as they are while `sign` times this row is taken out of x."""
     p = panel.p
     for j in range(panel.width):
@@ -89,17 +138,17 @@ def release(panel: Panel, indices: Ints, values: Floats, whole: bool, sign: floa
         p.w.gain[j] = sign * p.w.U[j] - p.w.S[j] * gain
         if panel.auxiliary:
             p.h.gain[j] = (sign * p.h.U[j] - p.h.S[j] * gain) / p.h.s[j]
-    _add(panel.w, panel.width, indices, values, whole, p.w.gain)
+    add(panel.w, panel.width, indices, values, whole, p.w.gain)
     if panel.auxiliary:
-        _add(panel.h, panel.width, indices, values, whole, p.h.gain)
-    _add(panel.e, 1 if panel.shared else panel.width, indices, values, whole, p.e_gain)
+        add(panel.h, panel.width, indices, values, whole, p.h.gain)
+    add(panel.e, 1 if panel.shared else panel.width, indices, values, whole, p.e_gain)
     if p.n_live < len(panel.order):
         for i in indices:
             _wake(panel, i)
 
 
 @strict_helper
-def clear_trace(panel: Panel, indices: Ints, values: Floats) -> None:
+def clear_trace(panel: Panel, indices: Indices, values: Floats) -> None:
     """Set e to 0 wherever x, which is this row, is not 0."""
     for k in range(len(indices)):
         i = indices[k]
@@ -197,49 +246,3 @@ def _wake(panel: Panel, i: int) -> None:
 def _swap(panel: Panel, a: int, b: int) -> None:
     panel.order[a], panel.order[b] = panel.order[b], panel.order[a]
     panel.place[panel.order[a]], panel.place[panel.order[b]] = a + 1, b + 1
-
-
-@strict_helper
-def _multiply(
-    matrix: Floats, width: int, indices: Ints, values: Floats, whole: bool, out: Floats
-) -> None:
-    if whole:
-        out[0] = _dot(matrix, values)
-    elif width == 1:
-        total = 0.0
-        for k in range(len(indices)):
-            total += values[k] * matrix[np.uint64(indices[k]), 0]
-        out[0] = total
-    else:
-        for j in range(width):
-            out[j] = 0.0
-        for k in range(len(indices)):
-            i, value = indices[k], values[k]
-            for j in range(width):
-                out[j] += value * matrix[i, j]
-
-
-@strict_helper
-def _add(
-    matrix: Floats, width: int, indices: Ints, values: Floats, whole: bool, gains: Floats
-) -> None:
-    gain = gains[0]
-    if whole:
-        for i in range(len(values)):
-            matrix[i, 0] += values[i] * gain
-    elif width == 1:
-        for k in range(len(indices)):
-            matrix[np.uint64(indices[k]), 0] += values[k] * gain
-    else:
-        for k in range(len(indices)):
-            i, value = indices[k], values[k]
-            for j in range(width):
-                matrix[i, j] += value * gains[j]
-
-
-@helper
-def _dot(column: Floats, values: Floats) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i] * column[i, 0]
-    return total

@@ -1,15 +1,16 @@
 """A bank's arrays: making them, reading plain vectors from them, and checkpointing them."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.learners.lazy.driver import Memory
-from nexting.learners.lazy.layout import lay_out
+from nexting.learners.lazy.layout import Layout
 from nexting.learners.lazy.moves import LONGEST_STREAK, MOVE, room_for
 from nexting.learners.lazy.panel import FOLD_EVERY, SCALARS
 from nexting.learners.settings import Settings
@@ -26,16 +27,16 @@ _LAZY_SCALARS = ("g", "E", "w.S", "w.U", "h.s", "h.S", "h.U")
 class Store:
     """Owns a `Memory`. Its pages are touched at once, so that no step waits for the system."""
 
-    def __init__(self, settings: Settings, auxiliary: bool, weights: Floats) -> None:
-        self.settings, self.layout, self.auxiliary = settings, lay_out(settings), auxiliary
+    def __init__(self, settings: Settings, layout: Layout, auxiliary: bool, weights: Floats) -> None:
+        self.settings, self.layout, self.auxiliary = settings, layout, auxiliary
         count, n = len(self.layout.panels), settings.n_features
         self.memory = Memory(
-            scalars=np.zeros(count, SCALARS),
-            weights=np.full((count, 1 + auxiliary, n, self.layout.width), 0.0),
-            traces=np.full((count, n, self.layout.trace_width), 0.0),
+            scalars=_aligned_zeros((count,), SCALARS),
+            weights=_aligned_zeros((count, 1 + auxiliary, n, self.layout.width)),
+            traces=_aligned_zeros((count, n, self.layout.trace_width)),
             lists=np.full((count, 2, n), 0, np.uint32),
             moves=np.zeros(2, MOVE),
-            indices=np.zeros(1, np.int64),
+            indices=np.zeros(1, np.uint32),
             values=np.zeros(1),
             slot=np.full(n, 0, np.uint32),
         )
@@ -44,6 +45,7 @@ class Store:
             self._panel_of[members], self._column_of[members] = index, range(len(members))
             self.memory.scalars["width"][index] = len(members)
             self.memory.scalars["member"][index, : len(members)] = members
+            self.memory.scalars["in_order"][index] = (np.diff(members) == 1).all()
         self._field("g")[:] = self._field("h.s")[:] = 1.0
         self._set_vectors(0, weights)
         self.arrays = tuple(self.memory)
@@ -183,16 +185,27 @@ class Store:
 
     def _last_row(self) -> tuple[Ints, Floats]:
         span = slice(self.memory.moves["first"][0], self.memory.moves["end"][0])
-        return self.memory.indices[span], self.memory.values[span]
+        return self.memory.indices[span].astype(np.int64), self.memory.values[span]
 
     def _set_last_row(self, indices: Ints, values: Floats) -> None:
         self.make_room(1, len(indices))
         memory, last, end = self.memory, self.memory.moves[0], len(indices)
-        memory.indices[:end], memory.values[:end], memory.slot[indices] = indices, values, range(end)
+        memory.indices[:end], memory.values[:end], memory.slot[indices] = (
+            indices,
+            values,
+            range(end),
+        )
         last["end"], last["changes_end"], last["next_next"] = end, end, np.square(values).sum()
 
     def _features(self, state: Section, key: str) -> Ints:
         return state.array(key, (None,), np.int64, low=0, high=self.settings.n_features - 1)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros that begin on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.full(size + 64, 0, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
