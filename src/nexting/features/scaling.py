@@ -1,0 +1,64 @@
+"""Causal scaling: where each signal stands in its range, judged from its past alone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nexting.arrays import Bools, Floats
+from nexting.compiled import helper, kernel
+from nexting.features.changes import Moves
+from nexting.features.records import Records, records
+
+_EDGE = 2.43  # Standard deviations from the mean to an end of the range.
+_LARGEST_PULL = 6.0  # A value counts as at most this many standard deviations away.
+_MEMORY = 100_000  # rows
+
+
+class Scaling:
+    """Maps each signal to the range from -1 to 1, whatever its units, offset and sign.
+
+    Args:
+        ranges: For each signal, a fixed `(low, high)`, or None to use its running mean and spread.
+    """
+
+    def __init__(self, ranges: Sequence[tuple[float, float] | None]) -> None:
+        self.state = records(
+            len(ranges), fixed=bool, rows=np.int64, mean=float, spread=float, direction=float
+        )
+        for i, ends in enumerate(ranges):
+            if ends:
+                self.state[i] = True, 0, sum(ends) / 2, (ends[1] - ends[0]) / (2 * _EDGE), 1.0
+
+    def __call__(self, moves: Moves, learn: bool) -> Floats:
+        """The first of the moves' signals, scaled. One that has not moved yet is at 0."""
+        scaled = np.empty((len(moves.held), len(self.state)))
+        _scale(self.state, moves.held, moves.change, moves.observed, learn, scaled)
+        return scaled
+
+
+@helper
+def _absorb(signal: Any, value: float, change: float) -> None:
+    if signal.rows == 0:
+        if change != 0:  # The first true change gives a scale, and says which way is up.
+            signal.rows, signal.mean, signal.spread = 2, value - change / 2, abs(change)
+            signal.direction = math.copysign(1.0, change)
+        return
+    signal.rows = min(signal.rows + 1, _MEMORY)
+    pull = min(max((value - signal.mean) / signal.spread, -_LARGEST_PULL), _LARGEST_PULL)
+    signal.mean += pull * signal.spread / signal.rows
+    signal.spread = max(signal.spread * math.sqrt(1 + (pull * pull - 1) / signal.rows), 1e-300)
+
+
+@kernel
+def _scale(
+    state: Records, held: Floats, change: Floats, observed: Bools, learn: bool, scaled: Floats
+) -> None:
+    for t in range(len(held)):
+        for i in range(len(state)):
+            signal, value = state[i], held[t, i]
+            if learn and observed[t, i] and not signal.fixed:
+                _absorb(signal, value, change[t, i])
+            place = signal.direction * (value - signal.mean) / (_EDGE * signal.spread)
+            scaled[t, i] = 0.0 if np.isnan(place) else min(max(place, -1.0), 1.0)

@@ -1,0 +1,108 @@
+"""A row's way through a predictor, from its values to its outcome."""
+
+import numpy as np
+
+from nexting.arrays import Bools, Floats, Ints
+from nexting.checkpoint import Section, State
+from nexting.compiled import kernel
+from nexting.features.changes import Changes, Moves
+from nexting.features.records import recall, stored
+from nexting.streams import models
+from nexting.streams.answers import Answers
+from nexting.streams.columns import Columns
+from nexting.streams.outcome import Outcome
+from nexting.streams.settings import Settings
+from nexting.streams.surprise import Surprise
+from nexting.streams.timeline import Timeline
+
+_PIECE = 2**17  # Values and predictions at a time: they stay in the cache, and Ctrl-C is heard.
+
+
+class Engine:
+    """All that a predictor holds once it knows its columns."""
+
+    def __init__(self, settings: Settings, columns: Columns) -> None:
+        self.columns, self.timeline = columns, Timeline(columns.roles)
+        self.predictions = settings.predictions(columns.roles.rate)
+        self._changes, self._surprise = Changes(len(columns.numeric)), Surprise(self.predictions)
+        fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
+        # Without inputs, the targets stand in for them.
+        ranges = [fixed.get(name) for name in columns.roles.signals or columns.numeric]
+        targets = np.array([columns.place(name) for name in settings.targets], np.int64)
+        horizons = [prediction.rows for prediction in self.predictions[: len(settings.horizons)]]
+        task = models.Task(ranges, targets, horizons)
+        self._model = models.build(settings.learner, task) if settings.targets else None
+        self._targets = np.repeat(targets, len(horizons))
+        asked = self.predictions[len(self._targets) :]
+        self.answers = Answers(asked, columns, ranges) if asked else None
+        work = len(self.predictions) * (4 + len(columns.numeric) // 16) + len(columns.numeric)
+        self._piece = 1 + _PIECE // work
+
+    def advance(self, values: Floats, starts: Bools, rho: Floats | None, learn: bool) -> Outcome:
+        """Take in rows. `rho` is what `answers.ratios` gave for them."""
+        shape = len(values), len(self.predictions)
+        numbers = np.empty(shape), np.empty(shape), np.empty(shape), np.empty(shape)
+        outcome = Outcome(*numbers, np.zeros(shape, bool), np.empty(shape, bool))
+        if len(values) == 1:
+            self._fill(outcome, values, starts, rho, learn)
+            return outcome
+        for first in range(0, len(values), self._piece):
+            rows = slice(first, first + self._piece)
+            piece = Outcome._make(array[rows] for array in outcome)
+            self._fill(piece, values[rows], starts[rows], rho if rho is None else rho[rows], learn)
+        return outcome
+
+    def state(self) -> State:
+        """What a checkpoint keeps."""
+        return {
+            "timeline": self.timeline.state(),
+            "changes": stored(self._changes.state),
+            "surprise": stored(self._surprise.state),
+            "model": self._model and self._model.state(),
+            "answers": self.answers and self.answers.state(),
+        }
+
+    def recall(self, state: Section) -> None:
+        """Take up a `state`."""
+        self.timeline.recall(state.section("timeline"))
+        recall(self._changes.state, state.section("changes"))
+        recall(self._surprise.state, state.section("surprise"))
+        if self._model:
+            self._model.recall(state.section("model"))
+        if self.answers:
+            self.answers.recall(state.section("answers"))
+
+    def _fill(
+        self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+    ) -> None:
+        moves = self._changes(values, starts, learn)
+        sound = np.empty(outcome.signal.shape, bool)
+        if self._model:
+            self._fill_plain(outcome, sound, values, moves, self._model(moves, learn))
+        if self.answers and rho is not None:
+            self.answers.fill(outcome, sound, moves, rho, learn)
+        self._surprise.fill(outcome, sound, learn)
+
+    def _fill_plain(
+        self, outcome: Outcome, sound: Bools, values: Floats, moves: Moves, changes: Floats
+    ) -> None:
+        given = values, moves.held, moves.sound, moves.starts
+        filled = outcome.signal, outcome.predicted, outcome.baseline, outcome.cuts, sound
+        _add_changes(self._targets, changes, given, filled)
+
+
+@kernel
+def _add_changes(
+    targets: Ints,
+    changes: Floats,
+    given: tuple[Floats, Floats, Bools, Bools],
+    filled: tuple[Floats, Floats, Floats, Bools, Bools],
+) -> None:
+    values, held, sound_signals, starts = given
+    signal, predicted, baseline, cuts, sound = filled
+    for t in range(len(changes)):
+        for k in range(len(targets)):
+            i = targets[k]
+            signal[t, k], baseline[t, k] = values[t, i], held[t, i]
+            predicted[t, k] = held[t, i] + changes[t, k]
+            cuts[t, k], sound[t, k] = starts[t], sound_signals[t, i]
