@@ -21,7 +21,9 @@ TABLE = pd.DataFrame(
 
 def test_it_draws_each_lam_against_alpha_and_the_best_against_lam():
     by_alpha, by_lam = plot_sweep(TABLE).axes
-    np.testing.assert_equal([line.get_ydata() for line in by_alpha.lines], [[4, 2], [3, np.nan]])
+    *curves, crosses = by_alpha.lines
+    np.testing.assert_equal([curve.get_ydata() for curve in curves], [[4, 2], [3, np.nan]])
+    assert list(crosses.get_xdata()) == [1]
     assert by_lam.lines[0].get_xydata().tolist() == [[0, 2], [0.9, 3]]
     intervals = [segment[:, 1].tolist() for segment in by_lam.collections[0].get_segments()]
     assert intervals == [[1.5, 2.5], [2.5, 3.5]]

@@ -56,7 +56,10 @@ def reproduce(_: Runner, quick: bool) -> Reproduction:
         ", ".join(f"{row.memory_ratio:.3f} times if {row.features}" for row in table.itertuples()),
         bool(np.allclose(table["memory_ratio"], 1, rtol=0, atol=0.01)),
     )
-    note = "Timings belong to this machine and this moment, so they vary from run to run."
+    note = (
+        "Timings belong to this machine and this moment. Here both methods make the same passes "
+        "over the active features, so their costs differ by less than the paper's counts do."
+    )
     return Reproduction({"cost": table}, [*claims, memory], (note,))
 
 
