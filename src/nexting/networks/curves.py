@@ -31,10 +31,11 @@ class Curve:
             mean: Floats = np.nansum(each, axis=1) / (self.counts > 0).sum(axis=1)
         return mean
 
-    def errors_by_question(self) -> Floats:
-        """Each question's RMSE over all the steps, or NaN if it was never put."""
+    def errors_by_question(self, first_bin: int = 0) -> Floats:
+        """Each question's RMSE from a bin on, or NaN if it was never put."""
+        squares, counts = self.squares[first_bin:], self.counts[first_bin:]
         with np.errstate(invalid="ignore"):
-            each: Floats = np.sqrt(self.squares.sum(axis=0) / self.counts.sum(axis=0))
+            each: Floats = np.sqrt(squares.sum(axis=0) / counts.sum(axis=0))
         return each
 
 

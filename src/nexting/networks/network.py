@@ -40,7 +40,7 @@ class Network(Saveable):
             self._lookahead = min(questions.depth, checks.whole_number("lookahead", lookahead, 1))
         if self._lam == 0:  # Every later target has the weight 0.
             self._lookahead = 1
-        self._decay = self._lam ** np.arange(self._lookahead)
+        self._decay: Floats = self._lam ** np.arange(self._lookahead, dtype=np.float64)
         self._source: State = {}  # Where the command's experience came from, for resuming.
 
     @property
@@ -110,7 +110,7 @@ class Network(Saveable):
         answers = np.empty((len(taken), len(self._questions)))
         for first in range(0, len(taken), self._steps_per_call):
             piece = slice(first, first + self._steps_per_call)
-            self._advance(Steps(*(column[piece] for column in steps)), answers[piece])
+            self._advance(Steps._make(column[piece] for column in steps), answers[piece])
         return answers
 
     @property

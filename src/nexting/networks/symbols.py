@@ -1,6 +1,5 @@
 """Actions and observations as whole numbers, from a caller's numbers or words."""
 
-import numbers
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -44,7 +43,7 @@ def symbols(what: str, given: Any, names: Names, shape: Shape) -> Ints:
     if not shape and type(given) is int and 0 <= given < len(names):
         return np.array(given)
     if given is None and len(names) == 1 and None not in shape:
-        return np.zeros(shape, np.int64)  # type: ignore[arg-type]
+        return np.zeros([size or 0 for size in shape], np.int64)
     array = _shaped(what, given, shape)
     if array.dtype.kind in "biuf":
         codes = array
@@ -85,11 +84,11 @@ def _shaped(what: str, given: Any, shape: Shape) -> np.ndarray[Any, Any]:
     return array
 
 
-def _code(item: object, known: dict[str | None, int]) -> float:
+def _code(item: Any, known: dict[str | None, int]) -> float:
     if item is None or isinstance(item, str):
         return known.get(item, -1)
-    in_range = isinstance(item, numbers.Real | np.bool_) and not (item < 0 or item > MAX_SYMBOLS)  # type: ignore[operator]
-    return float(item) if in_range else -1  # type: ignore[arg-type]
+    numeric = isinstance(item, int | float | np.integer | np.floating | np.bool_)
+    return float(item) if numeric and 0 <= item <= MAX_SYMBOLS else -1
 
 
 def _choices(names: Names) -> str:

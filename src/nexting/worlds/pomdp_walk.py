@@ -55,7 +55,7 @@ def walk(
     actions, observations, states = np.empty((3, len(steps)), np.int64)
     taken = Experience(actions, observations, states, starts)
     for piece in _pieces(len(steps), len(dynamics.start) + dynamics.emissions.shape[-1]):
-        _walk(dynamics, state, draws[piece], Experience(*(field[piece] for field in taken)))
+        _walk(dynamics, state, draws[piece], Experience._make(field[piece] for field in taken))
         state = int(taken.states[piece][-1])
     return taken
 

@@ -1,0 +1,119 @@
+"""Running the steps, and what `nexting network` writes and prints."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nexting.arrays import Floats
+from nexting.cli.console import print_json, print_table, progress_bar, tell
+from nexting.cli.networking.models import learner_name
+from nexting.cli.networking.sources import Source
+from nexting.errors import InputError
+from nexting.files import check_output, whole_file
+from nexting.networks.curves import SOLVED, steps_to_solve
+from nexting.networks.network import Network
+from nexting.networks.questions import Questions
+from nexting.studies.network_scores import Judged, NetworkScore, Scorecard
+from nexting.tables import as_text
+
+_CURVE_ROWS, _BAR = 12, 40
+
+
+def check_outputs(
+    out: str | None,
+    plot: str | None,
+    save: str | None,
+    inputs: Sequence[str | None],
+    resume: str | None,
+) -> None:
+    """No output may be an input or another output, but a network may be saved where it was."""
+    written = [os.path.realpath(path) for path in (out, plot, save) if path]
+    if len(set(written)) < len(written):
+        raise InputError("--out, --plot and --save need a file each; two of them are the same")
+    for path, guarded in ((out, [*inputs, resume]), (plot, [*inputs, resume]), (save, inputs)):
+        if path:
+            check_output(path, filter(None, guarded))
+
+
+def run(source: Source, network: Network, card: Scorecard, out: str | None) -> None:
+    """Take every step, and write it to `out` with the answers after it."""
+    questions, done = network.questions, 0
+    tell(f"network: {learner_name(network)}, {len(questions)} questions of depth {questions.depth}")
+    with progress_bar("Steps") as move, whole_file(out) if out else nullcontext() as stream:
+        for steps in source.blocks(questions):
+            answers = card.run(steps)
+            if stream:
+                rows = _rows(questions, steps, answers)
+                rows.to_csv(
+                    stream, header=not done, index=False, lineterminator="\n", float_format="%.6g"
+                )
+            move(done := done + len(answers), source.steps)
+
+
+def _rows(questions: Questions, steps: Judged, answers: Floats) -> pd.DataFrame:
+    actions, names = (
+        np.array([as_text(name) for name in names], object)
+        for names in (questions.action_names, questions.observation_names)
+    )
+    if questions._bits:
+        seen = pd.DataFrame(steps.observations, columns=names)
+    else:
+        seen = pd.DataFrame({"observation": names[steps.observations[:, 0]]})
+    asked = pd.DataFrame(answers, columns=[*map(questions.describe, range(len(questions)))])
+    return pd.concat([pd.DataFrame({"action": actions[steps.actions]}), seen, asked], axis=1)
+
+
+def show(
+    network: Network, score: NetworkScore, exact: Floats | None, plot: str | None, json: bool
+) -> None:
+    """The learning curve and the final answers. `exact` is None where they are unknown."""
+    if plot:
+        from nexting.reports.question_figure import plot_network
+        from nexting.reports.style import save_png
+
+        save_png(plot_network(network.questions, score), plot)
+    table, ends, errors = score.questions.copy(), score.curve["steps"], score.curve["error"]
+    solved = math.inf
+    if exact is not None:
+        table.insert(2, "exact", exact)
+        solved = steps_to_solve(ends.to_numpy(), errors.to_numpy())
+    if json:
+        totals = {"learner": learner_name(network), "steps": int(ends.iloc[-1])}
+        totals["steps_to_solve"] = int(solved) if solved < math.inf else None
+        print_json(totals | {"curve": _records(score.curve), "questions": _records(table)})
+        return
+    _print_curve(score.curve)
+    print()
+    headings = [name.replace("_", " ") for name in table.columns]
+    print_table(headings, ([*map(_cell, row)] for row in table.itertuples(index=False)))
+    print()
+    if exact is None:
+        print("Errors are RMSE against what followed, where a question's actions were taken.")
+    else:
+        when = f"first below {SOLVED} by step {solved:,.0f}" if solved < math.inf else None
+        print(f"Errors are RMSE against the exact belief: {when or f'never below {SOLVED}'}.")
+    print("The base error is that of always answering the base rate; late is the last fifth.")
+
+
+def _print_curve(curve: pd.DataFrame) -> None:
+    """Some of the bins, closer together at the start, where most is learned."""
+    shown = curve.iloc[np.unique(np.geomspace(1, len(curve), _CURVE_ROWS).round().astype(int)) - 1]
+    scale = _BAR / max(1e-9, shown["error"].fillna(0).max())
+    bars = ["#" * round(scale * error) for error in shown["error"].fillna(0)]
+    cells = zip(shown["steps"], shown["error"], bars, strict=True)
+    print_table(["steps", "error", ""], ([*map(_cell, row)] for row in cells))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,0 +1,147 @@
+"""A user's file of actions and observations."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from nexting.checkpoint import Section, State
+from nexting.cli.console import tell
+from nexting.cli.networking.breaks import Breaks
+from nexting.cli.networking.labels import Labels
+from nexting.errors import InputError
+from nexting.logs.log import listed, naming
+from nexting.logs.options import LogOptions
+from nexting.logs.reading import FileLog, open_log
+from nexting.logs.roles import find_column
+from nexting.networks.network import Network
+from nexting.networks.questions import Questions
+from nexting.networks.symbols import BIT
+from nexting.studies.network_scores import Judged, against_outcomes
+
+_ACTION, _OBSERVATION = ("action", "actions"), ("observation", "observations", "obs")
+
+
+class Recording:
+    """All the steps of a file, at a few bytes each, for its labels decide a network's size.
+
+    A row with a blank action or observation is left out. An episode opens after it, where the
+    episode column changes, and after a long gap in time.
+    """
+
+    family: str | None = None
+
+    def __init__(
+        self,
+        path: str,
+        action: str | None,
+        observations: Sequence[str],
+        options: LogOptions,
+        saved: Network | None,
+        earlier: Section,
+    ) -> None:
+        decided = earlier.section("log") if "log" in earlier else None
+        if decided:
+            action, observations = _saved_columns(earlier, action, observations)
+        self._breaks = Breaks.restore(earlier) if decided else Breaks()
+        known = saved.questions if saved else None
+        named = (*observations, *filter(None, [action]))
+        usual = _ACTION * (not action and not decided) + _OBSERVATION * (not observations)
+        with open_log(path, replace(options, labels=named, optional_labels=usual), decided) as log:
+            with naming(path):
+                self._choose_columns(log, action, observations, usual, known)
+            self._read(log, options.words, path)
+            self._log = log.state()
+
+    def blocks(self, questions: Questions) -> Iterator[Judged]:
+        """All its steps, once."""
+        return against_outcomes(questions, self._actions, self._observations, self._starts)
+
+    def exact(self, questions: Questions) -> None:
+        """A file's exact answers are unknown."""
+
+    def state(self) -> State:
+        """How the file was read, and whether the next row goes on from its last."""
+        seen = [labels.column for labels in self._seen]
+        action = self._taken.column if self._taken else None
+        return {"log": self._log, "action": action, "observations": seen} | vars(self._breaks)
+
+    def _choose_columns(
+        self,
+        log: FileLog,
+        action: str | None,
+        observations: Sequence[str],
+        usual: Sequence[str],
+        known: Questions | None,
+    ) -> None:
+        taken = [log.find(action)] if action else _among(log, [n for n in usual if n in _ACTION])
+        seen = [log.find(name) for name in observations] or _among(log, _OBSERVATION)
+        if not seen:
+            raise InputError("no column is named 'observation'; name one with --observation")
+        if len({*taken, *seen}) < len(taken) + len(seen):
+            raise InputError(f"a column is named twice among {listed(taken + seen)}")
+        if known and not taken and known.n_actions > 1:
+            raise InputError("the saved network needs actions; name their column with --action")
+        self.bits = len(seen) > 1 or bool(known and known._bits)
+        symbols = BIT if self.bits else known.observation_names if known else None
+        self._taken = Labels(taken[0], known.action_names if known else None) if taken else None
+        self._seen = [Labels(name, symbols) for name in seen]
+        self.action_names = known.action_names if known else ("0",)
+
+    def _read(self, log: FileLog, missing: Sequence[str], path: str) -> None:
+        columns, starts = [*self._seen, *filter(None, [self._taken])], []
+        for block in log.blocks():
+            cells = block.frame[[labels.column for labels in columns]]
+            whole = (cells.notna() & ~cells.isin(missing)).all(axis=1).to_numpy(bool)
+            if len(blank := block.lines[~whole]):
+                log.findings.add(
+                    "skipped", "a blank, which ends its episode,", blank[0], len(blank)
+                )
+            starts.append(self._breaks.starts(block.frame, whole, log.roles)[whole])
+            with naming(path):
+                for labels in columns:
+                    labels.add(cells[labels.column][whole], block.lines[whole])
+        self._starts = np.concatenate(starts)
+        self.steps = len(self._starts)
+        if not self.steps:
+            raise InputError(f"no row of {path} has all of {listed(list(cells.columns))}")
+        self._finish(path)
+
+    def _finish(self, path: str) -> None:
+        names, codes = zip(*(labels.finish() for labels in self._seen), strict=True)
+        seen = tuple(labels.column for labels in self._seen)
+        self.observation_names = seen if self.bits else names[0]
+        self._observations, self._actions = np.stack(codes, axis=1), np.zeros_like(codes[0])
+        if len(names[0]) < 2:
+            raise InputError(f"{seen[0]!r} in {path} is always {names[0][0]!r}: nothing to predict")
+        if self._taken:
+            self.action_names, self._actions = self._taken.finish()
+            tell(f"actions, in {self._taken.column!r}: {listed(self.action_names)}")
+        else:
+            tell("actions: none; if the file has some, name their column with --action")
+        tell(f"observations, in {listed(seen)}: {listed(names[0])}")
+
+
+def _among(log: FileLog, names: Sequence[str]) -> list[str]:
+    """The first of these columns that the file has, if any."""
+    for name in names:
+        with suppress(InputError):
+            return [find_column(name, log.columns)]
+    return []
+
+
+def _saved_columns(
+    earlier: Section, action: str | None, observations: Sequence[str]
+) -> tuple[str | None, list[str]]:
+    """The columns that the network was saved on, unless others are named."""
+    taken = earlier.value("action", (str, type(None)))
+    seen = [str(name) for name in earlier.value("observations", list)]
+    flags = ("action", [action] if action else [], [taken] if taken else [])
+    for flag, given, before in (flags, ("observation", observations, seen)):
+        if given and [name.casefold() for name in given] != [name.casefold() for name in before]:
+            raise InputError(
+                f"--{flag} is {listed(given)}, but the network was saved with "
+                f"{listed(before) or 'none'}; leave it out"
+            )
+    return taken, seen

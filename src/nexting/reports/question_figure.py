@@ -1,0 +1,104 @@
+"""A drawing of a question network, with its answers and its learning curve if it has them."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nexting.arrays import Floats, Ints
+from nexting.errors import InputError
+from nexting.networks.questions import Questions
+from nexting.networks.wiring import OBSERVATION
+from nexting.reports.style import GREY, plain, styled_figure
+from nexting.studies.network_scores import NetworkScore
+
+_ROW, _LEVEL, _CURVE = 0.42, 1.15, 2.4  # Inches.
+_MOST_NODES, _MOST_LEVELS = 128, 16
+_LONGEST_NAME = 14
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5}
+
+
+def plot_network(questions: Questions, score: NetworkScore | None = None) -> Figure:
+    """Draw a question network. Each arrow leads to a node's target, and names its condition.
+
+    Of a network too large to read, only the first 16 levels, and at most 128 nodes, are drawn.
+
+    Args:
+        questions: The network. Its nodes show their numbers.
+        score: What `score_network` gave. The nodes then show their answers, below the curve.
+    """
+    if not isinstance(questions, Questions):
+        raise InputError(f"questions is {reprlib.repr(questions)}; it must be a Questions")
+    fits = isinstance(score, NetworkScore) and len(score.questions) == len(questions)
+    if score is not None and not fits:
+        raise InputError("score is not one of these questions; give what score_network returned")
+    drawn = _nearest(questions)
+    rows = _rows(questions, drawn)
+    n_rows, n_levels = rows[drawn].max() + 1, questions._depths[drawn].max()
+    heights = [_CURVE] * (score is not None) + [_ROW * n_rows + 0.6]
+    with styled_figure(max(6.0, _LEVEL * (n_levels + 1.6)), sum(heights)) as figure:
+        *above, axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+        answers = None if score is None else score.questions["answer"].to_numpy()
+        _draw(axes, questions, drawn, rows, answers)
+        axes.set(xlim=(-1.1, n_levels + 0.4), ylim=(n_rows - 0.5, -0.5))
+        if len(drawn) < len(questions):
+            axes.set_title(f"{len(drawn):,} of the {len(questions):,} questions")
+        if score is not None:
+            above[0].plot(score.curve["steps"], score.curve["error"], marker=".")
+            above[0].set(xlabel="Steps", ylabel="Mean RMSE", ylim=(0, None))
+    return figure
+
+
+def _nearest(questions: Questions) -> Ints:
+    """The nodes to draw, level by level."""
+    order = np.lexsort((questions._asked, questions._depths))[:_MOST_NODES]
+    return order[questions._depths[order] <= _MOST_LEVELS]
+
+
+def _rows(questions: Questions, drawn: Ints) -> Floats:
+    """Each leaf has a row, in the order of a depth-first walk. A parent lies amid its leaves."""
+    parents = questions._wiring.parent
+    leaves = np.zeros(len(parents) + 1)  # The last entry is that of the observation.
+    for node in drawn[::-1]:
+        leaves[node] = max(leaves[node], 1)
+        leaves[parents[node]] += leaves[node]
+    rows, free = np.zeros(len(parents)), np.zeros(len(parents) + 1)
+    for node in drawn:
+        free[node] = free[parents[node]]
+        free[parents[node]] += leaves[node]
+        rows[node] = free[node] + (leaves[node] - 1) / 2
+    return rows
+
+
+def _draw(
+    axes: Axes, questions: Questions, drawn: Ints, rows: Floats, answers: Floats | None
+) -> None:
+    axes.set_axis_off()
+    parents, depths = questions._wiring.parent, questions._depths
+    roots, ends = drawn[parents[drawn] == OBSERVATION], {}
+    for asked in np.unique(questions._asked[roots]):
+        ends[asked] = rows[roots[questions._asked[roots] == asked]].mean()
+        name = f"{'bit' if questions._bits else 'observation'}\n"
+        name += _short(questions.observation_names[asked])
+        box: dict[str, Any] = {"boxstyle": "square", "facecolor": "#f0f0f0", "edgecolor": GREY}
+        axes.text(0.1, ends[asked], name, ha="right", va="center", bbox=box)
+    for node in drawn:
+        x, y, parent = depths[node], rows[node], parents[node]
+        onto = ends[questions._asked[node]] if parent == OBSERVATION else rows[parent]
+        arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 12, "shrinkB": 14}
+        axes.annotate("", (x - 1, onto), (x, y), arrowprops=arrow)
+        if (action := questions.actions(node)[0]) is not None:
+            label = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+            name = _short(questions.action_names[action])
+            axes.text(x - 0.45, y + 0.45 * (onto - y), name, bbox=label, **_CENTRED)
+        shade = 0.0 if answers is None else 0.6 * answers[node]
+        box = {"boxstyle": "round", "facecolor": colormaps["Blues"](shade), "edgecolor": GREY}
+        text = str(node) if answers is None else f"{answers[node]:.2f}"
+        axes.text(x, y, text, bbox=box, **_CENTRED)
+
+
+def _short(name: str) -> str:
+    return plain(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
