@@ -1,0 +1,1 @@
+"""The parts of `nexting predict`: its settings, its two loops, and what they write."""

@@ -1,0 +1,54 @@
+"""SIGINT and SIGTERM end a run between rows, where the model is in a state fit to save."""
+
+import signal
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Self, TypeVar
+
+Item = TypeVar("Item")
+
+
+class _WaitEnded(BaseException):
+    """Breaks out of a read that might never return."""
+
+
+class Interruptions:
+    """While this context is open, the first signal is only noted. A second has its usual effect."""
+
+    def __init__(self) -> None:
+        self.received: str | None = None
+        self.cut_short = False
+        self._waiting = False
+
+    def __enter__(self) -> Self:
+        numbers = (signal.SIGINT, signal.SIGTERM)
+        self._usual = {number: signal.signal(number, self._note) for number in numbers}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._usual.items():
+            signal.signal(number, handler)
+
+    def until_signalled(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Yield the items. A signal ends them, even during the wait for one."""
+        remaining = iter(items)
+        try:
+            while True:
+                self._waiting = True
+                if self.received:
+                    raise _WaitEnded
+                item = next(remaining)
+                self._waiting = False
+                yield item
+        except StopIteration:
+            pass
+        except _WaitEnded:
+            self.cut_short = True
+        finally:
+            self._waiting = False
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        self.__exit__()
+        self.received = signal.Signals(number).name
+        if self._waiting:
+            raise _WaitEnded

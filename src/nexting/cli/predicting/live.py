@@ -1,0 +1,90 @@
+"""Standard input, answered a row at a time."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from nexting.cli.predicting.interruptions import Interruptions
+from nexting.cli.predicting.model import Model
+from nexting.cli.predicting.outputs import PredictionCsv, prediction_csv
+from nexting.cli.predicting.run import Run
+from nexting.cli.predicting.settings import Settings
+from nexting.errors import InputError
+from nexting.logs.findings import warn
+from nexting.logs.live import LiveLog, open_live
+from nexting.reports.digest import Digest
+from nexting.streams.outcome import Outcome
+from nexting.streams.predictor import Predictor
+
+_ROWS_SCORED_TOGETHER = 128
+
+
+def follow(settings: Settings) -> None:
+    """Predict until the input ends, the output closes or a signal comes. Each is a good end.
+
+    The model is saved first, for the rows that it learned from cannot be had again.
+    """
+    model = Model(settings)
+    on_stdout = not settings.as_json or settings.out in (None, "-")
+    with open_live(model.options, model.decided) as log, Interruptions() as interruptions:
+        run, heard = Run(log, model, settings), False
+        _warm_up(run.predictor)
+        with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
+            scoring = _Batches(run.digest)
+            with suppress(BrokenPipeError):
+                csv.begin(log.roles.time, run.predictor.names)
+                _answer_rows(log, run, csv, scoring, interruptions)
+                heard = True
+            run.checkpoints.save()
+            scoring.hand_over()
+            run.digest.finish()
+        run.write_report("standard input")
+    if not heard:
+        raise BrokenPipeError
+    run.print_results(aside=on_stdout)
+
+
+def _answer_rows(
+    log: LiveLog, run: Run, csv: PredictionCsv, scoring: "_Batches", interruptions: Interruptions
+) -> None:
+    for row in interruptions.until_signalled(log.rows()):
+        try:
+            outcome = run.predictor._step(row.values)
+        except InputError as error:
+            warn(f"line {row.line} was skipped: {error}")
+            continue
+        try:
+            csv.add(outcome, None if row.stamp is None else [row.stamp])
+        finally:
+            scoring.add(outcome, row.stamp)
+        run.checkpoints.save_if_due()
+
+
+def _warm_up(predictor: Predictor) -> None:
+    """Load the kernels now, by way of a throwaway model, so that no row has to wait for them."""
+    spare = Predictor(["x"], [1], ["x"], learner=predictor._resolved()["learner"])
+    outcomes = [spare._step({"x": float(value)}) for value in range(3)]
+    digest = Digest(spare._predictions)
+    digest.add(outcomes[-1], None)
+
+
+class _Batches:
+    """Gathers single rows for the digest, whose cost is mostly by the call."""
+
+    def __init__(self, digest: Digest) -> None:
+        self._digest = digest
+        self._outcomes: list[Outcome] = []
+        self._stamps: list[str] = []
+
+    def add(self, outcome: Outcome, stamp: str | None) -> None:
+        self._outcomes.append(outcome)
+        if stamp is not None:
+            self._stamps.append(stamp)
+        if len(self._outcomes) == _ROWS_SCORED_TOGETHER:
+            self.hand_over()
+
+    def hand_over(self) -> None:
+        if self._outcomes:
+            rows = Outcome._make(map(np.concatenate, zip(*self._outcomes, strict=True)))
+            self._digest.add(rows, self._stamps or None)
+            self._outcomes, self._stamps = [], []

@@ -1,0 +1,122 @@
+"""The predictor for a run: a new one, or a saved one that fits the log and the settings."""
+
+from dataclasses import replace
+from typing import Any
+
+from nexting.checkpoint import State
+from nexting.cli.predicting.settings import Settings
+from nexting.errors import InputError
+from nexting.loading import load
+from nexting.logs.log import Log, listed
+from nexting.logs.options import LogOptions
+from nexting.streams.predictor import Predictor
+
+
+class Model:
+    """Says how to open the log, and then gives the predictor for it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._saved = _load(settings.resume) if settings.resume else None
+        if self._saved is None:
+            _check_complete(settings)
+
+    @property
+    def decided(self) -> State | None:
+        """What was decided about the log on which the saved model ran."""
+        return self._saved._log if self._saved else None
+
+    @property
+    def options(self) -> LogOptions:
+        """How to read the log."""
+        options, questions = self._settings.log_options(), self._settings.question or []
+        if self._saved:
+            saved = self._saved._settings
+            time, episode = options.time or saved.time, options.episode or saved.episode
+            options, questions = replace(options, time=time, episode=episode), saved.questions
+        return replace(options, labels=tuple(q.action for q in questions if q.action))
+
+    def predictor_for(self, log: Log) -> Predictor:
+        """The predictor, ready for the log's first row."""
+        if self._saved is None:
+            return _bound(self._given(), log)
+        try:
+            self._saved._bind(log.roles, log.columns)
+            self._check_settings(self._saved, log)
+            self._check_no_new_columns(self._saved, log)
+        except InputError as error:
+            raise InputError(f"cannot resume from {self._settings.resume}: {error}") from error
+        return self._saved
+
+    def _given(self) -> dict[str, Any]:
+        """The settings that were given, as arguments of `Predictor`."""
+        settings = self._settings
+        arguments = {
+            "targets": settings.target,
+            "horizons": settings.horizon,
+            "inputs": settings.input,
+            "questions": settings.question,
+            "learner": settings.learner,
+            "ranges": settings.ranges,
+            "time": settings.time,
+            "rate": settings.rate,
+            "episode": settings.episode,
+            "missing": settings.missing,
+        }
+        return {name: value for name, value in arguments.items() if value is not None}
+
+    def _check_no_new_columns(self, saved: Predictor, log: Log) -> None:
+        """Where every signal is an input, a new one would be ignored against expectation."""
+        if self.decided is None or self._settings.input or saved._settings.inputs is not None:
+            return
+        header = self.decided["header"]
+        known = [*header, *saved._bound.columns.named, log.roles.time]
+        if all(header) and (added := [name for name in log.columns if name not in known]):
+            raise InputError(
+                f"this log has {listed(added)}, which the model's did not; to leave that out, "
+                f"name the model's inputs with --input: {listed(saved._resolved()['inputs'])}"
+            )
+
+    def _check_settings(self, predictor: Predictor, log: Log) -> None:
+        given, saved = self._given(), predictor._resolved()
+        asked = _bound(
+            saved | {"questions": predictor._settings.questions} | given, log
+        )._resolved()
+        differences = [
+            f"{name} {_shown(saved[name])}, not {_shown(asked[name])}"
+            for name in given
+            if saved[name] != asked[name]
+        ]
+        if differences:
+            raise InputError(
+                f"it was saved with {'; and '.join(differences)}; "
+                "leave out what differs, or start again without --resume"
+            )
+
+
+def _load(path: str) -> Predictor:
+    saved = load(path)
+    if not isinstance(saved, Predictor):
+        raise InputError(
+            f"cannot resume from {path}: it holds a {type(saved).__name__}, not a Predictor"
+        )
+    return saved
+
+
+def _check_complete(settings: Settings) -> None:
+    if not settings.target and not settings.question:
+        raise InputError("name a column to predict with --target; `nexting inspect` lists them")
+    if settings.target and not settings.horizon:
+        raise InputError("say how far ahead with --horizon: rows (33) or a duration (0.5s)")
+
+
+def _bound(arguments: dict[str, Any], log: Log) -> Predictor:
+    for name in (*arguments.get("targets", ()), *arguments.get("inputs", ())):
+        log.find(name)
+    predictor = Predictor(**arguments)
+    predictor._bind(log.roles, log.columns)
+    return predictor
+
+
+def _shown(value: object) -> str:
+    return "none" if value in (None, [], {}) else repr(value)

@@ -1,0 +1,103 @@
+"""Where the predictions and the scores go."""
+
+import gzip
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from itertools import combinations
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from nexting.cli.console import print_json, print_table
+from nexting.cli.predicting import csv_text
+from nexting.cli.predicting.settings import Settings
+from nexting.errors import InputError
+from nexting.files import check_output, whole_file
+from nexting.reports.results import HEADINGS, Result
+from nexting.streams.outcome import Outcome, surprise_name
+
+_OTHER_FORMATS = (
+    ".bz2", ".json", ".jsonl", ".npy", ".npz", ".parquet", ".xls", ".xlsx", ".xz", ".zip", ".zst",
+)  # fmt: skip
+
+
+def check_outputs(settings: Settings, file: str, config: str | None) -> None:
+    """Refuse, before any work, outputs that cannot be written or would destroy another file."""
+    named = {"--out": _out_file(settings), "--report": settings.report, "--save": settings.save}
+    outputs = {flag: path for flag, path in named.items() if path is not None}
+    log = "/dev/stdin" if file == "-" else Path(file).expanduser()
+    for flag, path in outputs.items():
+        if path == "-":
+            raise InputError(f"{flag} cannot go to standard output; name a file")
+        model = None if flag == "--save" else settings.resume
+        check_output(path, [source for source in (log, config, model) if source])
+    for (first, one), (second, other) in combinations(outputs.items(), 2):
+        if Path(one).resolve() == Path(other).resolve():
+            raise InputError(f"{first} and {second} both name {other}; give each its own file")
+    if Path(settings.out or "").suffix.lower() in _OTHER_FORMATS:
+        raise InputError(
+            f"cannot write {settings.out}: --out writes CSV; end it in .csv or .csv.gz"
+        )
+
+
+@contextmanager
+def prediction_csv(settings: Settings, *, on_stdout: bool) -> Iterator["PredictionCsv"]:
+    """Standard output gets each line at once. A file appears only if the block ends well."""
+    with ExitStack() as stack:
+        csv = PredictionCsv(settings.surprise)
+        if path := _out_file(settings):
+            stream = stack.enter_context(whole_file(path))
+            if path.lower().endswith(".gz"):
+                csv.streams.append(stack.enter_context(gzip.GzipFile("", "wb", 1, stream, 0)))
+            else:
+                csv.streams.append(stream)
+        if on_stdout:
+            csv.streams.append(sys.stdout.buffer)
+        yield csv
+
+
+class PredictionCsv:
+    """A header, then a line for each row: its time, the predictions, and perhaps their surprise."""
+
+    def __init__(self, surprise: bool) -> None:
+        self._surprise = surprise
+        self.streams: list[BinaryIO | gzip.GzipFile] = []
+
+    def begin(self, time: str | None, names: Sequence[str]) -> None:
+        """Write the header."""
+        surprises = map(surprise_name, names if self._surprise else ())
+        self._send(csv_text.header([*([time] if time else []), *names, *surprises]))
+
+    def add(self, outcome: Outcome, stamps: Sequence[str] | None) -> None:
+        """Write the next rows."""
+        if self.streams:
+            values = outcome.predicted
+            if self._surprise:
+                values = np.hstack([values, outcome.surprise])
+            self._send(csv_text.lines(stamps, values))
+
+    def _send(self, text: bytes) -> None:
+        for stream in self.streams:
+            stream.write(text)
+            if stream is sys.stdout.buffer:
+                stream.flush()
+
+
+def print_results(rows: int, results: Sequence[Result], *, as_json: bool, aside: bool) -> None:
+    """Print the scores. They go `aside`, to standard error, where predictions took their place."""
+    with redirect_stdout(sys.stderr if aside else sys.stdout):
+        if as_json:
+            print_json({"rows": rows, "predictions": [result.as_json() for result in results]})
+            return
+        counted = "1 row" if rows == 1 else f"{rows:,} rows"
+        print(f"\n{counted}. Mean absolute error against what came next:\n")
+        print_table(HEADINGS, [result.cells() for result in results])
+        for result in results:
+            if result.caveat:
+                print(f"{result.prediction.name}: {result.caveat}")
+
+
+def _out_file(settings: Settings) -> str | None:
+    return None if settings.out == "-" else settings.out

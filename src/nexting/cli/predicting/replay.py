@@ -1,0 +1,64 @@
+"""A log file, predicted block by block in constant memory."""
+
+from pathlib import Path
+
+import typer
+
+from nexting.cli.console import progress_bar, tell
+from nexting.cli.predicting.interruptions import Interruptions
+from nexting.cli.predicting.model import Model
+from nexting.cli.predicting.outputs import PredictionCsv, prediction_csv
+from nexting.cli.predicting.run import Run
+from nexting.cli.predicting.settings import Settings
+from nexting.logs.reading import FileLog, open_log
+from nexting.reports.digest import Digest
+
+
+def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
+    """Predict a whole file, write the outputs and print the scores.
+
+    The model is saved last, so that a command that failed can be given again as it stands.
+    """
+    model, on_stdout = Model(settings), settings.out == "-"
+    with open_log(file, model.options, model.decided) as log, Interruptions() as interruptions:
+        run = Run(log, model, settings, drawn=drawn)
+        with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
+            csv.begin(log.roles.time, run.predictor.names)
+            last_line = _predict_blocks(log, run, csv, interruptions)
+            if interruptions.cut_short:
+                run.checkpoints.save()
+                tell(
+                    _interrupted(interruptions, run, f"{log.findings.place} {last_line}", settings)
+                )
+                raise typer.Exit(1)
+            run.digest.finish()
+            run.write_report(Path(file).name)
+        run.checkpoints.save()
+    run.print_results(aside=on_stdout)
+    return run.digest
+
+
+def _predict_blocks(
+    log: FileLog, run: Run, csv: PredictionCsv, interruptions: Interruptions
+) -> int:
+    """Return the line of the last row that was learned from."""
+    last_line = 0
+    with progress_bar("Predicting") as move_bar:
+        for block in interruptions.until_signalled(log.blocks()):
+            outcome = run.predictor._run(block.frame)
+            stamps = None if block.stamps is None else block.stamps.tolist()
+            csv.add(outcome, stamps)
+            run.digest.add(outcome, stamps)
+            run.checkpoints.save_if_due()
+            last_line = int(block.lines[-1])
+            move_bar(block.done, 1)
+    return last_line
+
+
+def _interrupted(interruptions: Interruptions, run: Run, place: str, settings: Settings) -> str:
+    told = f"stopped by {interruptions.received} after {run.digest.rows:,} rows"
+    if settings.save is None:
+        return f"{told}; no file was written"
+    return (
+        f"{told}; only the model was written: give --resume {settings.save} the rows after {place}"
+    )

@@ -1,0 +1,40 @@
+"""The demo's picture: the whole recording, and the first and the last curls close up."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nexting.arrays import Floats
+from nexting.reports.digest import Digest
+from nexting.reports.prediction_figures import LINES
+from nexting.reports.style import AMBER, styled_figure
+
+_CLOSE_UPS = {"The first curls: still learning": (0, 20), "Later: it sees them coming": (96, 116)}
+
+
+def draw_demo(digest: Digest, rate: float) -> Figure:
+    """Draw a run that is short enough for its history to hold every row."""
+    history, result = digest.histories[0], digest.results()[0]
+    seconds, values = (history.whole.starts + 1) / rate, history.whole.low
+    with styled_figure(10, 5.2) as figure:
+        panels = figure.subplot_mosaic(
+            [["whole"] * 2, list(_CLOSE_UPS)], sharey=True, height_ratios=[2, 3]
+        )
+        for axes in panels.values():
+            _draw_lines(axes, seconds, values)
+        for title, span in _CLOSE_UPS.items():
+            panels[title].set(title=title, xlim=span, xlabel="seconds")
+            panels["whole"].axvspan(*span, color=AMBER, alpha=0.13, linewidth=0, zorder=0)
+        panels["whole"].set(xlim=(0, seconds[-1]), ylim=(0, None))
+        figure.supylabel("biceps activity (EMG amplitude)", fontsize="medium")
+        figure.suptitle(
+            f"Predicting a muscle's next {history.horizon / rate:.1f} s, learned as it happens: "
+            f"{1 - (result.score.ratio or 1):.0%} less error than “it stays where it is”",
+            fontweight="bold",
+        )
+        figure.legend(handles=panels["whole"].lines, loc="outside lower center", ncols=len(LINES))
+    return figure
+
+
+def _draw_lines(axes: Axes, seconds: Floats, values: Floats) -> None:
+    for series, label, colour, width in LINES:
+        axes.plot(seconds, values[:, series], color=colour, linewidth=width, label=label)

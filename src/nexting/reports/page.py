@@ -1,0 +1,110 @@
+"""The report: one HTML page that needs no other file, no network and no script."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+import nexting
+from nexting.files import PathLike, whole_file
+from nexting.reports.digest import ERROR, RIVAL_ERROR, Digest, History
+from nexting.reports.moments import N_MOMENTS
+from nexting.reports.prediction_figures import draw_prediction, draw_surprise
+from nexting.reports.results import HEADINGS, Result
+
+_MOST_NAMED = 8
+
+
+class _Picture(NamedTuple):
+    result: Result
+    caption: str
+    source: str
+
+
+def write_page(
+    path: PathLike,
+    digest: Digest,
+    title: str,
+    settings: Mapping[str, object],
+    notes: Sequence[str] = (),
+) -> None:
+    """Write the report on a finished run, whole or not at all."""
+    results, times = digest.results(), digest.milestones.labels
+    moments = digest.moments.peaks[:N_MOMENTS]
+    pictures = [
+        _Picture(result, _caption(history, result), _png(draw_prediction(history, result, times)))
+        for history, result in zip(digest.histories, results, strict=False)
+        if digest.rows
+    ]
+    page = _template().render(
+        title=title,
+        rows=digest.rows,
+        headings=HEADINGS,
+        results=results,
+        most_named=_MOST_NAMED,
+        pictures=pictures,
+        moments=moments,
+        surprise=_png(draw_surprise(digest.surprise, moments, times)) if moments else None,
+        timed=bool(times),
+        settings={name: _worded(value) for name, value in settings.items()},
+        notes=notes,
+        version=nexting.__version__,
+    )
+    with whole_file(path) as stream:
+        stream.write(page.encode(errors="replace"))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nexting.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,}".format
+    return environment.get_template("report.html")
+
+
+def _caption(history: History, result: Result) -> str:
+    """Say where, along the run, the prediction lost."""
+    edges, means = history.stretches()
+    shortfall = means[:, ERROR] - means[:, RIVAL_ERROR]
+    n_scored, n_lost = (means[:, ERROR] >= 0).sum(), (shortfall > 0).sum()
+    if n_scored < 2:
+        return ""
+    if not n_lost:
+        return f"It was no worse than {result.rival} in any of {n_scored} stretches of the run."
+    worst = np.nanargmax(shortfall)
+    where = f"{', most of all in' if n_lost > 1 else ':'} rows {edges[worst]:,}"
+    return (
+        f"It was worse than {result.rival} in {n_lost} of {n_scored} stretches of the run"
+        f"{where} to {edges[worst + 1] - 1:,}."
+    )
+
+
+def _png(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _worded(value: object) -> str:
+    """A setting as a reader would write it.
+
+    >>> _worded({"force": [0.0, 2.5], "grip": None}), _worded([])
+    ('force = 0, 2.5', 'none')
+    """
+    if isinstance(value, Mapping):
+        parts = [f"{key} = {_worded(item)}" for key, item in value.items() if item is not None]
+        return "; ".join(parts) or "none"
+    if isinstance(value, list | tuple):
+        between = "\n" if any(isinstance(item, Mapping) for item in value) else ", "
+        return between.join(map(_worded, value)) or "none"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "none" if value is None else str(value)

@@ -1,0 +1,76 @@
+"""A prediction's score, in plain words and in the forms that the command and the report show."""
+
+from dataclasses import asdict, dataclass
+
+from nexting.streams.outcome import Prediction
+from nexting.streams.scorer import caveat
+from nexting.streams.scoring import Score
+
+HEADINGS = ("Target", "Horizon", "Rows scored", "Error", "Persistence", "Ratio", "Verdict")
+
+_CLEAR_WIN = 0.98
+
+
+@dataclass(frozen=True)
+class Result:
+    """A prediction and its score."""
+
+    prediction: Prediction
+    score: Score
+
+    @property
+    def rival(self) -> str:
+        """The guess that the prediction has to beat."""
+        return "the mean so far" if self.prediction.is_sum else "persistence"
+
+    @property
+    def wins(self) -> bool:
+        """Whether the prediction beats its rival by enough to matter."""
+        return self.score.ratio is not None and self.score.ratio < _CLEAR_WIN
+
+    @property
+    def verdict(self) -> str:
+        """Whether to trust the prediction, in a few words."""
+        ratio = self.score.ratio
+        if not self.score.scored_rows:
+            return "cannot be scored" if self.prediction.question else "too short to score"
+        if ratio is None:
+            return f"does not beat {self.rival}, which made no error"
+        if ratio >= 1:
+            return f"does not beat {self.rival}"
+        return f"beats {self.rival}" if self.wins else f"hardly differs from {self.rival}"
+
+    @property
+    def caveat(self) -> str | None:
+        """What the score of a general question leaves out."""
+        return caveat(self.prediction, self.score) if self.prediction.question else None
+
+    def cells(self) -> list[str]:
+        """A row of the table that has these `HEADINGS`."""
+        prediction, score = self.prediction, self.score
+        return [
+            prediction.name if prediction.question else str(prediction.target),
+            prediction.horizon or "–",
+            f"{score.scored_rows:,}",
+            _figure(score.mae),
+            _figure(score.persistence_mae),
+            "–" if score.ratio is None else f"{score.ratio:.3f}",
+            self.verdict,
+        ]
+
+    def as_json(self) -> dict[str, object]:
+        """An entry of `predict --json`."""
+        prediction = self.prediction
+        entry = {"target": prediction.target, "horizon": prediction.horizon, **asdict(self.score)}
+        return entry | ({"name": prediction.name, "note": self.caveat} if self.caveat else {})
+
+
+def _figure(value: float | None) -> str:
+    """An error, to four digits or more.
+
+    >>> _figure(0.123456), _figure(12345.6), _figure(1e12), _figure(None)
+    ('0.1235', '12,346', '1e+12', '–')
+    """
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 1000 <= value < 1e9 else f"{value:.4g}"
