@@ -3,9 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from nexting.logs.options import LogOptions
 
 
 def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
@@ -56,6 +59,19 @@ _FLAGS = {
     "header": Header,
     "sheet": Sheet,
 }
+
+
+def as_flags(options: "LogOptions") -> list[tuple[str, str]]:
+    """The flags that take a value and were given, each by its name and as it could be typed."""
+    given = {
+        name: getattr(options, name) for name in _FLAGS if name not in ("missing", "day_first")
+    }
+    flags = [
+        (name.replace("_", "-"), "tab" if value == "\t" else str(value))
+        for name, value in given.items()
+        if value is not None
+    ]
+    return flags + [("missing", word) for word in options.words]
 
 
 def with_log_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats, Ints
 from nexting.errors import InputError
-from nexting.logs.cells import MISSING_WORDS, label, to_number
-from nexting.logs.columns import Columns
+from nexting.logs.cells import MISSING_WORDS, label, plain_numbers, to_number
+from nexting.logs.columns import Columns, reordered
+from nexting.logs.dates import iso_moments
 from nexting.logs.findings import Findings
 from nexting.logs.options import LogOptions
 from nexting.logs.stamps import TimeColumn
@@ -20,7 +21,6 @@ from nexting.logs.stamps import TimeColumn
 Texts = NDArray[np.object_]
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|mean|average)\b", re.IGNORECASE)
-_NO_TIME = np.iinfo(np.int64).min
 
 
 class Block(NamedTuple):
@@ -40,57 +40,56 @@ class Block(NamedTuple):
 
 
 class _Read(NamedTuple):
-    """A column's values; and, for those that are missing, which were text and what they said."""
+    """A column's values; and, by row, the text that stood where it has none."""
 
     values: NDArray[Any]
-    text: Bools
-    cells: Texts | None
+    words: dict[int, str]
+
+    def only(self, kept: Bools) -> "_Read":
+        rows = np.cumsum(kept) - 1
+        words = {int(rows[row]): word for row, word in self.words.items() if kept[row]}
+        return _Read(self.values[kept], words)
 
 
 def to_block(raw: pd.DataFrame, columns: Columns, options: LogOptions, findings: Findings) -> Block:
     """Read a frame that is indexed by line and has its columns by place."""
-    lines, stamps = raw.index.to_numpy(np.int64), None
+    lines, stamps, time = raw.index.to_numpy(np.int64), None, columns.time
     read = {
         name: _numbers(raw[place], lines, columns.decimal, options.words)
         for name, place in columns.numbers.items()
     }
-    if time := columns.time:
+    if time:
         stamps = _texts(raw[time.places[0]])
         for place in time.places[1:]:
             stamps = stamps + " " + _texts(raw[place])
         read[time.name] = _times(stamps, lines, time, options.words)
-    absent = {name: pd.isna(column.values) for name, column in read.items()}
-    kept = _rows(read, absent, columns, lines, findings)
-    data = {name: _labels(raw[place]) for name, place in columns.labels.items()}
-    for name, (values, text, cells) in read.items():
+    if not (kept := _rows(read, lines, findings)).all():
+        read = {name: column.only(kept) for name, column in read.items()}
+        raw, lines, stamps = raw[kept], lines[kept], None if stamps is None else stamps[kept]
+    data: dict[str, Any] = {name: _labels(raw[place]) for name, place in columns.labels.items()}
+    for name, (values, words) in read.items():
         if name in columns.numbers and options.markers:
-            absent[name] |= np.isin(values, options.markers)
-            values = np.where(absent[name], np.nan, values)
-        data[name] = values
-        for topic, odd in (("text", text), ("missing", absent[name] & ~text)):
-            if odd.any() and len(found := np.flatnonzero(odd & kept)):
-                example = cells[found[0]] if topic == "text" and cells is not None else None
-                findings.add(topic, repr(name), int(lines[found[0]]), len(found), example)
-    rows = slice(None) if kept.all() else kept
-    series = {n: pd.Series(data[n][rows], dtype=data[n].dtype, copy=False) for n in columns.names}
-    return Block(pd.DataFrame(series), None if stamps is None else stamps[rows], lines[rows])
+            values = np.where(np.isin(values, options.markers), np.nan, values)
+        data[name], blank = values, np.isnan(values)
+        if words:
+            first = next(iter(words))
+            findings.add("text", repr(name), int(lines[first]), len(words), words[first])
+            blank[list(words)] = False
+        topic = ("missing", repr(name)) if name in columns.numbers else ("time", "it is missing")
+        findings.add_each(*topic, lines[blank])
+    return Block(pd.DataFrame({name: data[name] for name in columns.names}), stamps, lines)
 
 
-def _rows(
-    read: dict[str, _Read],
-    absent: dict[str, Bools],
-    columns: Columns,
-    lines: Ints,
-    findings: Findings,
-) -> Bools:
+def _rows(read: dict[str, _Read], lines: Ints, findings: Findings) -> Bools:
     """Which lines are rows. The others hold only words, or a spreadsheet's totals."""
     kept = np.ones(len(lines), bool)
-    worded = [column for column in read.values() if column.text.any()]
-    if not worded or len(columns.names) < 2:
+    first_words = {row: w for column in reversed(read.values()) for row, w in column.words.items()}
+    if not first_words or len(read) < 2:
         return kept
-    empty = np.all(list(absent.values()), axis=0) & (len(read) > 1)
-    for row in np.flatnonzero(np.any([column.text for column in worded], axis=0)):
-        word = next(c.cells[row] for c in worded if c.text[row] and c.cells is not None)
+    empty = np.all([np.isnan(column.values) for column in read.values()], axis=0)
+    for row, word in sorted(first_words.items()):
+        if empty[row] and _is_reordered({n: c.words.get(row) for n, c in read.items()}):
+            raise reordered(int(lines[row]))
         if empty[row] or _TOTAL.match(word):
             kept[row] = False
             what = "no number" if empty[row] else "a summary"
@@ -98,62 +97,67 @@ def _rows(
     return kept
 
 
+def _is_reordered(words: dict[str, str | None]) -> bool:
+    return sum(word in words and word != name for name, word in words.items()) > 1
+
+
 def _texts(column: "pd.Series[Any]") -> Texts:
-    cells = column.to_numpy(object, na_value="").tolist()
-    return np.array([str(cell).strip() for cell in cells], object)
+    cells: Texts = column.to_numpy(object)
+    with suppress(TypeError):  # Not all are text.
+        return np.fromiter(map(str.strip, cells.tolist()), object, len(cells))
+    return np.array([str(cell).strip() for cell in np.where(column.isna(), "", cells)], object)
 
 
-def _labels(column: "pd.Series[Any]") -> NDArray[Any]:
+def _labels(column: "pd.Series[Any]") -> "pd.Series[Any]":
     codes, kinds = pd.factorize(column)
-    labels: Texts = np.array([*map(label, kinds), None], object)[codes]
-    return labels
+    return pd.Series(np.array([*map(label, kinds), None], object)[codes], dtype=object)
 
 
 def _numbers(
     column: "pd.Series[Any]", lines: Ints, decimal: str | None, missing: tuple[str, ...]
 ) -> _Read:
     if column.dtype.kind in "biuf":
-        return _finite(column.to_numpy(np.float64, na_value=np.nan))
+        return _Read(_finite(column.to_numpy(np.float64, na_value=np.nan)), {})
     return _parsed(_texts(column), lines, decimal, missing)
 
 
 def _parsed(cells: Texts, lines: Ints, decimal: str | None, missing: tuple[str, ...]) -> _Read:
-    joined = "".join(cells.tolist())
-    if "_" not in joined and not (decimal == "," and "." in joined):
-        with suppress(ValueError):
-            return _finite(cells.astype(np.float64))
-    values = np.array(_each(lambda cell: to_number(cell, decimal), cells, lines), object)
-    text = _among(np.equal(values, np.array(None)), cells, missing)
-    return _Read(_finite(values.astype(np.float64)).values, text, cells)
+    texts = cells.tolist()
+    if (plain := plain_numbers(texts, decimal)) is not None:
+        return _Read(_finite(plain), {})
+    values = _each(lambda cell: to_number(cell, decimal), texts, lines)
+    return _Read(_finite(np.array(values, np.float64)), _words(values, texts, missing))
 
 
-def _finite(values: Floats) -> _Read:
-    if (infinite := np.isinf(values)).any():
-        values = np.where(infinite, np.nan, values)
-    return _Read(values, np.zeros(len(values), bool), None)
+def _finite(values: Floats) -> Floats:
+    finite = values + 0.0  # Whether -0 keeps its sign must not hang on how it was read.
+    finite[np.isinf(finite)] = np.nan
+    return finite
 
 
+@np.errstate(over="ignore")
 def _times(stamps: Texts, lines: Ints, time: TimeColumn, missing: tuple[str, ...]) -> _Read:
     if time.kind == "number":
-        read = _parsed(stamps, lines, time.decimal, missing)
-        with np.errstate(over="ignore"):
-            return read._replace(values=read.values * time.scale)
-    read_out = _each(time.microseconds, stamps, lines)
-    ticks = np.array([_NO_TIME if tick is None else tick for tick in read_out], np.int64)
-    text = _among(ticks == _NO_TIME, stamps, (*missing, *MISSING_WORDS, " ", "NaT"))
-    return _Read(ticks.view("M8[us]" if time.kind == "date" else "m8[us]"), text, stamps)
+        values, words = _parsed(stamps, lines, time.decimal, missing)
+        return _Read(_finite(values * time.scale), words)
+    texts = stamps.tolist()
+    if time.kind == "date" and (moments := iso_moments(texts)) is not None:
+        return _Read(moments, {})
+    ticks = _each(time.microseconds, texts, lines)
+    words = _words(ticks, texts, (*missing, *MISSING_WORDS, " ", "NaT"))
+    return _Read(np.array(ticks, "M8[us]" if time.kind == "date" else "m8[us]"), words)
 
 
-def _among(unread: Bools, cells: Texts, missing: tuple[str, ...]) -> Bools:
-    """Which unread cells are text, and not a word for "missing"."""
-    unread[unread] = [cell not in missing for cell in cells[unread]]
-    return unread
+def _words(values: list[Any], cells: list[str], missing: tuple[str, ...]) -> dict[int, str]:
+    """The cells that could not be read, and that are not a word for "missing"."""
+    unread = (row for row, value in enumerate(values) if value is None)
+    return {row: cells[row] for row in unread if cells[row] not in missing}
 
 
-def _each(read: Callable[[str], Any], cells: Texts, lines: Ints) -> list[Any]:
+def _each(read: Callable[[str], Any], cells: list[str], lines: Ints) -> list[Any]:
     values = []
     try:
-        for cell in cells.tolist():
+        for cell in cells:
             values.append(read(cell))
     except InputError as error:
         raise InputError(f"line {lines[len(values)]}: {error}") from error

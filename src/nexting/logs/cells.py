@@ -2,8 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from nexting.arrays import Floats
 from nexting.errors import InputError
 
 MISSING_WORDS = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "?")
@@ -35,7 +38,7 @@ def to_number(text: str, decimal: str | None) -> float | None:
         return None
     try:
         if decimal != "," or "." not in text:
-            return float(text.replace(",", ".") if decimal == "," else text)
+            return float(text.replace(",", ".") if decimal == "," else text or "nan")
     except ValueError:
         pass
     text = text.strip().replace("−", "-")
@@ -47,6 +50,18 @@ def to_number(text: str, decimal: str | None) -> float | None:
     if decimal is None and "," in text:
         raise InputError(either_number(text))
     return comma if decimal == "," else point
+
+
+def plain_numbers(cells: Sequence[str], decimal: str | None) -> Floats | None:
+    """What `to_number` gives for each cell, but sooner; or None unless all are plain numbers."""
+    joined = "\0".join(cells)
+    if "_" in joined or (decimal == "," and "." in joined):
+        return None
+    pointed = joined.replace(",", ".").split("\0") if decimal == "," else cells
+    try:
+        return np.fromiter(map(float, pointed), np.float64, len(cells))
+    except ValueError:
+        return None
 
 
 def either_number(text: str) -> str:

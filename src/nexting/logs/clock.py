@@ -35,7 +35,7 @@ _SURE_NAME = re.compile(
     r"(local|unix|epoch|elapsed|sys|system|host|device|ros|gps|utc|date|rel|relative|sample)?"
     r"(time|timestamp)(utc|local|elapsed)?|t|elapsed|zeit|tiempo|temps"
 )
-_LIKELY_NAME = re.compile(r".*(time|stamp)|time.*|ts|epoch|unix|uptime|clock|")
+_LIKELY_NAME = re.compile(r".*(time|stamp|elapsed)|time.*|ts|epoch|unix|clock|xvalue|")
 
 
 def likeness(name: str) -> int:

@@ -1,22 +1,24 @@
 """What each column of a file holds, decided from the text of its first rows."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from nexting.errors import InputError
 from nexting.logs import clock
-from nexting.logs.cells import decimal_marks, either_number, to_number
+from nexting.logs.cells import decimal_marks, either_number, plain_numbers, to_number
 from nexting.logs.dates import DAY, day_comes_first, to_daytime, to_moment
 from nexting.logs.options import LogOptions
 from nexting.logs.roles import choose_time, find_column
 from nexting.logs.stamps import TimeColumn
 
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED_BY_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED_BY_POINT = re.compile(r"[1-9]\.\d{3}")
+_HUNDREDS = re.compile(r"[1-9]\d\d")
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,14 @@ class Columns:
     """The columns that are read, each by its name with its place in a line.
 
     Attributes:
-        filled: The places of the numeric columns that have a number in the first rows.
+        filled: The places of the numeric columns that are never blank in the first rows.
         text: The names of the columns that are left out.
     """
 
     numbers: dict[str, int]
     labels: dict[str, int]
     time: TimeColumn | None
-    filled: set[int]
+    filled: frozenset[int]
     text: list[str]
     decimal: str | None
 
@@ -60,6 +62,11 @@ def distinct(names: Sequence[str]) -> list[str]:
     return list(chosen)
 
 
+def reordered(line: int) -> InputError:
+    """The error for a repeated header after which each signal would be taken for another."""
+    return InputError(f"line {line} names the columns in another order; split the log there")
+
+
 def decide_columns(
     header: Sequence[str],
     units: Sequence[str],
@@ -69,33 +76,35 @@ def decide_columns(
 ) -> Columns:
     """Sort the columns. `signals` are known to be numeric, whatever the first rows hold."""
     places = {name: place for place, name in enumerate(distinct(header))}
-    cells = {
-        name: ["" if at >= len(row) or row[at] in options.words else row[at] for row in rows]
-        for name, at in places.items()
-    }
+    cells = {name: _cells(rows, at, options.words) for name, at in places.items()}
     cells = {name: column for name, column in cells.items() if header[places[name]] or any(column)}
-    wanted = [*options.labels, *([] if options.episode is None else [options.episode])]
-    labels = [find_column(name, cells) for name in wanted]
+    labels = options.labels_among(cells)
     others = {name: column for name, column in cells.items() if name not in labels}
     numeric = [name for name in others if name in signals or _is_numeric(others[name])]
     decimal = options.decimal or _decimal([others[name] for name in numeric])
-    time = _time(others, numeric, places, units, decimal, options)
+    clocks = {n: column for n, column in others.items() if n not in signals or options.time}
+    time = _time(clocks, numeric, places, units, decimal, options)
     timed = time.places if time else ()
     return Columns(
         numbers={name: places[name] for name in numeric if places[name] not in timed},
         labels={name: places[name] for name in labels},
         time=time,
-        filled={places[name] for name in numeric if all(others[name][:-1])},
+        filled=frozenset(places[name] for name in numeric if all(others[name][:-1])),
         text=[name for name in others if name not in numeric and places[name] not in timed],
         decimal=decimal,
     )
 
 
+def _cells(rows: Sequence[Sequence[str]], place: int, missing: tuple[str, ...]) -> list[str]:
+    return ["" if place >= len(row) or row[place] in missing else row[place] for row in rows]
+
+
 def _is_numeric(cells: list[str]) -> bool:
+    """Whether numbers are at least as many as words."""
+    if plain_numbers(cells, ".") is not None:
+        return True
     values = [to_number(cell, ".") for cell in cells]
-    return sum(value is not None and not math.isnan(value) for value in values) >= values.count(
-        None
-    )
+    return bool((~np.isnan(np.array(values, float))).sum() >= values.count(None))
 
 
 def _decimal(columns: list[list[str]]) -> str | None:
@@ -108,11 +117,13 @@ def _decimal(columns: list[list[str]]) -> str | None:
     if len(marks) == 1:
         return marks.pop()
     for cells in columns:
-        grouped = next(filter(None, map(_GROUPED.fullmatch, cells)), None)
         # 1.360 among 998 and 975 may well be a thousand and more.
-        hundreds = not marks and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)
-        if grouped and (grouped[1] == "," or hundreds):
-            raise InputError(either_number(grouped[0]))
+        doubt_points = not marks and any(map(_HUNDREDS.fullmatch, cells))
+        for cell in cells:
+            if _GROUPED_BY_COMMA.fullmatch(cell) or (
+                doubt_points and _GROUPED_BY_POINT.fullmatch(cell)
+            ):
+                raise InputError(either_number(cell))
     return None
 
 

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from nexting.errors import InputError
 
@@ -16,12 +19,20 @@ _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = 64
 _TIME = re.compile(
     r"(?:^|[ T_])(\d{1,4})(?::(\d\d?)(?::(\d\d?))?|\.(\d\d)\.(\d\d)(?=$|[.,]))(?:[.,:](\d+))?"
-    r" ?([AP]M)? ?(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?(?!\S)",
+    r" ?([AP]M)? ?(?:Z|UTC|(?-i:[A-Z]{2,3}T))?(?:([+-])(\d\d):?(\d\d)?)?(?!\S)",
     re.IGNORECASE,
 )
 _ELAPSED_DAYS = re.compile(r"(\d{1,5}) days?,? (.+)")
 _NUMERIC_DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d.])")
-_FORMS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
+_FORMS = {
+    r"\d{4} \d\d? \d\d?": "%Y %m %d",
+    r"\d\d? [a-z]{3} \d{4}": "%d %b %Y",
+    r"\d\d? [a-z]{3} \d\d": "%d %b %y",
+    r"\d\d? [a-z]+ \d{4}": "%d %B %Y",
+    r"[a-z]{3} \d\d? \d{4}": "%b %d %Y",
+    r"[a-z]+ \d\d? \d{4}": "%B %d %Y",
+    r"[a-z]{3} [a-z]{3} \d\d? \d{4}": "%a %b %d %Y",
+}
 
 
 def to_moment(text: str, day_first: bool | None = None) -> int | None:
@@ -30,9 +41,9 @@ def to_moment(text: str, day_first: bool | None = None) -> int | None:
     >>> to_moment("1970-01-02T01:00+01:00"), to_moment("1/2/1970 12:00:00.5 AM", day_first=False)
     (86400000000, 86400500000)
     """
-    if text[4:5] == "-":
+    if is_iso(text):
         try:
-            moment = datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text + "-01" * (len(text) == 7))
             return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND
         except ValueError:
             pass
@@ -44,6 +55,20 @@ def to_moment(text: str, day_first: bool | None = None) -> int | None:
     return None if date is None else date + _microseconds(time)
 
 
+def iso_moments(stamps: list[str]) -> NDArray[np.datetime64] | None:
+    """What `to_moment` gives for each stamp, but sooner; or None unless all are ISO 8601."""
+    try:
+        moments = pd.to_datetime(list(map(datetime.fromisoformat, stamps)), utc=True)
+    except ValueError:
+        return None
+    return moments.tz_localize(None).to_numpy("M8[us]")
+
+
+def is_iso(text: str) -> bool:
+    """Whether a stamp starts as in ISO 8601, with the year first."""
+    return text[4:5] == "-" or text[8:9] == "T"
+
+
 def to_daytime(text: str) -> int | None:
     """A time of day, or a time elapsed, counted from 0:00.
 
@@ -53,6 +78,12 @@ def to_daytime(text: str) -> int | None:
     days, rest = found.groups() if (found := _ELAPSED_DAYS.fullmatch(text)) else ("0", text)
     time = _TIME.fullmatch(rest) if len(text) <= _LONGEST else None
     return int(days) * DAY + _microseconds(time) if time else None
+
+
+def is_time(text: str) -> bool:
+    """Whether a cell is a date, with its day and month in either order, or a time of day."""
+    moments = (to_moment(text, True), to_moment(text, False), to_daytime(text))
+    return moments != (None, None, None)
 
 
 def unordered_date(text: str) -> str | None:
@@ -81,18 +112,17 @@ def either_date(date: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _date(text: str, day_first: bool) -> int | None:
-    forms: tuple[str, ...] = _FORMS
-    if found := _NUMERIC_DATE.fullmatch(text := text.strip(" ,")):
+    text = text.strip(" ,")
+    words = re.sub(r"[-./, ]+", " ", text).lower()
+    if found := _NUMERIC_DATE.fullmatch(text):
         order = "%d %m" if day_first or found[2] == "." else "%m %d"
-        forms = (f"{order} %Y", f"{order} %y")
-    elif not re.search(r"\d\d", text):
+        form = f"{order} %Y" if len(found[4]) == 4 else f"{order} %y"
+    else:
+        form = next((form for shape, form in _FORMS.items() if re.fullmatch(shape, words)), "")
+    try:
+        return (datetime.strptime(words, form) - _EPOCH) // _MICROSECOND if form else None
+    except ValueError:
         return None
-    for form in forms:
-        with suppress(ValueError):
-            return (
-                datetime.strptime(re.sub(r"[-./, ]+", " ", text), form) - _EPOCH
-            ) // _MICROSECOND
-    return None
 
 
 def _microseconds(time: re.Match[str]) -> int:

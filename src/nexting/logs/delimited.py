@@ -2,26 +2,28 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from nexting.arrays import Bools
 from nexting.logs.cells import MISSING_WORDS, to_number
 from nexting.logs.columns import Columns
 from nexting.logs.findings import Findings
 from nexting.logs.layout import Layout, decide_layout
 from nexting.logs.options import LogOptions
-from nexting.logs.records import COMMENT, QUOTED_LINES, records
+from nexting.logs.records import COMMENT, QUOTED_LINES, Record, records, split
 from nexting.logs.roles import SAMPLE_ROWS
 
+_HEAD_LINES = 4 * SAMPLE_ROWS  # Room for titles, and for a blank line after each line.
 _HEAD_CHARACTERS = 16_000_000
 # Before 3.1, pandas must be asked to round a number's text correctly, as `float` does.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
-_THOUSANDS_POINT = re.compile(r"\.\d{3}(?![\d.])")
+_COMMENTED = re.compile("^" + COMMENT.pattern, re.MULTILINE)
 
 
 class DelimitedTable:
@@ -29,122 +31,136 @@ class DelimitedTable:
 
     place = "line"
 
-    def __init__(self, chunks: Iterator[str], options: LogOptions) -> None:
+    def __init__(self, chunks: Iterator[str], options: LogOptions, findings: Findings) -> None:
         text = ""
         for chunk in chunks:
             text += chunk
-            if text.count("\n") >= 2 * SAMPLE_ROWS or len(text) > _HEAD_CHARACTERS:
+            if text.count("\n") >= _HEAD_LINES or len(text) > _HEAD_CHARACTERS:
                 break
-        lines = text[:_HEAD_CHARACTERS].split("\n", 2 * SAMPLE_ROWS)[: 2 * SAMPLE_ROWS]
+        lines = text[:_HEAD_CHARACTERS].split("\n", _HEAD_LINES)[:_HEAD_LINES]
         self._layout, self.sample = decide_layout(lines, options)
         self.names, self.units = self._layout.names, self._layout.units
-        self.description = str(self._layout)
+        self.description, self._findings = str(self._layout), findings
         above = lines[: self._layout.start]
         self._titles = {line for line in above if line.strip() and not COMMENT.match(line)}
         self._chunks = chain([text[sum(len(line) + 1 for line in above) :]], chunks)
+        self._line = self._layout.start + 1  # The first that has not been read.
 
-    def frames(self, columns: Columns, findings: Findings) -> Iterator[pd.DataFrame]:
+    def frames(self, columns: Columns) -> Iterator[pd.DataFrame]:
         """The rows, a chunk at a time. Where the chunks are cut changes nothing."""
-        line, held = self._layout.start + 1, ""
-        for chunk in chain(self._chunks, [None]):
-            text, held = held + (chunk or ""), ""
-            if chunk is not None and not text.endswith("\n"):  # The last line may be cut short.
-                whole, newline, held = text.rpartition("\n")
-                text = whole + newline
-            frame = self._regular(text, columns) if text.endswith("\n") else None
-            used = len(frame) if frame is not None else 0
-            if frame is None:
-                lines = text.removesuffix("\n").split("\n")
-                # A quote opened near the end of a chunk may be closed in the next.
-                stop = len(lines) - (QUOTED_LINES if chunk is not None and '"' in text else 0)
-                unended = not text.endswith("\n")
-                frame, used = self._irregular(lines, stop, unended, line, columns, findings)
-                held = "".join(rest + "\n" for rest in lines[used:]) + held
-            frame.index += line
-            line += used if text else 0
-            yield frame
+        held = ""
+        for chunk in self._chunks:
+            text, newline, unended = (held + chunk).rpartition("\n")
+            held = ""
+            if newline:
+                frame = self._regular(text + newline, columns)
+                if frame is None:
+                    # A quote opened near the end of a chunk may be closed in the next.
+                    frame, held = self._irregular(text, QUOTED_LINES if '"' in text else 0)
+                yield frame
+            held += unended
+        yield self._irregular(held, 0, columns.filled)[0]
 
     def _regular(self, text: str, columns: Columns) -> pd.DataFrame | None:
-        """A chunk in which every line is one whole row, or else None."""
-        layout = self._layout
-        if _has_asides(text, self._titles):
+        """The rows of a chunk that pandas splits just as `records` would, or else None."""
+        if self._has_asides(text) or (columns.decimal == "," and _has_thousands(text)):
             return None
-        if columns.decimal == "," and _EXACT and _THOUSANDS_POINT.search(text):
-            return None  # Before 3.1, pandas would take that point for a decimal one.
-        words = set(range(len(layout.names))) - set(columns.numbers.values())
+        layout = self._layout
         try:
-            frame: pd.DataFrame = pd.read_csv(
-                io.BytesIO(text.encode()),
-                sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
-                header=None,
-                dtype=dict.fromkeys(words, object),
-                decimal="," if columns.decimal == "," else ".",
-                na_values=list(MISSING_WORDS) if not columns.labels else [""],
-                keep_default_na=False,
-                skipinitialspace=True,
-                low_memory=False,
-                **_EXACT,
-            )
+            frame = _read_csv(text, layout, columns)
         except (ValueError, OverflowError):
             return None
-        if len(frame) != text.count("\n") or not _all_whole(frame, text, layout):
+        if frame.shape[1] < layout.least or ('"' in text and len(frame) != text.count("\n")):
             return None
-        return frame.reindex(columns=range(len(layout.names)))
+        kept = ~self._doubtful(frame, text)
+        if not kept.all():
+            lines = text.split("\n")
+            for at in np.flatnonzero(~kept).tolist():
+                cells = split(lines[at], layout.delimiter)
+                kept[at] = self._is_row(Record(at, at + 1, lines[at], cells))
+        frame.index += self._line
+        self._line += len(frame)
+        return (frame if kept.all() else frame[kept]).reindex(columns=range(len(self.names)))
+
+    def _has_asides(self, text: str) -> bool:
+        """Whether comments, a serial monitor's arrows or titles may be among the rows."""
+        signs = any(sign in text for sign in "#%`") or ("/" in text and "//" in text)
+        if (signs and _COMMENTED.search(text)) or (">" in text and " -> " in text):
+            return True
+        return any(title[0] in text and title + "\n" in text for title in self._titles)
+
+    def _doubtful(self, frame: pd.DataFrame, text: str) -> Bools:
+        """Which lines may be blank, may have been padded by pandas, or run past the header."""
+        layout = self._layout
+        doubtful: Bools = frame[layout.least - 1].isna().to_numpy(copy=True)
+        if doubtful.any() and layout.delimiter != " " and '"' not in text:
+            padded = text.count(layout.delimiter) < len(frame) * (frame.shape[1] - 1)
+            doubtful &= padded or frame.isna().all(axis=1).to_numpy()
+        for place in frame.columns[len(layout.names) :]:
+            doubtful |= frame[place].notna().to_numpy()
+        return doubtful
 
     def _irregular(
-        self,
-        lines: list[str],
-        stop: int,
-        unended: bool,
-        first: int,
-        columns: Columns,
-        findings: Findings,
-    ) -> tuple[pd.DataFrame, int]:
-        """The rows that start before `stop`, and how many lines they and the rest took."""
-        width = len(self._layout.names)
+        self, text: str, spared: int, filled: frozenset[int] = frozenset()
+    ) -> tuple[pd.DataFrame, str]:
+        """The rows that start before the last `spared` lines, and the text that is left.
+
+        The last line was cut short if it ends, with no number, in one of the `filled` columns.
+        """
+        lines, width = text.split("\n"), len(self.names)
         rows, used = {}, 0
-        for start, end, cells in records(lines, self._layout.delimiter):
-            if start >= stop:
+        for record in records(lines, self._layout.delimiter):
+            if record.start >= len(lines) - spared:
                 break
-            used, line = end, lines[start]
-            blank = not any(cells) and (width > 1 or line != '""')
-            if blank or line in self._titles or COMMENT.match(line):
-                continue
-            if unended and end == len(lines) and _is_cut(cells, columns):
-                findings.add("skipped", "a row cut short", first + start, example=line)
-            elif self._layout.fits(cells):
-                rows[start] = (cells + [""] * (width - len(cells)))[:width]
-            else:
-                what = "too many cells" if len(cells) > width else "a row cut short"
-                findings.add("skipped", what, first + start, example=line)
+            used, cells = record.stop, record.cells
+            cut = used == len(lines) and len(cells) - 1 in filled and _is_unfinished(cells[-1])
+            if self._is_row(record, cut):
+                rows[self._line + record.start] = (cells + [""] * (width - len(cells)))[:width]
+        self._line += used
         table = np.array(list(rows.values()), object).reshape(len(rows), width)
-        return pd.DataFrame(table, np.array(list(rows), int), dtype=object), used
+        frame = pd.DataFrame(table, np.array(list(rows), int), dtype=object)
+        return frame, "".join(line + "\n" for line in lines[used:])
 
-
-def _has_asides(text: str, titles: Iterable[str]) -> bool:
-    """Whether a comment, or a line from above the first row, may be among the rows."""
-    if any(sign in text for sign in "#%`") or ("/" in text and "//" in text):
-        signs = re.finditer("^" + COMMENT.pattern, text, re.MULTILINE)
-        if next(signs, None):
+    def _is_row(self, record: Record, cut: bool = False) -> bool:
+        """Whether a record is a row. One that is faulty, and not just an aside, is counted."""
+        lone_blank = len(self.names) == 1 and record.text == '""'
+        if (
+            not (any(record.cells) or lone_blank)
+            or record.is_comment
+            or record.text in self._titles
+        ):
+            return False
+        if self._layout.fits(record.cells) and not cut:
             return True
-    return any(title + "\n" in text for title in titles)
-
-
-def _all_whole(frame: pd.DataFrame, text: str, layout: Layout) -> bool:
-    """Whether pandas padded no line, and no line is blank or has cells beyond the header."""
-    width = frame.shape[1]
-    if width < layout.least or frame.iloc[:, len(layout.names) :].notna().any(axis=None):
+        what = "too many cells" if len(record.cells) > len(self.names) else "a row cut short"
+        self._findings.add("skipped", what, self._line + record.start, example=record.text)
         return False
-    unopened = frame[0].isna().to_numpy()
-    if unopened.any() and frame[unopened].isna().all(axis=1).any():
-        return False
-    countable = layout.delimiter != " " and '"' not in text
-    if countable and text.count(layout.delimiter) == len(frame) * (width - 1):
-        return True
-    return bool(frame[layout.least - 1].notna().all())
 
 
-def _is_cut(cells: Sequence[str], columns: Columns) -> bool:
-    """Whether a last line with no line end stops before the digits of a signal's value."""
-    unfinished = not cells[-1].strip("+-") or to_number(cells[-1], ".") is None
-    return unfinished and len(cells) - 1 in columns.filled
+def _read_csv(text: str, layout: Layout, columns: Columns) -> pd.DataFrame:
+    """One row for each line, with numbers where a column has only those, and otherwise text."""
+    numbers, places = set(columns.numbers.values()), range(len(layout.names) + 1)
+    missing: Any = {place: MISSING_WORDS if place in numbers else [""] for place in places}
+    frame: Any = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
+        header=None,
+        dtype={place: object for place in places if place not in numbers},
+        decimal=columns.decimal or ".",
+        na_values=missing,
+        keep_default_na=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+        **_EXACT,
+    )
+    return cast(pd.DataFrame, frame)
+
+
+def _has_thousands(text: str) -> bool:
+    """Whether, among decimal commas, there is a point that old pandas would take for one too."""
+    return bool(_EXACT and re.search(r"\.\d{3}(?![\d.])", text))
+
+
+def _is_unfinished(cell: str) -> bool:
+    return not cell.strip("+-") or to_number(cell, ".") is None

@@ -4,13 +4,16 @@ import reprlib
 import warnings
 from dataclasses import dataclass, field
 
+from nexting.arrays import Ints
 from nexting.errors import LogWarning
 from nexting.logs.clock import GAP_STEPS
 
 _TOPICS = {
     "skipped": "lines were skipped: {}",
     "text": "text among numbers counts as missing: {}",
+    "words": "text is left out: {}",
     "missing": "missing values are never learned from, and as inputs hold the last value: {}",
+    "late": "keys that the first rows lack are left out: {}",
     "time": "time is irregular, but every row counts as one step: {}",
     "gap": f"no return crosses a gap of more than {GAP_STEPS} usual steps: {{}}",
 }
@@ -44,6 +47,16 @@ class Findings:
         kinds[what].count += count
         if new and self.prompt:
             warn(_TOPICS[topic].format(self._told(what, kinds[what])))
+
+    def add_each(self, topic: str, what: str, lines: Ints) -> None:
+        """Count `what` on each of some lines, which may be none."""
+        if len(lines):
+            self.add(topic, what, int(lines[0]), len(lines))
+
+    def forget(self, topic: str, count: int) -> None:
+        """Drop the kinds that were found just `count` times."""
+        kinds = self._topics.get(topic, {})
+        self._topics[topic] = {what: found for what, found in kinds.items() if found.count != count}
 
     def count(self, topic: str) -> int:
         """How many findings a topic has."""

@@ -1,10 +1,9 @@
-"""Logs that are not delimited text: Parquet, NumPy, JSON Lines and Excel."""
+"""A file's table, in the format that its extension names: text, Parquet, NumPy or Excel."""
 
 import io
-import json
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -14,15 +13,17 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from nexting.errors import InputError
+from nexting.errors import InputError, unknown
 from nexting.extras import require
 from nexting.logs import source
+from nexting.logs.cells import to_number
 from nexting.logs.columns import Columns
 from nexting.logs.delimited import DelimitedTable
 from nexting.logs.findings import Findings
+from nexting.logs.json_lines import json_frames
 from nexting.logs.options import LogOptions
 from nexting.logs.records import check_width
-from nexting.logs.roles import SAMPLE_ROWS, find_column
+from nexting.logs.roles import SAMPLE_ROWS, matches
 
 _CHUNK_CELLS = 1_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -37,30 +38,25 @@ class TypedTable:
             head.append(frame)
         if not sum(map(len, head)):
             raise InputError("it holds no rows")
-        sample = pd.concat([frame.astype(object) for frame in head]).iloc[:SAMPLE_ROWS]
-        if description == "JSON Lines":  # A key that comes only later is no column.
-            sample = sample.dropna(axis=1, how="all")
-        check_width(sample.shape[1])
+        sample = pd.concat([frame.iloc[:SAMPLE_ROWS].astype(object) for frame in head])
         self.description, self.place = description, place
         self.names, self.units = list(map(str, sample.columns)), list[str]()
-        cells = sample.to_numpy(object, na_value="").tolist()
+        cells = sample.iloc[:SAMPLE_ROWS].to_numpy(object, copy=True, na_value="").tolist()
         self.sample = [[str(cell).strip() for cell in row] for row in cells]
-        self._keys, self._frames = sample.columns, chain(head, frames)
+        self._frames = chain(head, frames)
 
-    def frames(self, columns: Columns, findings: Findings) -> Iterator[pd.DataFrame]:
+    def frames(self, columns: Columns) -> Iterator[pd.DataFrame]:
         """The rows, a chunk at a time."""
-        for frame in self._frames:
-            same = frame if frame.columns.equals(self._keys) else frame.reindex(columns=self._keys)
-            yield same.set_axis(range(len(self._keys)), axis=1)
+        return (frame.set_axis(range(len(self.names)), axis=1) for frame in self._frames)
 
 
 def open_table(
     stream: IO[bytes], path: str, options: LogOptions, findings: Findings
 ) -> DelimitedTable | TypedTable:
-    """A file's table, in the format that its extension names."""
+    """Read as far as the table's first rows."""
     suffix = source.suffix(path)
     if suffix in _WORKBOOKS:
-        return _sheet(stream, options)
+        return _sheet(stream, options, findings)
     if options.sheet is not None:
         raise InputError("it is not a workbook, so it has no sheets; leave out --sheet")
     if suffix in (".parquet", ".pq"):
@@ -69,36 +65,45 @@ def open_table(
         return TypedTable(_numbered(_arrays(path)), "NumPy", "row")
     chunks = source.chunks(stream, path, options.encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return TypedTable(_json_lines(chunks, findings), "JSON Lines", "line")
-    return DelimitedTable(chunks, options)
+        return TypedTable(json_frames(chunks, findings), "JSON Lines", "line")
+    return DelimitedTable(chunks, options, findings)
 
 
-def _sheet(stream: IO[bytes], options: LogOptions) -> DelimitedTable:
+def _sheet(stream: IO[bytes], options: LogOptions, findings: Findings) -> DelimitedTable:
     """A sheet has titles and units as text has, so it is read as the text that it would export."""
     calamine = require("python_calamine", "excel", "reading a workbook")
     with _as_format("a workbook", calamine.CalamineError):
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        names = book.sheet_names
+        if not (names := book.sheet_names):
+            raise InputError("it has no sheets")
         if options.sheet is None:
-            name = next((n for n in names if book.get_sheet_by_name(n).height), names[0])
+            name = next((n for n in names if _holds_numbers(book.get_sheet_by_name(n))), names[0])
         else:
             name = _sheet_name(str(options.sheet), names)
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     text = "".join("\t".join(map(_exported, row)) + "\n" for row in rows)
-    table = DelimitedTable(iter([text]), replace(options, delimiter="\t"))
+    table = DelimitedTable(iter([text]), replace(options, delimiter="\t"), findings)
     others = f" of {len(names)} (--sheet names another)" if len(names) > 1 else ""
     table.description = f"sheet {name!r}{others}, {table.description.partition(', ')[2]}"
     return table
 
 
+def _holds_numbers(sheet: Any) -> bool:
+    """Whether most of a sheet's first rows hold a number, as those of notes do not."""
+    rows = [row for row in sheet.to_python(nrows=SAMPLE_ROWS) if any(cell != "" for cell in row)]
+    numbered = sum(
+        any(cell != "" and to_number(str(cell), ".") is not None for cell in row) for row in rows
+    )
+    return 2 * numbered > len(rows)
+
+
 def _sheet_name(told: str, names: list[str]) -> str:
     numbered = {str(number): name for number, name in enumerate(names, 1)}
-    try:
-        return (
-            numbered[told] if told in numbered and told not in names else find_column(told, names)
-        )
-    except InputError as error:
-        raise InputError(str(error).replace("column", "sheet", 1)) from error
+    if found := matches(told, names):
+        return found[0]
+    if told not in numbered:
+        raise unknown("sheet", told, names)
+    return numbered[told]
 
 
 def _exported(cell: object) -> str:
@@ -155,40 +160,6 @@ def _native(column: Any) -> Any:
     return column.astype(column.dtype.newbyteorder("="))
 
 
-def _json_lines(chunks: Iterator[str], findings: Findings) -> Iterator[pd.DataFrame]:
-    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-    first, found = 1, False
-    for chunk in chunks:
-        rows = {}
-        for number, line in enumerate(chunk.split("\n"), first):
-            if (row := _json_row(decode, line)) is not None:
-                rows[number], found = row, True
-            elif line.strip():
-                findings.add("skipped", "no JSON object", number, example=line)
-        if not found and chunk.strip():
-            raise InputError("it is not JSON Lines, which has one {...} object on each line")
-        first += chunk.count("\n")
-        check_width(len(set().union(*rows.values())))
-        yield pd.DataFrame(list(rows.values()), np.array(list(rows), int), dtype=object)
-
-
-def _json_row(decode: Callable[[str], Any], line: str) -> dict[str, Any] | None:
-    try:
-        row = decode(line)
-        return dict(_flat(row, "")) or None if isinstance(row, dict) else None
-    except (ValueError, RecursionError):
-        return None
-
-
-def _flat(value: dict[str, Any] | list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    """Nested values under names such as `imu.accel.1`."""
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
-        if isinstance(item, dict | list):
-            yield from _flat(item, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", "" if item is None else item
-
-
 def _numbered(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     first = 1
     for frame in frames:
@@ -202,10 +173,11 @@ def _chunk_rows(width: int) -> int:
 
 @contextmanager
 def _as_format(name: str, *errors: type[Exception]) -> Iterator[None]:
+    damage: tuple[type[Exception], ...] = (*errors, OSError, ValueError)
     try:
         yield
     except InputError:
         raise
-    except (*errors, OSError, ValueError) as error:
+    except damage as error:
         reason = str(error).partition(". ")[0]
         raise InputError(f"it is not {name} ({reason}); if it is text, name it .csv") from error

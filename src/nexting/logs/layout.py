@@ -1,15 +1,15 @@
 """The layout of delimited text: its delimiter, its header, and where its rows begin."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
-from statistics import median_low
+from itertools import chain, islice
+from statistics import median_low, mode
+from typing import TypeVar
 
 from nexting.errors import InputError
 from nexting.logs.cells import to_number
-from nexting.logs.dates import to_daytime, to_moment
-from nexting.logs.header import Kinds, find_header
+from nexting.logs.dates import is_time
+from nexting.logs.header import Kinds, find_header, find_units
 from nexting.logs.options import DELIMITERS, LogOptions
 from nexting.logs.records import COMMENT, Record, check_width, extent, records, split
 from nexting.logs.roles import SAMPLE_ROWS
@@ -17,7 +17,10 @@ from nexting.logs.roles import SAMPLE_ROWS
 DELIMITER_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 """The first line of some files meant for Excel."""
 
+_Line = TypeVar("_Line")
 _TRIAL_LINES = 40
+# R's row names, and a date that a space parts from its time, have no name in the header.
+_UNNAMED_FIRST = re.compile(r'"1"\s|\d+[-./]\d+[-./]\d+ \d+:')
 _ONE_NUMBER = re.compile(r"\s*[+-]?[\d.]+(,\d+)?([eE][+-]?\d+)?\s*")
 
 
@@ -57,47 +60,53 @@ class Layout:
 def decide_layout(lines: list[str], options: LogOptions) -> tuple[Layout, list[list[str]]]:
     """The layout of a file that starts with `lines`, and the first rows that fit it."""
     delimiter = options.delimiter or _delimiter(lines[:SAMPLE_ROWS], options)
-    filled = []
-    for record in records(lines, delimiter):
-        check_width(extent(record.cells))
-        if any(record.cells) and not DELIMITER_LINE.fullmatch(lines[record.start]):
-            filled.append(record)
-    head = filled[:SAMPLE_ROWS]
-    plain = [record for record in head if not COMMENT.match(lines[record.start])]
+    filled = (record for record in records(lines, delimiter) if _is_filled(record))
+    head = list(islice(filled, SAMPLE_ROWS))
+    plain = [record for record in head if not record.is_comment]
     if not plain:
         raise InputError("it holds no rows")
     kinds = Kinds(_spread([record.cells for record in plain]), options.words)
-    header, units, start = find_header(head, lines, delimiter, kinds, options.header)
-    below = (r for r in filled if r.start >= start and not COMMENT.match(lines[r.start]))
-    rows = list(islice(below, SAMPLE_ROWS))
-    if not rows:
+    if header := find_header(head, delimiter, kinds, options.header):
+        units = find_units(header, [r for r in plain if r.start >= header.stop], kinds)
+        start = (units or [header])[-1].stop
+    else:
+        whole = (r for r in plain if len(r.cells) >= kinds.width and kinds.values(r.cells))
+        units, start = [], next((r.start for r in whole if kinds.is_row(r.cells)), 0)
+    below = (r for r in chain(head, filled) if r.start >= start and not r.is_comment)
+    if not (rows := list(islice(below, SAMPLE_ROWS))):
         raise InputError("it holds a header but no rows")
-    layout = _measured(delimiter, header, units, rows)
+    names, least = _measured(header, rows[:-1] or rows, delimiter)  # The last may be cut short.
+    line = header.start + 1 if header else 0
+    layout = Layout(delimiter, names, units[0].cells if units else [], line, rows[0].start, least)
     return layout, [row.cells for row in rows if layout.fits(row.cells)]
 
 
-def _measured(
-    delimiter: str, header: Record | None, units: list[str], rows: list[Record]
-) -> Layout:
-    names = header.cells if header else []
-    whole = rows[:-1] or rows  # The last line may have been cut short.
-    usual = Counter(len(row.cells) for row in whole).most_common(1)[0][0]
-    used = median_low(extent(row.cells) for row in whole)
-    if header and (len(names) < used or (delimiter == " " and len(names) > usual)):
+def _is_filled(record: Record) -> bool:
+    check_width(extent(record.cells))
+    return any(record.cells) and not DELIMITER_LINE.fullmatch(record.text)
+
+
+def _measured(header: Record | None, rows: list[Record], delimiter: str) -> tuple[list[str], int]:
+    """A name for each column, and the fewest cells that a whole row has."""
+    lengths = sorted(len(row.cells) for row in rows)
+    # Some writers leave out a row's last cells where those are blank.
+    usual, least = mode(lengths), lengths[len(lengths) // 10]
+    if header is None:
+        check_width(usual)
+        return [""] * usual, min(least, usual)
+    names, used = header.cells, median_low(extent(row.cells) for row in rows)
+    if len(names) == used - 1 and _UNNAMED_FIRST.match(rows[0].text):
+        names = ["", *names]
+    if len(names) < used or (delimiter == " " and len(names) > usual):
         raise InputError(
             f"line {header.start + 1} names {len(names)} columns, but the rows have {used}; mend "
             "it, or give --delimiter, or --header with the header's line (0 for none)"
         )
-    width = max(extent(names), usual if not header else min(usual, len(names)))
-    check_width(width)
-    names = (names + [""] * width)[:width]
-    # Some writers leave out a row's last cells where those are blank.
-    least = min(sorted(len(row.cells) for row in whole)[len(whole) // 10], width)
-    least = min(least, extent(names)) if header and extent(names) >= used else least
-    return Layout(delimiter, names, units, header.start + 1 if header else 0, rows[0].start, least)
+    check_width(width := max(extent(names), min(usual, len(names))))
+    return names[:width], min(least, max(extent(names), used))
 
 
-def _spread(rows: list[list[str]]) -> list[list[str]]:
+def _spread(rows: list[_Line]) -> list[_Line]:
     """A few rows from the second half, where titles have ended."""
     late = rows[len(rows) // 2 :]
     return late[:: len(late) // _TRIAL_LINES + 1]
@@ -108,15 +117,15 @@ def _delimiter(lines: list[str], options: LogOptions) -> str:
     if lines and (told := DELIMITER_LINE.fullmatch(lines[0])):
         return LogOptions(delimiter=told[1]).delimiter or ","
     plain = [line for line in lines if line.strip(" \t,;|") and not COMMENT.match(line)]
-    if any(line.lstrip().startswith('{"') for line in plain[:1]):
+    if plain and plain[0].lstrip().startswith('{"'):
         raise InputError("it looks like JSON Lines; give it the extension .jsonl")
-    trial = [line for (line,) in _spread([[line] for line in plain])]
+    trial = _spread(plain)
     scores = {}
     for mark in DELIMITERS.values():
         rows = [split(line, mark) for line in trial]
         check_width(max(map(extent, rows), default=0))
         if 2 * sum(len(row) > 1 for row in rows) >= len(rows):
-            scores[mark] = sum(_worth(cell) for row in rows for cell in row)
+            scores[mark] = sum(map(_worth, rows))
     best = max(scores, key=scores.__getitem__, default=";")
     return ";" if best in ", " and _one_column(plain, trial, best, options) else best
 
@@ -124,14 +133,19 @@ def _delimiter(lines: list[str], options: LogOptions) -> str:
 def _one_column(plain: list[str], trial: list[str], mark: str, options: LogOptions) -> bool:
     """Whether the commas or spaces lie within numbers, under a header of one name."""
     if mark == " ":
-        return " " not in plain[0].strip() and all(to_number(line, ".") for line in trial)
+        return " " not in plain[0].strip() and all(map(_is_value, trial))
     if not all(map(_ONE_NUMBER.fullmatch, trial)):
         return False
     words = [line for line in plain if not _ONE_NUMBER.fullmatch(line)]
     return "," not in words[0] and "," not in words[-1] if words else options.decimal == ","
 
 
-def _worth(cell: str) -> int:
-    if to_number(cell, ".") is not None or to_moment(cell) or to_daytime(cell) is not None:
-        return len(cell)
-    return -len(re.findall("[,;\t]", cell))
+def _worth(cells: list[str]) -> int:
+    """The length of a line's values. It counts for little where a delimiter is left in a word."""
+    length = sum(len(cell) for cell in cells if _is_value(cell))
+    unsplit = any(re.search("[,;|\t]", cell) and not _is_value(cell) for cell in cells)
+    return min(length, 2) - 1 if unsplit else length
+
+
+def _is_value(cell: str) -> bool:
+    return to_number(cell, ".") is not None or is_time(cell)

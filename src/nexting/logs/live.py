@@ -13,14 +13,14 @@ from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.logs import source
 from nexting.logs.cells import decimal_marks, label, to_number
-from nexting.logs.columns import Columns, distinct
+from nexting.logs.columns import Columns, distinct, reordered
 from nexting.logs.dates import day_comes_first, to_daytime
 from nexting.logs.findings import Findings, warn
 from nexting.logs.layout import DELIMITER_LINE
 from nexting.logs.log import Earlier, Log, naming
 from nexting.logs.options import DELIMITERS, LogOptions
 from nexting.logs.records import COMMENT, check_width, extent, split
-from nexting.logs.roles import find_column, roles_from_names
+from nexting.logs.roles import roles_from_names
 from nexting.logs.stamps import TimeColumn, irregularities
 
 
@@ -59,27 +59,25 @@ class LiveLog(Log):
         roles = roles_from_names(
             list(places), time=options.time, episode=options.episode, rate=options.rate
         )
-        wanted = [*options.labels, *filter(None, [roles.episode])]
-        labels = {name: places[name] for name in (find_column(told, places) for told in wanted)}
-        time = _time_column(roles.time, places, options) if roles.time else None
+        labels = {name: places[name] for name in options.labels_among(places)}
+        time = _time_column(roles.time, places, earlier) if roles.time else None
         taken = [*labels.values(), *(time.places if time else ())]
         numbers = {name: at for name, at in places.items() if at not in taken}
-        columns = Columns(numbers, labels, time, set(), [], options.decimal)
-        roles = earlier.kept(replace(roles, signals=tuple(numbers)))
-        super().__init__("live, a row at a time", header, columns, roles, options)
-        self._words, self._markers = options.words, options.markers
+        columns = Columns(numbers, labels, time, frozenset(), [], options.decimal)
+        roles = replace(roles, signals=tuple(numbers))
+        super().__init__("live, a row at a time", header, columns, roles, earlier)
+        self._numeric: set[str] = set()  # The columns that have held a number.
         self._second, self._episode = math.nan, None
 
     def rows(self) -> Iterator[Row]:
         """Each row as soon as its line ends. A bad line is reported and skipped."""
         for number, line in self._lines:
             cells = split(line, self._delimiter)
-            if (
-                not any(cells)
-                or cells[: len(self._heading)] == self._heading
-                or COMMENT.match(line)
-            ):
+            named = cells[: len(self._heading)]
+            if not any(cells) or named == self._heading or COMMENT.match(line):
                 continue
+            if cells[0] in self._heading and set(named) == set(self._heading):
+                raise reordered(number)
             try:
                 row = self._row(cells, number)
             except InputError as error:
@@ -106,29 +104,26 @@ class LiveLog(Log):
         """The signals. Text is a fault in a column that has held numbers, or if it is in all."""
         if self._columns.decimal is None and len(marks := decimal_marks(cells)) == 1:
             self._columns = replace(self._columns, decimal=marks.pop())
-        places, decimal, numeric = (
-            self._columns.numbers,
-            self._columns.decimal,
-            self._columns.filled,
-        )
+        places, decimal, options = self._columns.numbers, self._columns.decimal, self._options
         values = {
-            name: math.nan if cells[at] in self._words else to_number(cells[at], decimal)
+            name: math.nan if cells[at] in options.words else to_number(cells[at], decimal)
             for name, at in places.items()
         }
         words = [name for name, value in values.items() if value is None]
         for name in words:
-            if places[name] in numeric or len(words) == len(values):
+            if name in self._numeric or len(words) == len(values):
                 shown = reprlib.repr(cells[places[name]])
                 raise InputError(f"{name!r} is {shown}, which is not a number")
         for name, value in values.items():
-            if value is None:
-                self.findings.add("text", repr(name), line, example=cells[places[name]])
-            elif not math.isfinite(value) or value in self._markers:
-                self.findings.add("missing", repr(name), line)
+            if value is not None and math.isfinite(value) and value not in options.markers:
+                self._numeric.add(name)
+                values[name] = value + 0.0  # As in a file, -0 loses its sign.
+            elif value is None:
+                self.findings.add("words", repr(name), line, example=cells[places[name]])
+                values[name] = math.nan
             else:
-                numeric.add(places[name])
-                continue
-            values[name] = math.nan
+                self.findings.add("missing", repr(name), line)
+                values[name] = math.nan
         return values
 
     def _time(self, time: TimeColumn, stamp: str, cell: str, line: int) -> float:
@@ -181,6 +176,8 @@ def _header(lines: Iterator[tuple[int, str]], options: LogOptions) -> tuple[str,
             break
     else:
         raise InputError("it ended before a header came")
+    if line.lstrip().startswith('{"'):
+        raise InputError("it looks like JSON Lines; send a header and then delimited rows")
     unquoted = re.sub('"[^"]*"', "", line).strip()
     delimiter = delimiter or next((m for m in DELIMITERS.values() if m in unquoted), ";")
     names = split(line.lstrip("#% "), delimiter)
@@ -192,8 +189,11 @@ def _header(lines: Iterator[tuple[int, str]], options: LogOptions) -> tuple[str,
     return delimiter, names[: extent(names)]
 
 
-def _time_column(name: str, places: dict[str, int], options: LogOptions) -> TimeColumn:
+def _time_column(name: str, places: dict[str, int], earlier: Earlier) -> TimeColumn:
+    options = earlier.options
     named = {other.lower(): at for other, at in places.items()}
     apart = name.lower() in ("date", "time") and "date" in named and "time" in named
     where = (named["date"], named["time"]) if apart else (places[name],)
-    return TimeColumn(name, where, "number", options.day_first, options.time_unit)
+    return TimeColumn(
+        name, where, "number", options.day_first, options.time_unit, latest=earlier.latest
+    )

@@ -15,11 +15,15 @@ _NAMED = 12
 
 @dataclass(frozen=True)
 class Earlier:
-    """What was decided about the earlier part of a log, on which a model was saved."""
+    """What was decided about the earlier part of a log, on which a model was saved.
+
+    `latest` is where its times of day had got to, so that they run on past midnight.
+    """
 
     options: LogOptions
     roles: Roles | None = None
     header: Sequence[str] = ()
+    latest: int = 0
 
     @classmethod
     def of(cls, options: LogOptions, decided: State | Section | None) -> "Earlier":
@@ -34,7 +38,8 @@ class Earlier:
             episode=options.episode or roles.episode,
             rate=options.rate or roles.rate,
         )
-        return cls(options, roles, [str(name) for name in state.value("header", list)])
+        header = [str(name) for name in state.value("header", list)]
+        return cls(options, roles, header, state.integer("latest"))
 
     def spelled(self, header: Sequence[str]) -> list[str]:
         """A header as it was spelled before. The rest of a log may also come without one."""
@@ -54,15 +59,20 @@ class Log:
     """A log whose layout and roles have been decided."""
 
     def __init__(
-        self, layout: str, header: list[str], columns: Columns, roles: Roles, options: LogOptions
+        self, layout: str, header: list[str], columns: Columns, roles: Roles, earlier: Earlier
     ) -> None:
-        self.roles, self.columns = roles, columns.names
-        self._layout, self._header, self._columns, self._options = layout, header, columns, options
+        self.roles, self.columns, self.text_columns = (
+            earlier.kept(roles),
+            columns.names,
+            columns.text,
+        )
+        self._layout, self._header, self._columns = layout, header, columns
+        self._options = earlier.options
 
     def find(self, name: str) -> str:
         """The column that a user means, or why it cannot be used."""
-        found = find_column(name, self.columns + self._columns.text)
-        if found in self._columns.text:
+        found = find_column(name, self.columns + self.text_columns)
+        if found in self.text_columns:
             raise InputError(
                 f"column {found!r} holds text, not numbers; if a word in it means that a value is "
                 "missing, give that word to --missing"
@@ -80,7 +90,7 @@ class Log:
             "episode": listed([roles.episode] if roles.episode else []),
             "signals": listed(roles.signals),
             "left out as text": listed(columns.text),
-            "left out as counters or as blank, unless named": listed(unused),
+            "left out as counters, clocks or blank, unless named": listed(unused),
         }
         return [f"{topic}: {line}" for topic, line in lines.items() if line]
 
@@ -89,7 +99,12 @@ class Log:
         options, time = replace(self._options, decimal=self._columns.decimal), self._columns.time
         if time:
             options = replace(options, day_first=time.day_first, time_unit=time.unit)
-        return {"roles": self.roles.state(), "options": options.state(), "header": self._header}
+        return {
+            "roles": self.roles.state(),
+            "options": options.state(),
+            "header": self._header,
+            "latest": time.latest if time else 0,
+        }
 
     def _timing(self) -> str:
         rate, time = self.roles.rate, self._columns.time

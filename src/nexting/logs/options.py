@@ -3,8 +3,9 @@
 import io
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from nexting import checks
@@ -12,6 +13,7 @@ from nexting.checkpoint import Section, State
 from nexting.errors import InputError, unknown
 from nexting.logs.cells import to_number
 from nexting.logs.clock import UNITS
+from nexting.logs.roles import find_column, matches
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 """By name, in the order of preference where two would fit. A space stands for any run of them."""
@@ -22,7 +24,10 @@ _KEPT = ("encoding", "decimal", "day_first", "time_unit", "missing")
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions:
-    """The arguments of `read_log`, checked. `labels` names columns to be kept as text."""
+    """The arguments of `read_log`, checked.
+
+    `labels` names columns to be kept as text, and `optional_labels` those that a log may lack.
+    """
 
     time: str | None = None
     rate: float | None = None
@@ -36,22 +41,29 @@ class LogOptions:
     header: int | None = None
     sheet: str | int | None = None
     labels: tuple[str, ...] = ()
+    optional_labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, check(value))
 
-    @property
+    @cached_property
     def words(self) -> tuple[str, ...]:
         """The values that mean "missing", as text."""
         return _missing(() if self.missing is None else self.missing)
 
-    @property
+    @cached_property
     def markers(self) -> tuple[float, ...]:
         """Those of them that are numbers."""
         values = (to_number(word, self.decimal or ".") for word in self.words)
         return tuple(value for value in values if value is not None and math.isfinite(value))
+
+    def labels_among(self, names: Collection[str]) -> list[str]:
+        """The columns to be kept as text, the episode's among them."""
+        wanted = [*self.labels, *([] if self.episode is None else [self.episode])]
+        wanted += [name for name in self.optional_labels if matches(name, names)]
+        return [find_column(name, names) for name in wanted]
 
     def state(self) -> State:
         """What holds for the rest of a log too, however that is laid out."""

@@ -1,6 +1,7 @@
 """A log file, block by block or whole."""
 
 import os
+import reprlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,12 +17,12 @@ from nexting.files import PathLike
 from nexting.logs import source
 from nexting.logs.blocks import Block, to_block
 from nexting.logs.columns import decide_columns
-from nexting.logs.findings import Findings
+from nexting.logs.findings import Findings, warn
 from nexting.logs.formats import open_table
-from nexting.logs.log import Earlier, Log, naming
+from nexting.logs.log import Earlier, Log, listed, naming
 from nexting.logs.options import LogOptions
-from nexting.logs.roles import SAMPLE_ROWS, decide_roles, find_column
-from nexting.logs.stamps import note_steps
+from nexting.logs.roles import SAMPLE_ROWS, decide_roles
+from nexting.logs.stamps import irregularities
 
 
 def read_log(
@@ -61,6 +62,7 @@ def read_log(
     Returns:
         A frame that `Predictor.run` takes as it is: the time column, and every numeric column as
         float64 with NaN where a value is missing. Text and empty columns are left out.
+        Its `attrs["notes"]` says what was decided, as `nexting inspect` does.
 
     Raises:
         InputError: The file cannot be read, or could be read in two ways.
@@ -72,7 +74,12 @@ def read_log(
     )  # fmt: skip
     with open_log(path, options) as log:
         frame = pd.concat([block.frame for block in log.blocks()], ignore_index=True)
-    return frame.dropna(axis=1, how="all")
+    empty = [name for name in log.columns if not frame[name].count()]
+    if unused := log.text_columns + empty:
+        warn(f"columns of text, or with no value, are left out: {listed(unused)}")
+    frame = frame.drop(columns=empty)
+    frame.attrs["notes"] = "\n".join(log.notes)
+    return frame
 
 
 @contextmanager
@@ -101,11 +108,14 @@ class FileLog(Log):
         signals = earlier.roles.signals if earlier.roles else ()
         columns = decide_columns(header, table.units, table.sample, options, signals)
         if not columns.numbers and not columns.labels:
+            row = reprlib.repr(table.sample[0] if table.sample else [])
             raise InputError(
-                f"no column but time holds numbers ({table.description}); if that layout is "
-                "wrong, give --delimiter or --header"
+                f"no signal holds plain numbers in rows such as {row} ({table.description}); "
+                "if that layout is wrong, give --delimiter or --header"
             )
-        frames = table.frames(columns, self.findings)
+        if columns.time:
+            columns.time.latest = earlier.latest
+        frames = table.frames(columns)
         blocks = (to_block(raw, columns, options, self.findings) for raw in frames if len(raw))
         self._rest = (b._replace(done=source.fraction_read(stream)) for b in blocks if len(b.lines))
         self._head = deque[Block]()
@@ -115,27 +125,37 @@ class FileLog(Log):
             episode=options.episode,
             rate=options.rate,
         )
-        labels = [find_column(name, columns.labels) for name in options.labels]
-        roles = replace(roles, signals=tuple(n for n in roles.signals if n not in labels))
-        super().__init__(table.description, header, columns, earlier.kept(roles), options)
+        roles = replace(roles, signals=tuple(n for n in roles.signals if n not in columns.labels))
+        super().__init__(table.description, header, columns, roles, earlier)
+        self._second, self._episode = np.nan, None
 
     def blocks(self) -> Iterator[Block]:
         """All the rows, once, in constant memory. The warnings follow the last of them."""
-        rows, second, episode = 0, np.nan, None
+        rows = 0
         with naming(self._path):
             while block := self._head.popleft() if self._head else next(self._rest, None):
                 block.frame.index = pd.RangeIndex(rows, rows := rows + len(block.lines))
-                if self.roles.time:
-                    seconds = self.roles.seconds(block.frame[self.roles.time])
-                    with np.errstate(over="ignore"):
-                        steps, second = np.diff(seconds, prepend=second), seconds[-1]
-                    if self.roles.episode:  # A clock may well start again with an episode.
-                        known = np.flatnonzero(block.frame[self.roles.episode].notna())
-                        names = np.append([episode], block.frame[self.roles.episode].iloc[known])
-                        steps[known[names[1:] != names[:-1]]], episode = np.nan, names[-1]
-                    note_steps(steps, block.lines, self.roles, self.findings)
+                if self.roles.time in block.frame:
+                    self._note_steps(block)
                 yield block
+        if (time := self._columns.time) and time.only_date:
+            warn(
+                f"the day is taken to come first in {time.only_date!r}; if not, give --month-first"
+            )
+        self.findings.forget("missing", rows)  # A column with no value at all is not a signal.
         self.findings.report()
+
+    @np.errstate(over="ignore")
+    def _note_steps(self, block: Block) -> None:
+        seconds = self.roles.seconds(block.frame[self.roles.time])
+        steps, self._second = np.diff(seconds, prepend=self._second), seconds[-1]
+        if self.roles.episode:  # A clock may well start again with an episode.
+            labels = block.frame[self.roles.episode].to_numpy()
+            known = np.flatnonzero(labels.astype(bool))
+            names = np.append([self._episode], labels[known])
+            steps[known[names[1:] != names[:-1]]], self._episode = np.nan, names[-1]
+        for (topic, what), odd in irregularities(steps, self.roles).items():
+            self.findings.add_each(topic, what, block.lines[odd])
 
     def _first_rows(self) -> pd.DataFrame:
         for block in self._rest:

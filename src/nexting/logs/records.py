@@ -14,13 +14,22 @@ QUOTED_LINES = 100
 COMMENT = re.compile(r"[ \t]*(#(?![A-Z/0]+[!?]|N/A)|//|%|```)")
 """How a comment starts. A spreadsheet's `#DIV/0!` is a cell."""
 
+ARROW = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")
+"""How Arduino's serial monitor puts the time before a line."""
+
 
 class Record(NamedTuple):
     """A row of cells, and the lines that it takes, from `start` up to `stop`, counted from 0."""
 
     start: int
     stop: int
+    text: str
     cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether it starts as a comment does."""
+        return COMMENT.match(self.text) is not None
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -29,11 +38,13 @@ def split(line: str, delimiter: str) -> list[str]:
     >>> split('1; "a;b" ;', ";"), split("  1 \\t 2 ", " ")
     (['1', 'a;b', ''], ['1', '2'])
     """
+    if ">" in line:
+        line = ARROW.sub(lambda time: time[1] + delimiter, line)
     if delimiter == " ":
         line = line.replace("\t", " ").strip(" ")
     if '"' not in line:
         cells = line.split(delimiter)
-        return [cell.strip() for cell in (filter(None, cells) if delimiter == " " else cells)]
+        return list(map(str.strip, filter(None, cells) if delimiter == " " else cells))
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
@@ -45,8 +56,8 @@ def records(lines: list[str], delimiter: str) -> Iterator[Record]:
     """Every row of some lines, which have no line ends. A quoted cell may span several."""
     start = 0
     while start < len(lines):
-        record = Record(start, start + 1, split(lines[start], delimiter))
-        if lines[start].count('"') % 2 and not COMMENT.match(lines[start]):
+        record = Record(start, start + 1, lines[start], split(lines[start], delimiter))
+        if record.text.count('"') % 2 and not record.is_comment:
             record = _spanning(lines, start, delimiter) or record
         yield record
         start = record.stop
@@ -76,4 +87,5 @@ def _spanning(lines: list[str], start: int, delimiter: str) -> Record | None:
         cells = [cell.strip() for cell in next(reader)]
     except csv.Error:
         return None
-    return Record(start, start + reader.line_num, cells) if reader.line_num > 1 else None
+    stop = start + reader.line_num
+    return Record(start, stop, lines[start], cells) if stop > start + 1 else None

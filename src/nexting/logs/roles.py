@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -20,6 +20,8 @@ from nexting.logs.dates import day_comes_first
 SAMPLE_ROWS = 1000
 """The only look-ahead: layout, rate and roles are decided from this many rows."""
 
+_RISING_ROWS = 20
+_UNNAMED_INDEX = ("1", "1.1", "Unnamed: 0")
 _COUNTER_NAME = re.compile("frame|seq|index|idx|sample|packet|counter", re.IGNORECASE)
 
 
@@ -77,16 +79,23 @@ def find_column(name: object, columns: Iterable[object]) -> str:
     'Grip Force '
     """
     names = [str(column) for column in columns]
+    if not (found := matches(name, names)):
+        raise unknown("column", name, names)
+    if len(found) > 1:
+        raise InputError(
+            f"column {name!r} could be {' or '.join(map(repr, found))}; write it exactly"
+        )
+    return found[0]
+
+
+def matches(name: object, names: Collection[str]) -> list[str]:
+    """The names that equal `name` by the strictest comparison by which any does."""
     if str(name) in names:
-        return str(name)
-    for fold in (str.strip, _folded, lambda text: re.sub(r"[\s_]+", "", _folded(text))):
-        matches = [column for column in names if fold(column) == fold(str(name))]
-        if len(matches) > 1:
-            choices = " or ".join(map(repr, matches))
-            raise InputError(f"column {name!r} could be {choices}; write it exactly")
-        if matches:
-            return matches[0]
-    raise unknown("column", name, names)
+        return [str(name)]
+    for fold in (str.strip, _folded, _bare):
+        if found := [other for other in names if fold(other) == fold(str(name))]:
+            return found
+    return []
 
 
 def roles_from_names(
@@ -143,17 +152,24 @@ def choose_time(columns: dict[str, "pd.Series[Any]"]) -> str | None:
             likeness = 3  # Dates, if it is anything that a clock can read.
         if likeness == 0:
             continue
-        seconds = [clock.to_seconds(column, name, order) for order in (True, False)]
+        orders = (True, False) if likeness == 3 else (None,)
+        seconds = [clock.to_seconds(column, name, order) for order in orders]
         known = max((times[np.isfinite(times)] for times in seconds), key=len)
         rises, falls = (known[1:] > known[:-1]).sum(), (known[1:] < known[:-1]).sum()
         steady = 2 * rises >= len(known)
-        if 2 * len(known) > column.count() and (likeness > 1 or (steady and rises > 9 * falls)):
+        # Nanoseconds that start again each second are only a part of the time.
+        running = steady and rises > 9 * falls and not (falls and known.max() < 1)
+        if 2 * len(known) > column.count() and (likeness > 1 or running):
             ranks[name] = (steady, rises > 0, likeness)
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"^[-#%]+(?=\s*[^\W\d])|[\s_']", "", _folded(text))
 
 
 def _numbers(column: "pd.Series[Any]") -> Floats:
@@ -179,10 +195,17 @@ def _pace(seconds: Floats, given: float | None) -> tuple[float | None, float | N
 
 @np.errstate(all="ignore")
 def _counts(name: str, values: Floats, episode_ends: list[int]) -> bool:
-    """Whether a column counts rows. One named as a counter may also wrap, or count in stairs."""
+    """Whether a column counts rows, or is a second clock or an index that only ever rises.
+
+    One that is named as a counter may also wrap, or count in stairs.
+    """
     steps = np.diff(values)
     steps[episode_ends] = np.nan
     known = np.isfinite(steps)
+    if (clock.likeness(name) and name != "T") or name in _UNNAMED_INDEX:
+        rising = steps[known] > 0
+        if len(rising) >= _RISING_ROWS and rising.all():
+            return True
     if known.sum() < 2 or not (steps == 1).any() or (values[np.isfinite(values)] % 1).any():
         return False
     counting = steps == 1

@@ -1,11 +1,34 @@
 """A log's size, ranges and missing values, gathered in one pass."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
-from nexting.logs.reading import FileLog
+import numpy as np
+
+from nexting.arrays import Floats
+from nexting.logs.blocks import Block
 from nexting.logs.roles import SAMPLE_ROWS
+
+
+@dataclass
+class Summary:
+    """One column over the whole log. `changes` counts values that differ from the one before."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    changes: int = 0
+    missing: int = 0
+    blank_at_first: bool = True
+    _last: float = math.nan
+
+    def add(self, values: Floats) -> None:
+        """Take in the column's next numbers."""
+        if len(known := values[~np.isnan(values)]):
+            self.low, self.high = min(self.low, known.min()), max(self.high, known.max())
+            before = np.append(known[0] if math.isnan(self._last) else self._last, known[:-1])
+            self.changes += int(np.count_nonzero(known != before))
+            self._last = known[-1]
 
 
 @dataclass
@@ -15,23 +38,16 @@ class Survey:
     rows: int = 0
     first: str = ""
     last: str = ""
-    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    missing: Counter[str] = field(default_factory=Counter)
-    blank_at_first: set[str] = field(default_factory=set)
+    columns: dict[str, Summary] = field(default_factory=lambda: defaultdict(Summary))
 
-
-def survey(log: FileLog) -> Survey:
-    """Read a log to its end."""
-    found = Survey(blank_at_first=set(log.columns))
-    for frame, stamps, _, _ in log.blocks():
-        early = frame.iloc[: max(SAMPLE_ROWS - found.rows, 0)]
-        found.blank_at_first -= set(early.columns[early.notna().any()])
-        found.rows += len(frame)
-        if stamps is not None:
-            found.first, found.last = found.first or stamps[0], stamps[-1]
-        for name, column in frame.items():
-            found.missing[str(name)] += int(column.isna().sum())
-            if column.dtype.kind == "f" and name != log.roles.time and column.count():
-                low, high = found.ranges.get(str(name), (math.inf, -math.inf))
-                found.ranges[str(name)] = min(low, column.min()), max(high, column.max())
-    return found
+    def add(self, block: Block) -> None:
+        """Take in the log's next block."""
+        if block.stamps is not None:
+            self.first, self.last = self.first or block.stamps[0], block.stamps[-1]
+        for name, column in block.frame.items():
+            summary, absent = self.columns[str(name)], column.isna().to_numpy()
+            summary.missing += int(absent.sum())
+            summary.blank_at_first &= bool(absent[: max(SAMPLE_ROWS - self.rows, 0)].all())
+            if column.dtype.kind == "f":
+                summary.add(column.to_numpy())
+        self.rows += len(block.lines)
