@@ -1,8 +1,6 @@
 """A file's table, in the format that its extension names: text, Parquet, NumPy or Excel."""
 
 import io
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -72,7 +70,7 @@ def open_table(
 def _sheet(stream: IO[bytes], options: LogOptions, findings: Findings) -> DelimitedTable:
     """A sheet has titles and units as text has, so it is read as the text that it would export."""
     calamine = require("python_calamine", "excel", "reading a workbook")
-    with _as_format("a workbook", calamine.CalamineError):
+    with _as_format("a workbook"):
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         if not (names := book.sheet_names):
             raise InputError("it has no sheets")
@@ -115,7 +113,7 @@ def _exported(cell: object) -> str:
 
 def _parquet(stream: IO[bytes]) -> Iterator[pd.DataFrame]:
     parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
-    with _as_format("Parquet", require("pyarrow", "parquet", "reading Parquet").ArrowException):
+    with _as_format("Parquet"):
         file = parquet.ParquetFile(stream, pre_buffer=False)
         check_width(len(file.schema_arrow))
         for batch in file.iter_batches(_chunk_rows(len(file.schema_arrow)), use_threads=False):
@@ -123,7 +121,7 @@ def _parquet(stream: IO[bytes]) -> Iterator[pd.DataFrame]:
 
 
 def _arrays(path: str) -> Iterator[pd.DataFrame]:
-    with _as_format("a NumPy file of numbers", zipfile.BadZipFile, zlib.error, EOFError):
+    with _as_format("a NumPy file of numbers"):
         loaded = np.load(Path(path).expanduser(), mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             arrays = {"": loaded}
@@ -172,12 +170,11 @@ def _chunk_rows(width: int) -> int:
 
 
 @contextmanager
-def _as_format(name: str, *errors: type[Exception]) -> Iterator[None]:
-    damage: tuple[type[Exception], ...] = (*errors, OSError, ValueError)
+def _as_format(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except damage as error:
-        reason = str(error).partition(". ")[0]
+    except Exception as error:  # Other libraries' readers fail in many ways on a damaged file.
+        reason = str(error).partition("\n")[0].partition(". ")[0][:100]
         raise InputError(f"it is not {name} ({reason}); if it is text, name it .csv") from error

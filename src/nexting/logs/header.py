@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter, defaultdict
 from itertools import takewhile
 from statistics import median_low
 
@@ -28,21 +29,23 @@ class Kinds:
     def __init__(self, rows: list[list[str]], missing: tuple[str, ...]) -> None:
         self._missing = missing
         self.width = median_low(map(extent, rows))
-        votes = [0] * max(map(len, rows))
+        votes: defaultdict[int, Counter[str]] = defaultdict(Counter)
         for row in rows:
             for place, cell in enumerate(row):
-                votes[place] += {"value": 1, "word": -1, "blank": 0}[self._kind(cell)]
-        self.places = [place for place, vote in enumerate(votes) if vote > 0]
+                if kind := self._kind(cell):
+                    votes[place][kind] += 1
+        usual = {place: kinds.most_common(1)[0][0] for place, kinds in votes.items()}
+        self.places = {place: kind for place, kind in usual.items() if kind != "word"}
         self._usual = median_low(self.values(row) for row in rows)
         self._fractional = all("." in cell for row in rows for cell in row)
 
     def values(self, cells: list[str]) -> int:
-        """How many values a line has where values belong."""
-        return self._count("value", cells)
+        """How many numbers and times a line has where those belong."""
+        return sum(found == wanted for found, wanted in self._found(cells))
 
     def words(self, cells: list[str]) -> int:
-        """How many words a line has where values belong."""
-        return self._count("word", cells)
+        """How many other things it has there."""
+        return sum(found not in (wanted, None) for found, wanted in self._found(cells))
 
     def names(self, cells: list[str]) -> int:
         """How many distinct words a line has in all."""
@@ -65,14 +68,16 @@ class Kinds:
         numbers = [str(number) for number in range(len(cells))]
         return len(cells) > 1 and cells == (numbers if self._fractional else ["", *numbers[:-1]])
 
-    def _count(self, kind: str, cells: list[str]) -> int:
-        return sum(self._kind(cells[place]) == kind for place in self.places if place < len(cells))
+    def _found(self, cells: list[str]) -> list[tuple[str | None, str]]:
+        return [
+            (self._kind(cells[at]), kind) for at, kind in self.places.items() if at < len(cells)
+        ]
 
-    def _kind(self, cell: str) -> str:
+    def _kind(self, cell: str) -> str | None:
         number = math.nan if cell in self._missing else to_number(cell, ".")
-        if number is not None:
-            return "blank" if math.isnan(number) else "value"
-        return "value" if is_time(cell) else "word"
+        if number is None:
+            return "time" if is_time(cell) else "word"
+        return None if math.isnan(number) else "number"
 
 
 def find_header(

@@ -142,8 +142,12 @@ def _one_column(plain: list[str], trial: list[str], mark: str, options: LogOptio
 
 def _worth(cells: list[str]) -> int:
     """The length of a line's values. It counts for little where a delimiter is left in a word."""
-    length = sum(len(cell) for cell in cells if _is_value(cell))
-    unsplit = any(re.search("[,;|\t]", cell) and not _is_value(cell) for cell in cells)
+    length, unsplit = 0, False
+    for cell in cells:
+        if cell == cell.strip(",") and _is_value(cell):
+            length += len(cell)
+        else:
+            unsplit |= re.search("[,;|\t]", cell) is not None
     return min(length, 2) - 1 if unsplit else length
 
 

@@ -40,7 +40,7 @@ def open_live(
     earlier = Earlier.of(options, decided)
     text = source.decoded(stream or sys.stdin.buffer, earlier.options.encoding, "replace")
     try:
-        with naming("standard input"):
+        with naming("standard input"), source.decoding(earlier.options.encoding):
             log = LiveLog(_lines(text), earlier)
         yield log
         log.findings.report()
@@ -183,7 +183,7 @@ def _header(lines: Iterator[tuple[int, str]], options: LogOptions) -> tuple[str,
     names = split(line.lstrip("#% "), delimiter)
     check_width(extent(names))
     if "\ufffd" in line:
-        raise InputError(f"line {number} is not {options.encoding or 'UTF-8'}; give --encoding")
+        raise UnicodeError(line)
     if not options.header and all(to_number(name, ".") is not None for name in names):
         raise InputError(f"line {number} holds numbers; send a header of column names first")
     return delimiter, names[: extent(names)]

@@ -22,7 +22,10 @@ MAX_LINE_CHARACTERS = 1_000_000
 CHUNK_LINES = 20_000
 _CHUNK_CHARACTERS = 4_000_000
 _PIECE_CHARACTERS = 2**16
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    EOFError, ImportError, OSError, RuntimeError, ValueError, lzma.LZMAError, tarfile.TarError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 def open_bytes(path: str) -> Any:
@@ -82,25 +85,31 @@ def too_long() -> str:
 
 
 @contextmanager
+def decoding(encoding: str | None) -> Iterator[None]:
+    """Say what to do about text that is in another encoding."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"it is not {encoding or 'UTF-8'} text; name its encoding with --encoding, such as "
+            "cp1252 or utf-16, or give a compressed or binary file its own extension"
+        ) from error
+
+
+@contextmanager
 def _text(stream: IO[bytes], path: str, encoding: str | None) -> Iterator[IO[str]]:
     compression = infer_compression(Path(path.lower()).name, "infer")
     try:
         with get_handle(stream, "rb", compression=compression, is_text=False) as handles:
             text = decoded(handles.handle, encoding)
             try:
-                yield text
+                with decoding(encoding):
+                    yield text
             finally:
                 if not text.closed:
                     text.detach()  # The stream is its opener's to close.
-    except InputError:
-        raise
-    except UnicodeError as error:
-        raise InputError(
-            f"it is not {encoding or 'UTF-8'} text; name its encoding with --encoding, such as "
-            "cp1252 or utf-16, or give a compressed or binary file its own extension"
-        ) from error
-    except (*_DAMAGE, ImportError, RuntimeError, ValueError) as error:
-        if compression is None:
+    except _DAMAGE as error:
+        if compression is None or isinstance(error, InputError):
             raise
         raise InputError(
             f"it cannot be unpacked as {compression} ({error}); unpack what you can of it first, "

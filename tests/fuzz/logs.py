@@ -1,0 +1,54 @@
+"""Random logs, from the untidy to the senseless, and all that reading one gives."""
+
+import warnings
+
+import pandas as pd
+
+from nexting.errors import InputError
+from nexting.logs.options import LogOptions
+from nexting.logs.reading import open_log
+
+CELLS = [
+    "", " ", "NaN", "NA", "-", "inf", "1e999", "-0", "1e308", "-1e308", "5e-324", "True", "false",
+    "x", "a", "t", "1_0", "1,5", "1.234", "1.234,5", "1 234", '"3"', '"4,5"', '"', '"a\nb"', '5"',
+    "9" * 25, "9" * 400, "#", "#N/A", "%", "//", "٣", "−1", "é", "1e", ".", "+", "\xa0", "1d3",
+    "2024-01-01", "9999-12-31T23:59:59-12:00", "0001-01-01", "13/04/2024", "03/04/2024", "23:59:59",
+    "9999:99", "99999 days 10:00", "10:00:00.000 -> 1", "Total", "sep=;",
+]  # fmt: skip
+_STAMPS = ["{0}", "{0}e17", "2024-01-01T{1:02}:00Z", "{1}:00:00", "13/04/2024 {1}:00", "x{0}"]
+
+
+def pick(random, choices):
+    return choices[random.integers(len(choices))]
+
+
+def untidy_text(random):
+    """A table in which some cells and lines are odd."""
+    delimiter, stamp = pick(random, [",", ";", "\t", " "]), pick(random, _STAMPS)
+    decimal, oddness = (
+        pick(random, ".." if delimiter == "," else ".,"),
+        pick(random, [0.01, 0.05, 0.2]),
+    )
+    rows = [["t", "a", "b", "c"][: random.integers(1, 5)]]
+    for row in range(random.integers(1, 80)):
+        numbers = [f"{value:.2f}".replace(".", decimal) for value in random.normal(size=3)]
+        cells = [stamp.format(row, row % 24), *numbers][: len(rows[0])]
+        cells = [pick(random, CELLS) if random.random() < oddness else cell for cell in cells]
+        faults = [[], cells[:-1], [*cells, ""], [*cells, "1"], [""] * len(cells), rows[0]]
+        rows.append(pick(random, faults) if random.random() < oddness else cells)
+    return "\n".join(map(delimiter.join, rows)) + pick(random, ["", "\n"])
+
+
+def outcome(path, **options):
+    """A log's rows, stamps, lines, notes and warnings; or that it was refused."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            with open_log(path, LogOptions(**options)) as log:
+                blocks = list(log.blocks())
+        except InputError:
+            return "refused"
+    rows = pd.concat([block.frame.set_axis(block.lines) for block in blocks])
+    stamps = [stamp for block in blocks if block.stamps is not None for stamp in block.stamps]
+    told = [(warning.category.__name__, str(warning.message)) for warning in caught]
+    return repr(rows.astype(object).to_dict()), stamps, log.notes, told
