@@ -1,4 +1,4 @@
-"""Whatever a POMDP file holds, it gives a world that works or it is refused with an `InputError`."""
+"""Whatever a POMDP file holds, it gives a world that works, or an `InputError`."""
 
 import re
 import warnings

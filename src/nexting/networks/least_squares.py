@@ -102,9 +102,12 @@ class LeastSquaresTDNetwork(Network):
     def _restore(cls, state: Section) -> Self:
         network = super()._restore(state)
         model = network._model
-        sound = all(np.linalg.eigvalsh(P).min() > -1e-6 for P in model.covariances)
+        sound = all(
+            np.allclose(P, P.mT, atol=1e-6) and np.linalg.eigvalsh(P).min() > -1e-6
+            for P in model.covariances
+        )
         if not sound or model.squared_errors.min() < 0:
-            raise InputError("it holds a negative variance")
+            raise InputError("it holds an impossible covariance, or a negative sum of squares")
         return network
 
 

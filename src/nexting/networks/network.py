@@ -11,7 +11,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
 from nexting.networks import memory
-from nexting.networks.memory import IN_EPISODE, STEPS, UPDATES, Steps
+from nexting.networks.memory import IN_EPISODE, UPDATES, Steps
 from nexting.networks.questions import Questions
 from nexting.networks.symbols import mask
 
@@ -112,10 +112,6 @@ class Network(Saveable):
             piece = slice(first, first + self._steps_per_call)
             self._advance(Steps._make(column[piece] for column in steps), answers[piece])
         return answers
-
-    @property
-    def _steps(self) -> int:
-        return int(self._memory.counts[STEPS])
 
     def _advance(self, steps: Steps, answers: Floats) -> None:
         """Run the kernel, which fills in the answers."""

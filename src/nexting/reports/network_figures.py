@@ -60,9 +60,9 @@ def _curves(axes: Axes, table: pd.DataFrame, label: Label) -> None:
     for _, curve in table.groupby(["learner", "lam", "history"], sort=False):
         steps, error, margin = curve["steps"], curve["error"], curve["margin"]
         (line,) = axes.plot(steps, error, label=label(curve.iloc[0]))
-        sure = margin < 0.1  # A wider band, from very few trials, would hide the lines.
-        band = error - margin, error + margin
-        axes.fill_between(steps, *band, where=sure, color=line.get_color(), alpha=0.2, linewidth=0)
+        if margin.max() < 0.12:  # A wider band, from very few trials, would hide the lines.
+            band = error - margin, error + margin
+            axes.fill_between(steps, *band, color=line.get_color(), alpha=0.2, linewidth=0)
 
 
 def _costs(table: pd.DataFrame) -> Figure:

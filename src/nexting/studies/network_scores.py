@@ -112,7 +112,7 @@ class Scorecard:
         shortest = math.ceil(steps * n_questions / MAX_CURVE_NUMBERS)
         bin_steps = math.ceil(steps / _BINS) if bin_steps is None else bin_steps
         bin_steps = checks.whole_number("the length of a bin", bin_steps, shortest)
-        self._network, self._learn = network, learn
+        self._network, self._learn = network, mask("learn", learn, 1)[0]
         self._curve = Curve(steps, min(bin_steps, steps), n_questions)
         self._moments = np.zeros((2, n_questions))
 

@@ -78,7 +78,7 @@ def _usual_depth(family: str, n_actions: int, room: int) -> int:
     """The deepest that has no more than `room` questions, or 1."""
     levels = np.arange(1.0, _USUAL_DEPTH + 1)
     widths = n_actions ** (levels if family == "tree" else np.full_like(levels, family == "lines"))
-    return max(1, np.count_nonzero(np.cumsum(widths) <= room))
+    return max(1, int((np.cumsum(widths) <= room).sum()))
 
 
 def _check_names(source: Source, questions: Questions) -> None:

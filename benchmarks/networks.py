@@ -1,0 +1,116 @@
+"""TD networks on the 8-ring, against Figure 3 of the paper written in NumPy."""
+
+import tracemalloc
+
+import numpy as np
+
+import nexting as nx
+from benchmarks.timing import race, report
+from nexting.arrays import Floats, Ints
+
+QUESTIONS = nx.Questions.lines(n_actions=2, depth=8)
+OUR_STEPS, NUMPY_STEPS = 400_000, 4_000
+
+
+def figure_3(actions: Ints, observations: Ints, alpha: float = 1.0, lam: float = 1.0) -> Floats:
+    """Figure 3 as it stands: a loop over the traces, each of which updates a row of W."""
+    n = len(QUESTIONS)
+    parent, condition = [max(i - 2, -1) for i in range(n)], [i % 2 for i in range(n)]
+    W, y = np.full((n, 5 + 2 * n), 1 / (5 + 2 * n)), np.zeros(n)
+    traces: list[tuple[int, int, int, Floats]] = []
+    answers = np.empty((len(actions), n))
+    for t, (a, o) in enumerate(zip(actions.tolist(), observations.tolist(), strict=True)):
+        x, before = _input(a, o, y), y.tolist()
+        y = answers[t] = 1 / (1 + np.exp(-W @ x))
+        targets, kept = [*y.tolist(), o], []
+        for i, k, ancestor, x_k in traces:
+            if condition[ancestor] == a:
+                z, p = targets[parent[ancestor]], before[ancestor]
+                W[i] += alpha * (z - p) * p * (1 - p) * lam ** (t - k - 1) * x_k
+                if parent[ancestor] >= 0:
+                    kept.append((i, k, parent[ancestor], x_k))
+        traces = kept + [(i, t, i, x) for i in range(n)]
+    return answers
+
+
+def figure_3_by_age(
+    actions: Ints, observations: Ints, alpha: float = 1.0, lam: float = 1.0
+) -> Floats:
+    """The same rule with no inner loop: all the traces are one table, and one product updates W."""
+    n, depth = len(QUESTIONS), QUESTIONS.depth
+    ancestors = np.maximum(np.arange(n) - 2 * np.arange(depth)[:, None], -1)  # By age and node.
+    met = [(ancestors % 2 == a) & (ancestors >= 0) for a in (0, 1)]
+    parent, sizes = np.maximum(np.arange(n) - 2, -1), alpha * lam ** np.arange(depth)[:, None]
+    W, y = np.full((n, 5 + 2 * n), 1 / (5 + 2 * n)), np.zeros(n)
+    live, inputs = np.zeros((depth, n), bool), np.zeros((depth, W.shape[1]))
+    answers, targets = np.empty((len(actions), n)), np.empty(n + 1)
+    for t, (a, o) in enumerate(zip(actions.tolist(), observations.tolist(), strict=True)):
+        x, p = _input(a, o, y), y
+        y = answers[t] = 1 / (1 + np.exp(-W @ x))
+        targets[:n], targets[n] = y, o
+        live &= met[a]
+        W += (((targets[parent] - p) * p * (1 - p))[ancestors] * live * sizes).T @ inputs
+        live[1:], inputs[1:] = live[:-1], inputs[:-1]
+        live[0], inputs[0] = True, x
+    return answers
+
+
+def _input(action: int, observation: int, y: Floats) -> Floats:
+    x, first = np.zeros(5 + 2 * len(y)), 5 + action * len(y)
+    x[0] = x[1 + 2 * action + observation] = 1
+    x[first : first + len(y)] = y
+    return x
+
+
+def peak_bytes(network: nx.TDNetwork, blocks: int) -> int:
+    """The most memory in use while it takes this many blocks of 10,000 steps."""
+    actions, observations, *_ = nx.worlds.ring(8).sample(10_000)
+    tracemalloc.start()
+    for _ in range(blocks):
+        network.start()
+        network.run(actions, observations)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def main() -> None:
+    """Check that all give the same answers, and then time them."""
+    long = nx.worlds.ring(8).sample(OUR_STEPS)[:2]
+    short = long[0][:NUMPY_STEPS], long[1][:NUMPY_STEPS]
+    for baseline in (figure_3, figure_3_by_age):
+        np.testing.assert_allclose(baseline(*short), nx.TDNetwork(QUESTIONS).run(*short), atol=1e-9)
+
+    def by_block() -> None:
+        nx.TDNetwork(QUESTIONS).run(*long)
+
+    def by_step() -> None:
+        network = nx.TDNetwork(QUESTIONS)
+        for action, observation in zip(short[0].tolist(), short[1].tolist(), strict=True):
+            network.step(action, observation)
+
+    def least_squares() -> None:
+        nx.LeastSquaresTDNetwork(QUESTIONS).run(*long)
+
+    units = OUR_STEPS, NUMPY_STEPS
+    report(
+        "TDNetwork.run, against Figure 3 in NumPy", race(by_block, lambda: figure_3(*short), units)
+    )
+    report(
+        "  against NumPy with no loop over traces",
+        race(by_block, lambda: figure_3_by_age(*short), units),
+    )
+    report(
+        "TDNetwork.step, against Figure 3 in NumPy",
+        race(by_step, lambda: figure_3(*short), (NUMPY_STEPS,) * 2),
+    )
+    report(
+        "TDNetwork.run, against LeastSquaresTDNetwork.run",
+        race(by_block, least_squares, (OUR_STEPS,) * 2),
+    )
+    peaks = [peak_bytes(nx.TDNetwork(QUESTIONS), blocks) for blocks in (100, 1_000)]
+    print("Peak memory in bytes: {:,} for a million steps, {:,} for ten million".format(*peaks))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,217 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nexting as nx
+
+ACTIONS, SEEN, *_ = nx.worlds.ring(5).sample(2_000, seed=1)
+STEPS = pd.DataFrame(
+    {"action": np.take(["left", "right"], ACTIONS), "observation": np.take(["dark", "light"], SEEN)}
+)
+TRAP = "states: 2 actions: 2 observations: 2 start: 0 T: 0 identity T: 1 : * 0 1 O: * identity"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    STEPS.to_csv("steps.csv", index=False)
+
+
+@pytest.fixture
+def network(command):
+    def run(line):
+        outcome = command("network", *line.split(), "--json")
+        assert outcome.code == 0, outcome.err
+        return json.loads(outcome.out) | {"notes": outcome.err}
+
+    return run
+
+
+def answers(path):
+    return pd.read_csv(path).filter(like="after").to_numpy()
+
+
+def expected(steps=slice(None), starts=None):
+    network = nx.LeastSquaresTDNetwork(nx.Questions.tree(2, 4))
+    return network.run(ACTIONS[steps], SEEN[steps], starts=starts)
+
+
+@pytest.mark.parametrize(
+    "world", ["cycle", "ring", "ring:8", "8-ring", "random-walk", "float-reset"]
+)
+def test_each_world_is_learned_without_tuning(network, world):
+    result = network(f"--world {world}")
+    assert result["steps_to_solve"] < 10_000
+    assert max(abs(q["answer"] - q["exact"]) for q in result["questions"]) < 0.1
+
+
+def test_it_shows_a_curve_and_the_answers(command):
+    outcome = command("network", "--world", "ring", "--steps", 3_000, "--plot", "ring.png")
+    assert "####" in outcome.out
+    assert "after left, right: is the observation 1?" in outcome.out
+    assert "first below 0.05 by step" in outcome.out
+    assert Path("ring.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_flags_reach_the_papers_learner(network):
+    flags = "--alpha 0.5 --lam 0.7 --lookahead 2 --history 1 --gradient cross-entropy"
+    network(f"--world ring --seed 1 --steps 2000 --questions lines:3 {flags} --out out.csv")
+    same = nx.TDNetwork(
+        nx.Questions.lines(2, 3),
+        alpha=0.5,
+        lam=0.7,
+        lookahead=2,
+        history=1,
+        gradient="cross-entropy",
+    )
+    assert_allclose(answers("out.csv"), same.run(ACTIONS, SEEN), rtol=1e-5)
+
+
+def test_a_world_with_a_trap_is_walked_in_episodes(network):
+    Path("trap.pomdp").write_text(TRAP)
+    assert "episodes: 50 steps" in network("trap.pomdp --steps 1000 --out out.csv")["notes"]
+    assert (pd.read_csv("out.csv")["observation"][500:] == 0).any()
+
+
+def test_a_file_is_scored_where_its_actions_were_taken(network):
+    first = network("steps.csv --out out.csv")["questions"][0]
+    went_left = ACTIONS[1:] == 0
+    assert first["question"] == "after left: is the observation light?"
+    assert first["scored"] == went_left.sum()
+    assert first["base_rate"] == pytest.approx(SEEN[1:][went_left].mean())
+    assert first["late_error"] < 0.05 < 0.35 < first["base_error"]
+    assert_allclose(answers("out.csv"), expected(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("write", "flags"),
+    [
+        (lambda p: STEPS.to_csv(p, sep=";", lineterminator="\r\n", encoding="utf-8-sig"), ""),
+        (lambda p: STEPS.rename(columns=str.upper).iloc[:, ::-1].to_csv(p, sep="\t"), ""),
+        (lambda p: STEPS.assign(note="fine", volts=0.5).to_csv(p, index=False), ""),
+        (lambda p: STEPS.to_csv(p, header=["do", "see"]), "--action do --observation see"),
+        (lambda p: STEPS.to_csv(p, header=False), "--header 0 --action 2 --observation 3"),
+        (lambda p: STEPS.assign(action=ACTIONS * 8 + 2, observation=SEEN * 1.0).to_csv(p), ""),
+    ],
+)
+def test_other_layouts_give_the_same_answers(network, write, flags):
+    write("other.csv")
+    network(f"other.csv {flags} --out out.csv")
+    assert_allclose(answers("out.csv"), expected(), rtol=1e-5)
+
+
+def test_a_file_may_have_no_actions_several_symbols_or_bits(network):
+    rows = np.arange(900)
+    pd.DataFrame({"observation": np.take(["=a", "b", "c"], rows % 3)}).to_csv(
+        "abc.csv", index=False
+    )
+    result = network("abc.csv --questions chain:2 --out out.csv")
+    assert [round(q["answer"]) for q in result["questions"]] == [1, 0, 0, 1, 0, 0]
+    assert pd.read_csv("out.csv")["observation"][0] == "'=a"
+
+    pd.DataFrame({"door": rows % 2, "lamp": rows % 3 // 2}).to_csv("bits.csv", index=False)
+    result = network("bits.csv --observation door --observation lamp --questions chain:3")
+    assert result["questions"][5]["question"] == "after 3 steps: is bit lamp on?"
+    assert [round(q["answer"]) for q in result["questions"]] == [0, 1, 0, 0, 0, 1]
+
+
+def broken_file():
+    """A blank on row 500, another trial from row 900, and a long pause before row 1,400."""
+    rows = np.arange(2_000)
+    table = STEPS.assign(trial=np.where(rows < 900, "a", "b"), time=rows + 500.0 * (rows >= 1_400))
+    table.loc[500, "action"] = None
+    return table
+
+
+def test_blanks_trials_and_pauses_open_episodes(network):
+    broken_file().to_csv("broken.csv", index=False)
+    assert "line 502" in network("broken.csv --episode trial --out out.csv")["notes"]
+    kept = np.delete(np.arange(2_000), 500)
+    assert_allclose(answers("out.csv"), expected(kept, np.isin(kept, [501, 900, 1_400])), rtol=1e-5)
+
+
+@pytest.mark.parametrize("cut", [501, 700, 900, 1_400])
+def test_a_resumed_file_equals_the_unbroken_one(network, cut):
+    table = broken_file()
+    for name, part in (("whole", table), ("first", table[:cut]), ("rest", table[cut:])):
+        part.to_csv(f"{name}.csv", index=False)
+    network("whole.csv --episode trial --save whole")
+    network("first.csv --episode trial --save parts")
+    network("rest.csv --resume parts --save parts")
+    assert_array_equal(nx.load("parts").weights, nx.load("whole").weights)
+
+
+@pytest.mark.parametrize("learner", ["td", "least-squares"])
+def test_a_resumed_walk_equals_the_unbroken_one(network, learner):
+    flags = f"--world float-reset --learner {learner} --seed 5 --episode-length 70 --lam 0.9"
+    network(f"{flags} --steps 1000 --save whole")
+    network(f"{flags} --steps 333 --save parts")
+    network("--world float-reset --steps 600 --resume parts --save parts")
+    network(f"{flags} --questions tree:3 --steps 67 --resume parts --save parts")
+    assert Path("parts").read_bytes() == Path("whole").read_bytes()
+
+
+def test_a_network_saved_in_python_can_be_tested_frozen(network):
+    trained = nx.LeastSquaresTDNetwork(nx.Questions.tree(2, 3))
+    trained.run(ACTIONS, SEEN)
+    trained.save("trained")
+    result = network("--world ring --seed 9 --resume trained --frozen --save after")
+    assert result["curve"][-1]["error"] < 0.05
+    assert_array_equal(nx.load("after").weights, trained.weights)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "give either a FILE or --world"),
+        ("steps.csv --world ring", "give either a FILE or --world"),
+        ("--world rng", "did you mean 'ring'"),
+        ("--world absent.pomdp", "cannot read absent.pomdp"),
+        ("--world steps.csv", "line 1: 'action,observation' opens no statement"),
+        ("--world ring:1", "n_states is 1"),
+        ("--world ring --steps 0", "--steps is 0"),
+        ("--world ring --bin 0", "length of a bin is 0"),
+        ("--world ring --questions bush:3", "--questions is 'bush:3'"),
+        ("--world ring --questions tree:40", "past the limit of 10,000 questions"),
+        ("--world ring --questions tree:9 --learner least-squares", "GiB of memory"),
+        ("--world ring --learner least-squares --alpha 1", "--alpha applies only to --learner td"),
+        ("--world ring --learner lstd", "unknown learner"),
+        ("--world ring --action do", "--action applies only to a log"),
+        ("steps.csv --seed 0", "--seed applies only to --world"),
+        ("steps.csv --observation sight", "unknown column 'sight'"),
+        ("steps.csv --observation action", "named twice"),
+        ("steps.csv --plot steps.csv", "would overwrite the input"),
+        ("steps.csv --plot out.csv", "need a file each"),
+        ("unnamed.csv", "name one with --observation"),
+        ("dark.csv", "always 'dark'"),
+        ("volts.csv", "line 1002: 'observation' is '1000.5', past the limit of 1,000"),
+        ("new.csv --resume on-file", "line 3: 'action' is 'jump'; the network knows only"),
+        ("steps.csv --resume on-file --lam 0.5", "--lam is 0.5, but the network was saved with 1"),
+        ("steps.csv --resume on-file --learner td", "saved with least-squares"),
+        ("steps.csv --resume on-file --questions tree:2", "saved with 30 others"),
+        ("steps.csv --resume on-file --observation action", "saved with 'observation'"),
+        ("--world float-reset --resume on-file", "the actions are 'float', 'reset', but"),
+        ("--world ring:6 --resume on-world", "saved on the world 'ring'"),
+        ("--world ring --resume steps.csv", "not a nexting checkpoint"),
+        ("--world ring --resume linear", "holds a TrueOnlineTD"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(command, network, line, message):
+    STEPS[:50].to_csv("unnamed.csv", header=["do", "see"])
+    Path("dark.csv").write_text("action,observation\n0,dark\n1,dark\n")
+    Path("new.csv").write_text("action,observation\nleft,dark\njump,dark\n")
+    Path("volts.csv").write_text("observation\n" + "".join(f"{n}.5\n" for n in range(1_100)))
+    if "--resume" in line:
+        STEPS[:50].to_csv("few.csv", index=False)
+        network("few.csv --save on-file")
+        network("--world ring --steps 50 --save on-world")
+        nx.TrueOnlineTD(2, alpha=0.1, gamma=0.9, lam=0.9).save("linear")
+    before = set(Path().iterdir())
+    outcome = command("network", *line.split(), "--out", "out.csv", "--save", "saved")
+    assert (outcome.code, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert set(Path().iterdir()) == before
