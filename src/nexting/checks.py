@@ -21,6 +21,8 @@ def whole_number(name: str, value: object, low: int = 0, high: float = math.inf)
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as one finite float from `low` to `high`."""
+    if type(value) is float and low <= value <= high and math.isfinite(value):
+        return value
     array = finite(name, value, low, high)
     if array.ndim:
         raise InputError(f"{name} has shape {array.shape}; it must be one number")
@@ -64,6 +66,15 @@ def finite(name: str, value: object, low: float = -math.inf, high: float = math.
         need = _span(low, high) if np.isfinite(array[place]) else "finite"
         raise InputError(f"{name}{at} is {array[place]:g}; it must be {need}")
     return array
+
+
+def table(name: str, value: object, n_rows: int, length: int) -> Floats:
+    """A read-only table of finite numbers, from one number, one row or all the rows."""
+    array = finite(name, value)
+    if array.shape not in ((), (length,), (n_rows, length)):
+        wanted = (n_rows, length) if n_rows > 1 else (length,)
+        raise InputError(f"{name} has shape {array.shape}; give one number or shape {wanted}")
+    return np.broadcast_to(array, (n_rows, length))
 
 
 def _span(low: float, high: float) -> str:

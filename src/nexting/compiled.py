@@ -52,7 +52,7 @@ def kernel(function: Function) -> Function:
 
 
 def entry_point(function: Function, *arguments: Any) -> Function:
-    """A kernel as compiled for arguments like these. It trusts every call to pass the same types."""
+    """A kernel as compiled for arguments like these. It trusts each call to pass such types."""
     if numba.config.DISABLE_JIT:
         return function
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))

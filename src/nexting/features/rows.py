@@ -81,6 +81,14 @@ def as_rows(name: str, x: Any, n_features: int) -> tuple[Rows, bool]:
     return rows, block
 
 
+def one_row(name: str, x: Any, n_features: int) -> Rows:
+    """As `as_rows`, for a call that takes no block."""
+    rows, is_block = as_rows(name, x, n_features)
+    if is_block and not (hasattr(x, "tocsr") and len(rows.bounds) == 2):
+        raise InputError(f"{name} is a block of rows, and this call takes one row; use run")
+    return rows
+
+
 def longest_row(rows: Rows) -> int:
     """The most entries in any row."""
     bounds = rows.bounds

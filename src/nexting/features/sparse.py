@@ -1,6 +1,8 @@
 """Feature rows given by their active indices."""
 
 import reprlib
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,13 @@ class Sparse:
                 "give one value for each index"
             )
 
+    @classmethod
+    def _of(cls, indices: Ints, values: Floats | None = None) -> "Sparse":
+        """Wrap arrays that are known to be in the checked form."""
+        sparse = cls.__new__(cls)
+        sparse._indices, sparse._values = indices, values
+        return sparse
+
     @property
     def indices(self) -> Ints:
         """The active features."""
@@ -53,6 +62,13 @@ class Sparse:
         if self._indices.ndim == 1:
             raise TypeError("one Sparse row has no rows to pick; read its indices or values")
         return Sparse(self._indices[rows], None if self._values is None else self._values[rows])
+
+    def __iter__(self) -> Iterator["Sparse"]:
+        if self._indices.ndim == 1:
+            raise TypeError("one Sparse row has no rows to go through; read its indices or values")
+        return map(
+            Sparse._of, self._indices, repeat(None) if self._values is None else self._values
+        )
 
     def __repr__(self) -> str:
         parts = (part for part in (self._indices, self._values) if part is not None)

@@ -12,7 +12,7 @@ from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
-from nexting.features.tilings import AXIS, HASH_VERSION, find_tiles, offsets, scramble
+from nexting.features.tilings import AXIS, HASH_VERSION, offsets, scramble, tile_finder
 
 MAX_FEATURES = 2**31
 MAX_TILES = 1_000_000
@@ -77,12 +77,10 @@ class TileCoder(Saveable):
         signals, n_signals = checks.floats("x", x), len(self._ranges)
         if signals.ndim > 2 or (signals.shape[-1] if signals.ndim else 1) != n_signals:
             raise InputError(f"x has shape {signals.shape}; a row needs {n_signals} signals")
-        block = signals.reshape(-1, n_signals)
-        out = np.empty((len(block), len(self._origins) + self._bias), np.int64)
-        out[:, -1] = self._n_tiles
-        if not find_tiles(block, self._axes, self._shifts, self._origins, self._size, out):
+        out = np.empty((*signals.shape[:-1], self._n_active), np.int64)
+        if not tile_finder()(signals.ravel(), n_signals, *self._grids, out.ravel()):
             checks.finite("x", signals)
-        return Sparse(out if signals.ndim == 2 else out[0])
+        return Sparse._of(out)
 
     def _lay_out(self) -> None:
         """Number the tiles. A shifted grid needs one more tile along an axis that does not wrap."""
@@ -102,12 +100,15 @@ class TileCoder(Saveable):
                 "hash them with size=, or split the signals with groups="
             )
         self._n_tiles = self._size or count
-        self._axes, self._origins = np.array(axes, AXIS), np.array(origins, np.uint64)
+        table, firsts = np.array(axes, AXIS), np.array(origins, np.uint64)
         shifts = offsets(max(map(len, self._groups)), self._tilings)
-        self._shifts = np.concatenate([shifts[: len(group)] for group in self._groups])
+        shifts = np.concatenate([shifts[: len(group)] for group in self._groups])
         if self._size:  # Tile numbers may overflow, so arbitrary odd strides keep every axis in.
             keys = scramble(np.arange(1, 1 + len(axes) + len(origins), dtype=np.uint64))
-            self._axes["stride"], self._origins = keys[: len(axes)] | 1, keys[len(axes) :]
+            table["stride"], firsts = keys[: len(axes)] | 1, keys[len(axes) :]
+        bias = self._n_tiles if self._bias else -1
+        self._grids = table, shifts, firsts, self._size, bias
+        self._n_active = len(origins) + self._bias
 
     def _state(self) -> State:
         return {

@@ -1,13 +1,15 @@
 """Where each tiling lies, and the compiled search for the tiles that hold a point."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nexting.arrays import Floats, Ints
-from nexting.compiled import kernel, strict_helper
+from nexting.compiled import entry_point, kernel, strict_helper
 
 HASH_VERSION = 1
 """Saved weights mean something only with the same tiles. Change nothing here under this number."""
@@ -71,36 +73,47 @@ def _position(axis: Any, value: float) -> float:
     return float(min(fraction, 1 - 1e-12) * axis.tiles) if fraction > 0 else 0.0
 
 
+@functools.cache
+def tile_finder() -> Callable[..., bool]:
+    """`_find_tiles`, ready to be called at half the usual cost."""
+    grids = np.empty(0, AXIS), np.empty((0, 0)), np.empty(0, np.uint64), 0, 0
+    return entry_point(_find_tiles, np.empty(0), 0, *grids, np.empty(0, np.int64))
+
+
 @kernel
-def find_tiles(
+def _find_tiles(
     x: Floats,
+    n_signals: int,
     axes: NDArray[np.void],
     shifts: Floats,
     origins: NDArray[np.uint64],
     size: int,
+    bias: int,
     out: Ints,
 ) -> bool:
-    """Fill each row's first `len(origins)` indices, hashed into `size` unless that is 0.
+    """Fill in each row's indices, hashed into `size` unless that is 0, then `bias` unless it is -1.
 
-    Returns whether every value was finite.
+    In `x` and `out`, the rows lie end to end. Returns whether every value was finite.
     """
-    tilings, numbers = shifts.shape[1], out.view(np.uint64)
+    tilings, n_active = shifts.shape[1], len(origins) + (bias >= 0)
     finite = True
-    for t in range(len(x)):
-        for signal in range(x.shape[1]):
-            finite &= abs(x[t, signal]) < np.inf
+    for t in range(len(x) // n_signals):
+        row, numbers = x[t * n_signals :], out.view(np.uint64)[t * n_active :]
+        for signal in range(n_signals):
+            finite &= abs(row[signal]) < np.inf
+        numbers[n_active - 1] = bias
         for k in range(len(origins)):
-            numbers[t, k] = origins[k]
+            numbers[k] = origins[k]
         first = np.uint64(0)
         for a in range(len(axes)):
             axis = axes[a]
-            position, stride = _position(axis, x[t, axis["signal"]]), axis["stride"]
+            position, stride = _position(axis, row[axis["signal"]]), axis["stride"]
             beyond = axis["tiles"] if axis["wraps"] else -1
             for k in range(tilings):
                 tile = int(position + shifts[a, k])
-                numbers[t, first + np.uint64(k)] += np.uint64(tile * (tile != beyond)) * stride
+                numbers[first + np.uint64(k)] += np.uint64(tile * (tile != beyond)) * stride
             first += np.uint64(tilings * axis["ends_group"])
         for k in range(len(origins) if size else 0):
-            high_half = scramble(numbers[t, k]) >> np.uint64(32)
-            numbers[t, k] = (high_half * np.uint64(size)) >> np.uint64(32)
+            high_half = scramble(numbers[k]) >> np.uint64(32)
+            numbers[k] = (high_half * np.uint64(size)) >> np.uint64(32)
     return finite

@@ -9,7 +9,7 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import DivergenceError, InputError
-from nexting.features.rows import EMPTY_ROW, NO_ROWS, Rows, as_rows, without_zeros
+from nexting.features.rows import EMPTY_ROW, NO_ROWS, Rows, as_rows, one_row, without_zeros
 from nexting.features.sparse import Sparse
 from nexting.learners.block import Block, mark_divergence, pieces
 from nexting.learners.settings import Settings
@@ -53,7 +53,7 @@ class Learner(Saveable):
     ) -> Any:
         """Open an episode at `x` with cleared traces, and return the prediction for it."""
         given = self._given(0.0, True, gamma=gamma, lam=lam, interest=interest)
-        return self._one(self._advance(self._row(x), given, None, True).predictions[0])
+        return self._advance_one(x, given, True)
 
     def step(
         self,
@@ -88,7 +88,7 @@ class Learner(Saveable):
         given = self._given(
             cumulant, learn, gamma=gamma, lam=lam, alpha=alpha, rho=rho, interest=interest
         )
-        return self._one(self._advance(self._row(x), given, None).predictions[0])
+        return self._advance_one(x, given)
 
     def end(
         self,
@@ -136,7 +136,11 @@ class Learner(Saveable):
         rows, is_block = as_rows("X", X, self.n_features)
         if not is_block:
             raise InputError("X is one row, and run takes a block of rows; use step")
-        asked = NO_ROWS if probes is None else without_zeros(as_rows("probes", probes, self.n_features)[0])
+        asked = (
+            NO_ROWS
+            if probes is None
+            else without_zeros(as_rows("probes", probes, self.n_features)[0])
+        )
         given = self._given(
             cumulants, learn, gamma=gamma, lam=lam, alpha=alpha, rho=rho, interest=interest
         )
@@ -239,6 +243,10 @@ class Learner(Saveable):
             raise InputError(f"{type(self).__name__} cannot use {name}=; it takes {takes}")
         return given | {"cumulant": cumulant} | ({} if learn is True else {"learn": learn})
 
+    def _advance_one(self, x: Features, given: State, starts: bool | None = None) -> Any:
+        block = self._advance(one_row("x", x, self.n_features), given, None, starts)
+        return self._one(block.predictions[0])
+
     def _advance(
         self,
         rows: Rows,
@@ -278,19 +286,9 @@ class Learner(Saveable):
         if self._failure:
             raise DivergenceError(*self._failure, self._advice)
 
-    def _row(self, x: Features) -> Rows:
-        rows, is_block = as_rows("x", x, self.n_features)
-        if is_block and not (hasattr(x, "tocsr") and len(rows.bounds) == 2):
-            raise InputError("x is a block of rows, and this call takes one row; use run")
-        return rows
-
     def _checked_weights(self, name: str, weights: ArrayLike | None) -> Floats:
-        array = checks.finite(name, 0.0 if weights is None else weights)
-        shape = (self._settings.n_predictions, self.n_features)
-        if array.shape not in ((), shape[1:], shape):
-            wanted = shape if self._settings.is_bank else shape[1:]
-            raise InputError(f"{name} has shape {array.shape}; give one number or shape {wanted}")
-        return np.broadcast_to(array, shape)
+        given = 0.0 if weights is None else weights
+        return checks.table(name, given, self._settings.n_predictions, self.n_features)
 
     def _one(self, values: np.ndarray[Any, Any]) -> Any:
         return values if self._settings.is_bank else values.item()

@@ -13,11 +13,13 @@ from nexting.features.rows import Rows, is_sound
 from nexting.learners.block import DIVERGED
 from nexting.learners.lazy.moves import Indices, Pool, find_room, overlap, plan, rewind
 from nexting.learners.lazy.panel import Panel, predict, put, take
+from nexting.learners.lazy.prefetch import prefetch
 from nexting.learners.lazy.transition import transition_for
 from nexting.learners.rule import Rule
 from nexting.learners.signals import Signals
 
 DECLINED = np.inf
+_AHEAD = 16  # Entries, past the next row's first, from which to prefetch.
 
 
 class Memory(NamedTuple):
@@ -54,6 +56,7 @@ def kernels_for(rule: Rule, lone: bool) -> Kernels:
         panel = Panel(memory.scalars[0], *_views(memory, 0, True, auxiliary))
         for t in range(len(starts)):
             first, end = rows.bounds[t], rows.bounds[t + 1]
+            _expect(panel, pool, rows.indices[end + _AHEAD : 2 * end - first + _AHEAD])
             find_room(pool, last, end - first)
             plan(pool, last, move, (rows.indices, rows.values, first, end), True)
             _receive(panel, signals, t)
@@ -93,6 +96,8 @@ def kernels_for(rule: Rule, lone: bool) -> Kernels:
         sound = is_sound(indices, values, len(pool.slot)) and is_sound(indices[:0], each, 0)
         if not (sound and abs(cumulant) < np.inf and find_room(pool, last, n_entries)):
             return DECLINED
+        if lone:
+            _expect(Panel(memory.scalars[0], *_views(memory, 0, True, auxiliary)), pool, indices)
         plan(pool, last, move, (indices, values, 0, n_entries), lone)
         for index in range(len(memory.scalars)):
             panel = Panel(memory.scalars[index], *_views(memory, index, lone, auxiliary))
@@ -149,6 +154,16 @@ def _views(memory: Memory, index: int, lone: bool, auxiliary: bool) -> Any:
     weights, traces, lists = memory.weights[index], memory.traces[index], memory.lists[index]
     width, shared = 1 if lone else memory.scalars[index]["width"], lone or traces.shape[1] == 1
     return weights[0], weights[-1], traces, lists[0], lists[1], width, shared, auxiliary
+
+
+@strict_helper
+def _expect(panel: Panel, pool: Pool, indices: Ints) -> None:
+    """Prefetch what a lone prediction keeps for these features."""
+    for k in range(len(indices)):
+        prefetch(pool.slot, indices[k])
+        prefetch(panel.w, indices[k])
+        prefetch(panel.e, indices[k])
+        prefetch(panel.place, indices[k])
 
 
 @strict_helper

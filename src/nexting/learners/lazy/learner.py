@@ -82,24 +82,32 @@ class LazyLearner(Learner):
             indices, values = NO_INDICES, x
         else:
             return None
-        is_number = isinstance(cumulant, float) or (type(cumulant) is int and abs(cumulant) < 1e15)
+        if type(cumulant) is int and abs(cumulant) < 1e15:
+            cumulant = float(cumulant)
+        is_number = isinstance(cumulant, float)
         if is_number and not self._settings.is_bank:
-            result = first = _step(type(self), True)(
-                self._store.arrays, indices, values, float(cumulant), NO_VALUES
-            )
+            first = result = self._step(self._store.arrays, indices, values, cumulant, NO_VALUES)
         elif not self._lone and (is_number or _is_plain_row(cumulant, len(self._diverged_at))):
-            result = np.full(len(self._diverged_at), cumulant, np.float64)
-            first = _step(type(self), False)(self._store.arrays, indices, values, 0.0, result)
+            result = np.full(len(self._diverged_at), cumulant)
+            first = self._step(self._store.arrays, indices, values, 0.0, result)
         else:
             return None
+        if first < DECLINED:
+            self._rows_seen += 1
+            return result
         if first == DECLINED:
             return None
-        if first == first:
-            self._rows_seen += 1
-        else:
-            self._primed = False
-            self._account_for(np.atleast_2d(result), np.empty((1, 0, 1)))
+        self._primed = False
+        self._account_for(np.atleast_2d(result), np.empty((1, 0, 1)))
         return result
+
+    @functools.cached_property
+    def _step(self) -> Callable[..., float]:
+        step = kernels_for(self._rule, self._lone).step
+        return entry_point(step, self._store.arrays, NO_INDICES, NO_VALUES, 0.0, NO_VALUES)
+
+    def __getstate__(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "_step"}
 
     def _row_cost(self, n_active: int) -> float:
         return 100 + self._settings.n_predictions * (10 + n_active / 4)
@@ -142,14 +150,6 @@ class LazyLearner(Learner):
 
     def _recall(self, memory: Section, finite: bool) -> None:
         self._store.restore(memory, finite)
-
-
-@functools.cache
-def _step(kind: type[LazyLearner], lone: bool) -> Callable[..., float]:
-    """The step kernel, less the search for its signature, which would double a lone step's cost."""
-    settings = resolve(1, None, False, "raise", gamma=0, lam=0)
-    arrays = Store(settings, lay_out(settings), False, np.zeros((1, 1))).arrays
-    return entry_point(kernels_for(kind._rule, lone).step, arrays, NO_INDICES, NO_VALUES, 0.0, NO_VALUES)
 
 
 def _n_entries(rows: Rows) -> int:

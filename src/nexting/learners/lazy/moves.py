@@ -131,6 +131,7 @@ def _merge(pool: Pool, move: Move, row: tuple[Ints, Floats, int, int], lone: boo
         if _holds(pool, slot, i, first, end):
             pool.values[slot] += value
             continue
+        slot = np.uint32(left + i) if move.left_whole else slot  # Whole rows keep no slots.
         former = pool.values[slot] if _holds(pool, slot, i, left, left_end) else 0.0
         pool.indices[end], pool.values[end], pool.values[end + parked] = i, value, former
         pool.slot[i] = end

@@ -99,17 +99,17 @@ def predict(panel: Panel, rows: Rows, t: int, with_x: float, bank: Floats) -> No
     """Put w times row t into `bank`, given that row's product with x."""
     p = panel.p
     total = bank[p.member[0] :] if p.in_order else p.w.gain[:]
-    for j in range(panel.width):
-        total[j] = p.w.U[j] * with_x
-    for k in range(rows.bounds[t], rows.bounds[t + 1]):
-        i, value = entry(rows.indices, rows.values, rows.bounds[t], k)
-        if panel.shared:
-            trace = panel.e[i, 0]
+    first, end = rows.bounds[t], rows.bounds[t + 1]
+    for j in range(panel.width if first == end else 0):
+        total[j] = 0.0
+    for k in range(first, end):
+        i, value = entry(rows.indices, rows.values, first, k)
+        if k == first:  # One pass for a row with one entry, which probes often are.
             for j in range(panel.width):
-                total[j] += value * (panel.w[i, j] + p.w.S[j] * trace)
+                total[j] = with_x * p.w.U[j] + value * _weight(panel, i, j)
         else:
             for j in range(panel.width):
-                total[j] += value * (panel.w[i, j] + p.w.S[j] * panel.e[i, j])
+                total[j] += value * _weight(panel, i, j)
     if not p.in_order:
         put(panel, total, bank)
 
@@ -174,6 +174,12 @@ def keep_precise(panel: Panel) -> None:
     p.age += 1
     if strays or p.age >= FOLD_EVERY:
         _fold_g(panel)
+
+
+@strict_helper
+def _weight(panel: Panel, i: int, j: int) -> Any:
+    """ŵ + S·ê"""
+    return panel.w[i, j] + panel.p.w.S[j] * (panel.e[i, 0] if panel.shared else panel.e[i, j])
 
 
 @strict_helper

@@ -1,12 +1,11 @@
 """A bank's arrays: making them, reading plain vectors from them, and checkpointing them."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.learners.lazy.driver import Memory
@@ -27,13 +26,15 @@ _LAZY_SCALARS = ("g", "E", "w.S", "w.U", "h.s", "h.S", "h.U")
 class Store:
     """Owns a `Memory`. Its pages are touched at once, so that no step waits for the system."""
 
-    def __init__(self, settings: Settings, layout: Layout, auxiliary: bool, weights: Floats) -> None:
+    def __init__(
+        self, settings: Settings, layout: Layout, auxiliary: bool, weights: Floats
+    ) -> None:
         self.settings, self.layout, self.auxiliary = settings, layout, auxiliary
         count, n = len(self.layout.panels), settings.n_features
         self.memory = Memory(
-            scalars=_aligned_zeros((count,), SCALARS),
-            weights=_aligned_zeros((count, 1 + auxiliary, n, self.layout.width)),
-            traces=_aligned_zeros((count, n, self.layout.trace_width)),
+            scalars=aligned_zeros((count,), SCALARS),
+            weights=aligned_zeros((count, 1 + auxiliary, n, self.layout.width)),
+            traces=aligned_zeros((count, n, self.layout.trace_width)),
             lists=np.full((count, 2, n), 0, np.uint32),
             moves=np.zeros(2, MOVE),
             indices=np.zeros(1, np.uint32),
@@ -199,13 +200,6 @@ class Store:
 
     def _features(self, state: Section, key: str) -> Ints:
         return state.array(key, (None,), np.int64, low=0, high=self.settings.n_features - 1)
-
-
-def _aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros that begin on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    spare = np.full(size + 64, 0, np.uint8)
-    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
