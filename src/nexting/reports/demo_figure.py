@@ -28,7 +28,7 @@ def draw_demo(digest: Digest, rate: float) -> Figure:
         figure.supylabel("biceps activity (EMG amplitude)", fontsize="medium")
         figure.suptitle(
             f"Predicting a muscle's next {history.horizon / rate:.1f} s, learned as it happens: "
-            f"{1 - (result.score.ratio or 1):.0%} less error than “it stays where it is”",
+            f"{result.percent_less_error}% less error than “it stays where it is”",
             fontweight="bold",
         )
         figure.legend(handles=panels["whole"].lines, loc="outside lower center", ncols=len(LINES))

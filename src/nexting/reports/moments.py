@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nexting.arrays import Floats
 
-N_MOMENTS = 5
+N_MOMENTS = 8
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import jinja2
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 import nexting
 from nexting.files import PathLike, whole_file
@@ -17,6 +19,7 @@ from nexting.reports.prediction_figures import draw_prediction, draw_surprise
 from nexting.reports.results import HEADINGS, Result
 
 _MOST_NAMED = 8
+_DOTS_PER_INCH, _COLOURS = 150, 128
 
 
 class _Picture(NamedTuple):
@@ -88,8 +91,13 @@ def _caption(history: History, result: Result) -> str:
 
 
 def _png(figure: Figure) -> str:
+    """With a palette, a picture takes a third of the room and looks the same."""
+    figure.set_dpi(_DOTS_PER_INCH)
+    canvas = FigureCanvasAgg(figure)
+    pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    colours = Image.frombytes("RGBA", size, pixels).convert("RGB")
+    colours.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE).save(image, "png")
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 

@@ -25,27 +25,28 @@ class Line(NamedTuple):
 
 
 LINES = (
-    Line(SIGNAL, "signal", "#c4c4c4", 0.8),
-    Line(REALISED, "realised return: what came next", ORANGE, 1.4),
+    Line(SIGNAL, "signal", "#b0b0b0", 0.8),
+    Line(REALISED, "realised return", ORANGE, 1.4),
     Line(PREDICTED, "prediction", BLUE, 1.4),
 )
+_PIXELS = 1200
 _LONGEST_LABEL = 25
 
 
 def draw_prediction(history: History, result: Result, times: Mapping[int, str]) -> Figure:
     """The whole run, a close-up, and the error over time. `times` labels rows, if not empty."""
-    with styled_figure(10, 5.6) as figure:
-        panels = figure.subplot_mosaic([["whole"] * 2, ["close", "error"]], width_ratios=[3, 2])
-        # A sum is on another scale than the signal that it adds up.
-        series = [line for line in LINES if line.series != SIGNAL or not result.prediction.is_sum]
-        _whole_run(panels["whole"], history, series)
-        _close_up(panels["close"], history, series)
-        _errors(panels["error"], history, result.rival)
-        _label_rows(panels["whole"], times)
-        _label_rows(panels["close"], {})
-        _label_rows(panels["error"], {}, n_ticks=4)
-        lines = panels["close"].lines
-        figure.legend(handles=lines, loc="outside lower center", ncols=len(lines))
+    # A sum is on another scale than the signal that it adds up.
+    lines = [line for line in LINES if line.series != SIGNAL or not result.prediction.is_sum]
+    with styled_figure(10, 6.6) as figure:
+        above, below = figure.subfigures(2, 1, height_ratios=[1.2, 1])
+        lanes = above.subplots(len(lines), sharex=True, sharey=True)
+        for lane, line in zip(lanes, lines, strict=True):
+            _whole_run(lane, history, line)
+        lanes[0].set_title("The whole run, with the close-up shaded")
+        _label_rows(lanes[-1], times)
+        close_up, errors = below.subplots(1, 2, width_ratios=[3, 2])
+        _close_up(close_up, history, lines)
+        _errors(errors, history, result.rival)
     return figure
 
 
@@ -55,25 +56,36 @@ def draw_surprise(
     """The greatest surprise of any prediction over the run, with its peaks numbered."""
     with styled_figure(10, 2.4) as figure:
         axes = figure.subplots()
-        axes.fill_between(surprise.starts, 0, surprise.high[:, 0], color=PINK, linewidth=0.8)
-        for rank, moment in enumerate(moments, start=1):
-            peak = (moment.row, moment.surprise)
-            axes.annotate(str(rank), peak, (0, 3), textcoords="offset points", ha="center")
-        axes.set(ylabel="surprise", xlim=(0, surprise.rows))
+        rows, _, high = surprise.envelope(_PIXELS)
+        axes.fill_between(rows, 0, high[:, 0], color=PINK, linewidth=0.8, zorder=2)
+        for peak, ranks in _crowds(moments, within=surprise.rows / 25).items():
+            label, place = ", ".join(map(str, ranks)), (peak.row, peak.surprise)
+            axes.annotate(label, place, (0, 3), textcoords="offset points", ha="center")
         axes.margins(y=0.12)
-        axes.set_ylim(bottom=0)
+        axes.set(ylabel="surprise", xlim=(0, surprise.rows), ylim=(0, None))
         _label_rows(axes, times)
     return figure
 
 
-def _whole_run(axes: Axes, history: History, lines: Sequence[Line]) -> None:
-    whole, close_up = history.whole, history.close_up
-    for series, _, colour, width in lines:
-        low, high = whole.low[:, series], whole.high[:, series]
-        axes.fill_between(whole.starts, low, high, color=colour, linewidth=0.7 * width, alpha=0.8)
-    shown = close_up.first_row, close_up.first_row + len(close_up.values)
-    axes.axvspan(*shown, color=AMBER, alpha=0.15, linewidth=0, zorder=0)
-    axes.set(title="The whole run", xlim=(0, whole.rows))
+def _crowds(moments: Sequence[Moment], within: float) -> dict[Moment, list[int]]:
+    """The moments' ranks, gathered at the highest of those whose labels would overlap."""
+    crowds: dict[Moment, list[int]] = {}
+    for rank, moment in enumerate(moments, start=1):
+        highest = next((peak for peak in crowds if abs(peak.row - moment.row) < within), moment)
+        crowds.setdefault(highest, []).append(rank)
+    return crowds
+
+
+def _whole_run(axes: Axes, history: History, line: Line) -> None:
+    """A lane of its own for each series, since over many rows one would hide the others."""
+    rows, low, high = history.whole.envelope(_PIXELS)
+    band = low[:, line.series], high[:, line.series]
+    axes.fill_between(rows, *band, color=line.colour, linewidth=0.8, zorder=2)
+    shown = history.close_up.first_row + np.array([0, len(history.close_up.values)])
+    axes.axvspan(*shown, color=AMBER, alpha=0.25, linewidth=1, zorder=0)
+    axes.set_xlim(0, history.whole.rows)
+    axes.set_ylabel(line.label.replace(" ", "\n"), rotation=0, ha="right", va="center")
+    axes.yaxis.set_major_locator(MaxNLocator(3))
 
 
 def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
@@ -81,16 +93,26 @@ def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
     rows = history.close_up.first_row + np.arange(len(values))
     for series, label, colour, width in lines:
         axes.plot(rows, values[:, series], color=colour, linewidth=width, label=label)
-    axes.set(title="Close-up of the shaded rows", xlim=(rows[0], rows[-1] + 1))
+    axes.set(title="Close-up", xlim=(rows[0], rows[-1] + 1))
+    _legend_above(axes)
+    _label_rows(axes, {}, n_ticks=5)
 
 
 def _errors(axes: Axes, history: History, rival: str) -> None:
     edges, means = history.stretches()
     for series, label, colour in ((RIVAL_ERROR, rival, GREY), (ERROR, "prediction", BLUE)):
         axes.stairs(means[:, series], edges, baseline=None, color=colour, lw=1.4, label=label)
-    axes.margins(y=0.4)
-    axes.set(title="Mean absolute error", xlim=(0, history.whole.rows), ylim=(0, None))
-    axes.legend(loc="upper center", ncols=2)
+    axes.set(title="Mean absolute error", xlim=(0, history.whole.rows))
+    _legend_above(axes)
+    axes.set_ylim(bottom=0)
+    _label_rows(axes, {}, n_ticks=5 if history.whole.rows < 10**6 else 3)
+
+
+def _legend_above(axes: Axes) -> None:
+    """Make room above the data, and put the legend there in one line."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.18 * (high - low))
+    axes.legend(loc="upper center", ncols=3, borderaxespad=0)
 
 
 def _label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:

@@ -29,6 +29,11 @@ class Result:
         return self.score.ratio is not None and self.score.ratio < _CLEAR_WIN
 
     @property
+    def percent_less_error(self) -> int:
+        """By how much it does so, rounded down."""
+        return 0 if self.score.ratio is None else int(100 * (1 - self.score.ratio))
+
+    @property
     def verdict(self) -> str:
         """Whether to trust the prediction, in a few words."""
         ratio = self.score.ratio

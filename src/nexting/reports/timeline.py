@@ -50,9 +50,18 @@ class Timeline:
 
     def means(self, n_stretches: int) -> tuple[Ints, Floats]:
         """Cut the stream into about equal stretches. Return their edges and each series' means."""
-        firsts = np.unique(np.linspace(0, len(self.starts), n_stretches, endpoint=False, dtype=int))
+        firsts = self._first_bins(n_stretches)
         total, count = np.add.reduceat(self.total, firsts), np.add.reduceat(self.count, firsts)
         return np.append(self.starts[firsts], self.rows), total / np.where(count, count, np.nan)
+
+    def envelope(self, n_stretches: int) -> tuple[Ints, Floats, Floats]:
+        """The same stretches' first rows, and each series' least and greatest values in them."""
+        firsts = self._first_bins(n_stretches)
+        low, high = np.fmin.reduceat(self.low, firsts), np.fmax.reduceat(self.high, firsts)
+        return self.starts[firsts], low, high
+
+    def _first_bins(self, n_stretches: int) -> Ints:
+        return np.unique(np.linspace(0, len(self.starts), n_stretches, endpoint=False, dtype=int))
 
 
 class Milestones:

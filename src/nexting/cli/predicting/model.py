@@ -1,15 +1,22 @@
 """The predictor for a run: a new one, or a saved one that fits the log and the settings."""
 
+import math
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from nexting.checkpoint import State
 from nexting.cli.predicting.settings import Settings
 from nexting.errors import InputError
 from nexting.loading import load
+from nexting.logs.clock import rate_of
 from nexting.logs.log import Log, listed
 from nexting.logs.options import LogOptions
+from nexting.logs.roles import SAMPLE_ROWS
 from nexting.streams.predictor import Predictor
+
+_ROWS_THAT_SHOW_A_RATE, _RATE_TOLERANCE = 100, 0.2
 
 
 class Model:
@@ -31,9 +38,10 @@ class Model:
         """How to read the log."""
         options, questions = self._settings.log_options(), self._settings.question or []
         if self._saved:
-            saved = self._saved._settings
-            time, episode = options.time or saved.time, options.episode or saved.episode
-            options, questions = replace(options, time=time, episode=episode), saved.questions
+            questions, engine = self._saved._settings.questions, self._saved._engine
+            saved = engine.columns.roles if engine else self._saved._settings
+            unsaid = [key for key in ("time", "episode", "rate") if getattr(options, key) is None]
+            options = replace(options, **{key: getattr(saved, key) for key in unsaid})
         return replace(options, labels=tuple(q.action for q in questions if q.action))
 
     def predictor_for(self, log: Log) -> Predictor:
@@ -47,6 +55,19 @@ class Model:
         except InputError as error:
             raise InputError(f"cannot resume from {self._settings.resume}: {error}") from error
         return self._saved
+
+    def check_rate(self, first_rows: pd.DataFrame) -> None:
+        """Refuse to resume on a file whose clock shows that horizons would mean something else."""
+        if self._saved is None or self._settings.rate or len(first_rows) < _ROWS_THAT_SHOW_A_RATE:
+            return
+        roles = self._saved._bound.columns.roles
+        if roles.time in first_rows and roles.rate and roles.step == 1 / roles.rate:
+            rate = rate_of(roles.seconds(first_rows[roles.time].iloc[:SAMPLE_ROWS]))
+            if rate and not math.isclose(rate, roles.rate, rel_tol=_RATE_TOLERANCE):
+                raise InputError(
+                    f"cannot resume from {self._settings.resume}: it was saved at {roles.rate:g} "
+                    f"Hz, and this log has {rate:g} Hz; to go on anyway, give --rate {roles.rate}"
+                )
 
     def _given(self) -> dict[str, Any]:
         """The settings that were given, as arguments of `Predictor`."""

@@ -45,6 +45,8 @@ def _predict_blocks(
     last_line = 0
     with progress_bar("Predicting") as move_bar:
         for block in interruptions.until_signalled(log.blocks()):
+            if not run.digest.rows:
+                run.model.check_rate(block.frame)
             outcome = run.predictor._run(block.frame)
             stamps = None if block.stamps is None else block.stamps.tolist()
             csv.add(outcome, stamps)

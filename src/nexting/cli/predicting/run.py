@@ -20,7 +20,7 @@ class Run:
     """One pass of a predictor over an open log."""
 
     def __init__(self, log: Log, model: Model, settings: Settings, *, drawn: bool = False) -> None:
-        self._settings = settings
+        self.model, self._settings = model, settings
         self.predictor = model.predictor_for(log)
         self.digest = Digest(self.predictor._predictions, drawn=drawn or bool(settings.report))
         self.checkpoints = Checkpoints(self.predictor, log, settings.save, settings.save_every)

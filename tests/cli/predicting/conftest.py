@@ -1,0 +1,102 @@
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nexting.logs.blocks import Block
+from nexting.logs.reading import FileLog
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def frame():
+    """Three trials at 40 Hz, in which `force` follows `emg` by a few rows."""
+    noise = np.random.default_rng(0).normal(size=(2, 1500))
+    rows = np.arange(1500)
+    return pd.DataFrame(
+        {
+            "time": rows / 40,
+            "trial": np.repeat(["a", "b", "c"], 500),
+            "emg": (np.sin((rows + 5) / 9) + 0.05 * noise[0]).round(3),
+            "force": (50 + 20 * np.sin(rows / 9) + 0.5 * noise[1]).round(2),
+        }
+    )
+
+
+@pytest.fixture
+def log(frame):
+    frame.to_csv("log.csv", index=False)
+    return "log.csv"
+
+
+@pytest.fixture
+def asked():
+    return ["--target", "force", "--horizon", "0.25s", "--rate", "40", "--episode", "trial"]
+
+
+@pytest.fixture
+def cut_small(monkeypatch):
+    """From this call on, files come in blocks of 130 rows, and then perhaps fail."""
+    whole = FileLog.blocks
+
+    def cut(failure=None):
+        def blocks(log):
+            for block in whole(log):
+                for first in range(0, len(block.lines), 130):
+                    yield Block(*(part[first : first + 130] for part in block[:3]))
+            if failure:
+                raise failure
+
+        monkeypatch.setattr(FileLog, "blocks", blocks)
+
+    return cut
+
+
+class Lines(io.RawIOBase):
+    """A pipe that hands over one line at each read."""
+
+    def __init__(self, lines):
+        self._lines = iter(lines)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        line = next(self._lines, "").encode()
+        buffer[: len(line)] = line
+        return len(line)
+
+
+@pytest.fixture
+def feed(monkeypatch):
+    """Make some lines the standard input."""
+
+    def put(lines):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Lines(lines))))
+
+    return put
+
+
+@pytest.fixture
+def lines(frame):
+    return frame.to_csv(index=False).splitlines(keepends=True)
+
+
+@pytest.fixture
+def refused(command):
+    """Run `predict`, check that it fails as bad input should, and return its one line."""
+
+    def run(*arguments):
+        result = command("predict", *arguments)
+        errors = [line for line in result.err.splitlines() if line.startswith("error: ")]
+        assert (result.code, result.out, len(errors)) == (2, "", 1), result.err
+        assert result.err.endswith(errors[0] + "\n")
+        return errors[0]
+
+    return run

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from nexting.reports.close_up import CloseUp
+from nexting.reports.moments import N_MOMENTS, Moments
+from nexting.reports.results import Result
+from nexting.reports.timeline import MAX_BINS, Milestones, Timeline
+from nexting.streams.outcome import Prediction
+from nexting.streams.scoring import Score
+
+
+def in_blocks(array, seed=0):
+    cuts = np.random.default_rng(seed).choice(np.arange(1, len(array)), 40, replace=False)
+    return np.split(array, np.sort(cuts))
+
+
+def test_a_timeline_keeps_every_peak_and_mean_in_bounded_room():
+    values = np.random.default_rng(0).standard_cauchy((300_000, 2))
+    values[::7, 1] = np.nan
+    timeline = Timeline(2)
+    for block in in_blocks(values):
+        timeline.add(block)
+    assert len(timeline.starts) <= MAX_BINS
+    starts, low, high = timeline.envelope(30)
+    stretches = values.reshape(30, -1, 2)
+    assert np.array_equal(starts, np.arange(30) * 10_000)
+    assert np.array_equal(low, np.nanmin(stretches, axis=1))
+    assert np.array_equal(high, np.nanmax(stretches, axis=1))
+    assert np.allclose(timeline.means(30)[1], np.nanmean(stretches, axis=1))
+
+
+def test_milestones_label_the_start_of_each_bin():
+    milestones = Milestones()
+    for block in in_blocks(np.arange(123_456)):
+        milestones.add(block)
+    assert milestones.labels == {row: str(row) for row in range(0, 123_456, 100)}
+
+
+def test_moments_are_the_highest_peaks_one_for_each_event():
+    surprise = np.random.default_rng(0).random((20_000, 2))
+    rows = np.random.default_rng(1).permutation(19) * 1000 + 500
+    for rank, row in enumerate(rows):
+        surprise[row - 3 : row + 4, rank % 2] = 100 - rank - np.abs(np.arange(-3, 4)) / 10
+    moments = Moments(apart=50)
+    for block in np.split(np.arange(20_000), np.sort(rows)):  # Each event straddles two blocks.
+        moments.add(surprise[block], block)
+    found = [(m.row, m.stamp, m.prediction) for m in moments.peaks[:N_MOMENTS]]
+    assert found == [(row, str(row), rank % 2) for rank, row in enumerate(rows[:N_MOMENTS])]
+
+
+def test_the_close_up_is_where_the_signal_moved_however_the_rows_came():
+    values = np.column_stack([np.arange(5000.0), np.full(5000, 0.01)])
+    values[2400:2600, 1] = 1
+    close_up = CloseUp(horizon=10)
+    for block in in_blocks(values):
+        close_up.add(block)
+    assert close_up.first_row == 2400
+    assert np.array_equal(close_up.values, values[2400:2600])
+
+
+@pytest.mark.parametrize(
+    ("score", "verdict"),
+    [
+        (Score(9, 0.5, 1.0), "beats persistence"),
+        (Score(9, 0.995, 1.0), "hardly differs from persistence"),
+        (Score(9, 1.0, 1.0), "does not beat persistence"),
+        (Score(9, 0.0, 0.0), "does not beat persistence, which made no error"),
+        (Score(0, None, None), "too short to score"),
+    ],
+)
+def test_the_verdict_claims_no_more_than_the_score_shows(score, verdict):
+    result = Result(Prediction("x@3", "x", "3", 3.0), score)
+    assert (result.verdict, result.wins) == (verdict, verdict == "beats persistence")
