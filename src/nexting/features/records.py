@@ -1,4 +1,4 @@
-"""State that is kept as an array of records, so that kernels and checkpoints share its names."""
+"""State that is kept in arrays, under names that kernels and checkpoints share."""
 
 from typing import Any
 
@@ -16,12 +16,20 @@ def records(shape: int | tuple[int, ...], **fields: Any) -> Records:
 
 
 def stored(state: Records) -> State:
-    """One plain array for each field."""
+    """A view of each field, as a plain array."""
     return {name: state[name] for name in state.dtype.names or ()}
 
 
 def recall(state: Records, section: Section) -> None:
-    """Fill records from what `stored` gave. Whole numbers are counts or places, so not negative."""
-    for name, field in stored(state).items():
-        low = 0 if field.dtype.kind == "i" else -np.inf
-        field[...] = section.array(name, field.shape, field.dtype, low=low)
+    """Fill records from what `stored` gave."""
+    refill(stored(state), section)
+
+
+def refill(arrays: State, section: Section) -> None:
+    """Fill arrays, and states of them, in place. Whole numbers are counts, so not negative."""
+    for name, array in arrays.items():
+        if isinstance(array, dict):
+            refill(array, section.section(name))
+        else:
+            low, high = (0, 2**62) if array.dtype.kind == "i" else (-np.inf, np.inf)
+            array[...] = section.array(name, array.shape, array.dtype, low=low, high=high)

@@ -19,7 +19,8 @@ from nexting.streams.columns import Columns
 from nexting.streams.models import restored
 from nexting.streams.outcome import Outcome, Prediction
 from nexting.streams.question import Question
-from nexting.streams.tiled import Ranges, Tiles
+from nexting.streams.task import Ranges
+from nexting.streams.tiled import Tiles
 from nexting.streams.timeline import labels
 
 _LAMBDA = 0.9

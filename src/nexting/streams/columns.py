@@ -18,8 +18,8 @@ from nexting.logs.options import LogOptions
 from nexting.logs.roles import Roles, decide_roles, find_column, roles_from_names
 from nexting.streams.settings import Settings
 
-MAX_MAGNITUDE = 1e150
-"""A larger value counts as missing, as an infinite one does, for its square would overflow."""
+MAX_MAGNITUDE = 1e100
+"""A larger value counts as missing, as an infinite one does, for sums of squares would overflow."""
 
 
 class Columns:

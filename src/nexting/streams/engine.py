@@ -13,9 +13,12 @@ from nexting.streams.columns import Columns
 from nexting.streams.outcome import Outcome
 from nexting.streams.settings import Settings
 from nexting.streams.surprise import Surprise
+from nexting.streams.task import Task
 from nexting.streams.timeline import Timeline
 
-_PIECE = 2**17  # Values and predictions at a time: they stay in the cache, and Ctrl-C is heard.
+# A block goes through in pieces, whose numbers stay in the cache. With many predictions they have
+# more rows than that, to be worth fetching each model, but never so many that Ctrl-C has to wait.
+_CACHED, _MOST, _WORTHWHILE = 2**17, 2**21, 128
 
 
 class Engine:
@@ -26,17 +29,17 @@ class Engine:
         self.predictions = settings.predictions(columns.roles.rate)
         self._changes, self._surprise = Changes(len(columns.numeric)), Surprise(self.predictions)
         fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
-        # Without inputs, the targets stand in for them.
-        ranges = [fixed.get(name) for name in columns.roles.signals or columns.numeric]
+        ranges = [fixed.get(name) for name in columns.numeric]
+        n_inputs = len(columns.roles.signals or ranges)  # Without inputs, the targets stand in.
         targets = np.array([columns.place(name) for name in settings.targets], np.int64)
         horizons = [prediction.rows for prediction in self.predictions[: len(settings.horizons)]]
-        task = models.Task(ranges, targets, horizons)
+        task = Task(n_inputs, ranges, targets, horizons)
         self._model = models.build(settings.learner, task) if settings.targets else None
-        self._targets = np.repeat(targets, len(horizons))
+        self._targets = task.target_of
         asked = self.predictions[len(self._targets) :]
-        self.answers = Answers(asked, columns, ranges) if asked else None
-        work = len(self.predictions) * (4 + len(columns.numeric) // 16) + len(columns.numeric)
-        self._piece = 1 + _PIECE // work
+        self.answers = Answers(asked, columns, ranges[:n_inputs]) if asked else None
+        width = 64 * len(self.predictions) + len(ranges) * (8 + 4 * len(horizons))
+        self._piece = max(_CACHED // width, min(_WORTHWHILE, 1 + _MOST // width))
 
     def advance(self, values: Floats, starts: Bools, rho: Floats | None, learn: bool) -> Outcome:
         """Take in rows. `rho` is what `answers.ratios` gave for them."""

@@ -1,51 +1,30 @@
-"""What turns a block of moves into each target's predicted change, by the learner's name."""
-
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+"""The model that each name for `learner=` stands for."""
 
 import numpy as np
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.features.changes import Moves
+from nexting.features.memory import Memory, input_lengths
+from nexting.features.records import refill
 from nexting.learners.base import Learner
+from nexting.learners.lstd import LSTD
 from nexting.learners.names import LEARNERS
-from nexting.streams.tiled import Ranges, Tiles
+from nexting.streams.auto.model import Auto
+from nexting.streams.task import Model, Task
+from nexting.streams.tiled import Tiles
 
 NAMES = ("auto", *LEARNERS)
 
-_STEP, _LAMBDA = 0.1, 0.9
-
-
-class Task(NamedTuple):
-    """Predict each of the signals at `targets`, at each of `horizons`, from the first signals.
-
-    Attributes:
-        ranges: One entry for each input.
-    """
-
-    ranges: Ranges
-    targets: Ints
-    horizons: Sequence[float]
-
-
-class Model(Protocol):
-    """Learns how far each target's coming mean lies from its present value."""
-
-    def __call__(self, moves: Moves, learn: bool) -> Floats:
-        """The predicted changes, [row, prediction], with each target's horizons together."""
-
-    def state(self) -> State:
-        """What a checkpoint keeps."""
-
-    def recall(self, state: Section) -> None:
-        """Take up a `state`."""
+_STEP, _LAMBDA, _PRIOR = 0.1, 0.9, 0.1
 
 
 def build(name: str, task: Task) -> Model:
-    """The model that `learner=name` means."""
-    return OnTiles(LEARNERS["true-online" if name in ("auto", "lstd") else name], task)
+    """The model that `learner=name` means. Only `auto` is guarded."""
+    if name == "auto":
+        return Auto(task)
+    return _OnMemory(task) if name == "lstd" else _OnTiles(LEARNERS[name], task)
 
 
 def restored(like: Learner, state: Section) -> Learner:
@@ -56,13 +35,12 @@ def restored(like: Learner, state: Section) -> Learner:
     return learner
 
 
-class OnTiles:
+class _OnTiles:
     """One bank of a TD learner, on tiles over the inputs."""
 
     def __init__(self, kind: type[Learner], task: Task) -> None:
-        self._tiles = Tiles(len(task.ranges), task.ranges)
-        self._targets = np.repeat(task.targets, len(task.horizons))
-        gamma = np.tile(1 - 1 / np.array(task.horizons), len(task.targets))
+        self._tiles = Tiles(task.n_inputs, task.ranges[: task.n_inputs])
+        self._targets, gamma = task.target_of, 1 - 1 / task.horizon_of
         rates = {"alpha": _STEP / self._tiles.n_active, "gamma": gamma, "lam": _LAMBDA}
         self._learner = kind(self._tiles.n_features, **rates)  # type: ignore[arg-type, call-arg]
 
@@ -81,3 +59,38 @@ class OnTiles:
     def recall(self, state: Section) -> None:
         self._tiles.recall(state.section("tiles"))
         self._learner = restored(self._learner, state.section("learner"))
+
+
+class _OnMemory:
+    """A bank of `LSTD` for each horizon, on the inputs' distances from their moving averages."""
+
+    def __init__(self, task: Task) -> None:
+        signals, self._targets = np.repeat(np.arange(task.n_inputs), 4), task.targets
+        self._memories = [
+            Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
+        ]
+        count = len(task.targets)
+        self._learners: list[Learner] = [
+            LSTD(len(signals), gamma=1 - 1 / rows, lam=_LAMBDA, p0=_PRIOR, n_predictions=count)
+            for rows in task.horizons
+        ]
+
+    def __call__(self, moves: Moves, learn: bool) -> Floats:
+        cumulants, sound = moves.change[:, self._targets], moves.sound[:, self._targets]
+        changes = np.empty((*cumulants.shape, len(self._learners)))
+        for h, (memory, learner) in enumerate(zip(self._memories, self._learners, strict=True)):
+            features = memory(moves.change, moves.starts, learn)
+            changes[..., h] = learner.run(
+                features, cumulants, starts=moves.starts, learn=learn and sound
+            )
+        return changes.reshape(len(changes), -1)
+
+    def state(self) -> State:
+        pairs = enumerate(zip(self._memories, self._learners, strict=True))
+        return {str(h): m.arrays() | {"learner": learner._state()} for h, (m, learner) in pairs}
+
+    def recall(self, state: Section) -> None:
+        for h, memory in enumerate(self._memories):
+            section = state.section(str(h))
+            refill(memory.arrays(), section)
+            self._learners[h] = restored(self._learners[h], section.section("learner"))

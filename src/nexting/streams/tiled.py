@@ -1,7 +1,5 @@
 """The tiles on which a learner that is chosen by name works."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nexting.checkpoint import Section, State
@@ -11,8 +9,7 @@ from nexting.features.scaling import Scaling
 from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder
 from nexting.features.tilings import HASH_VERSION
-
-Ranges = Sequence[tuple[float, float] | None]
+from nexting.streams.task import Ranges
 
 _TILES, _TILINGS = 10, 8
 _MOST_JOINT, _HASHED = 5, 2**14

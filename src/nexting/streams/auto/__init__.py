@@ -1,0 +1,1 @@
+"""The default learner: least squares and tiles, under a guard. See docs/default.md."""

@@ -1,0 +1,162 @@
+"""Least-squares TD(λ) that forgets quickly and stays stable.
+
+With a short memory, LSTD's matrix Σ z(x − γ′x′)ᵀ often comes near to singular. The only term that
+can make it so is the newest, −γ′zx′ᵀ. Without it the matrix is that of an episode which ends here,
+and is positive. So P is the inverse of that one, and the newest term is put back in the gain alone:
+
+    u = x − γ(1 − λ)z;  z ← γλz + x;  P ← P − Pu(xᵀP) / (1 + x·Pu)
+    w ← w + δ Pz / max(1 − γ′x′·Pz, ½)
+
+Apart from the ½ and the forgetting, this is LSTD(λ) exactly.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexting.arrays import Floats, Ints
+from nexting.checkpoint import State
+from nexting.compiled import helper, kernel
+from nexting.features.records import Records, records, stored
+from nexting.learners.lstd import absorb, dot, forget
+from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
+
+LAMBDA = 0.9
+
+_PRIOR = 0.2  # Each weight's variance, for a feature of the usual size.
+_LEAST_PIVOT = 0.5
+_ROUNDS = 2  # Every feature has its turn to forget so many times in one memory.
+_AVERAGED = 10  # The steady weights are the mean over so many memories.
+_RUNAWAY = 1e3  # No sound prediction is this many times the most that a horizon could bring.
+_NEGLIGIBLE = 1e-100
+_W, _STEADY, _X, _Z, _GAIN = range(5)
+
+
+class Fit(NamedTuple):
+    """Indexed [prediction, row]: by the latest weights and by their mean, values and TD errors."""
+
+    latest: Floats
+    steady: Floats
+    latest_error: Floats
+    steady_error: Floats
+
+
+class LeastSquares:
+    """One learner for each prediction, on the first `n_features` of its features.
+
+    Args:
+        memories: For each prediction, about how many rows it remembers.
+    """
+
+    def __init__(self, n_features: int, horizons: Floats, memories: Floats) -> None:
+        count, every = len(horizons), np.maximum(1, memories // (_ROUNDS * n_features))
+        self._paces = np.column_stack([every, np.exp(-every / memories), memories, horizons])
+        self._P = np.tile(_PRIOR * np.eye(n_features), (count, 1, 1))
+        self._vectors, self._scratch = np.zeros((count, 5, n_features)), np.empty((3, n_features))
+        self._own = records(count, updates=np.int64, discount=float, largest=float)
+
+    def __call__(self, features: Floats, replaced: Ints, lessons: Lessons) -> Fit:
+        """Learn from a block.
+
+        Args:
+            features: Indexed [prediction, row, feature].
+            replaced: Indexed [prediction, row]: the first of four features that are new, or 0.
+        """
+        out = np.empty((4, *replaced.shape))
+        state = self._P, self._vectors, self._own, self._paces, self._scratch
+        _learn(*state, features, replaced, *lessons, out)
+        return Fit(out[0], out[1], out[2], out[3])
+
+    def arrays(self) -> State:
+        """What a checkpoint keeps, as views."""
+        names = ("weights", "steady_weights", "features", "trace", "gain")
+        vectors = {name: self._vectors[:, place] for place, name in enumerate(names)}
+        return {"P": self._P, **vectors, **stored(self._own)}
+
+
+@helper
+def _unlearn(P: Floats, vectors: Floats, first: int, last: int) -> None:
+    """Make the features from `first` up to `last` as new."""
+    for i in range(first, last):
+        for j in range(len(P)):
+            P[i, j] = P[j, i] = 0.0
+        P[i, i] = _PRIOR
+        for row in range(len(vectors)):
+            vectors[row, i] = 0.0
+
+
+@helper
+def _advance(P: Floats, vectors: Floats, gamma: float, scratch: Floats) -> None:
+    """Take in x, whose discount is γ. The gain Pz follows from z = u + γz₋."""
+    x, z, gain, u, g = vectors[_X], vectors[_Z], vectors[_GAIN], scratch[0], scratch[1]
+    for i in range(len(x)):
+        u[i] = x[i] - gamma * (1 - LAMBDA) * z[i]
+        trace = gamma * LAMBDA * z[i] + x[i]
+        z[i] = trace if abs(trace) > _NEGLIGIBLE else 0.0
+    absorb(P, u, x, g, scratch[2])
+    share = 1 - gamma * dot(x, gain)
+    for i in range(len(x)):
+        entry = gamma * gain[i] + share * g[i]
+        gain[i] = entry if abs(entry) > _NEGLIGIBLE else 0.0
+
+
+@helper
+def _correct(own: Any, vectors: Floats, step: float, memory: float) -> None:
+    own.updates += 1
+    share = 2 / min(own.updates + 1, 2 * _AVERAGED * memory)  # Early weights count for less.
+    for i in range(vectors.shape[1]):
+        vectors[_W, i] += step * vectors[_GAIN, i]
+        vectors[_STEADY, i] += share * (vectors[_W, i] - vectors[_STEADY, i])
+
+
+@helper
+def _values(vectors: Floats, x: Floats) -> tuple[float, float]:
+    latest = steady = 0.0
+    for i in range(vectors.shape[1]):
+        latest += vectors[_W, i] * x[i]
+        steady += vectors[_STEADY, i] * x[i]
+    return latest, steady
+
+
+@kernel
+def _learn(
+    matrices: Floats,
+    all_vectors: Floats,
+    state: Records,
+    paces: Floats,
+    scratch: Floats,
+    features: Floats,
+    replaced: Ints,
+    kind: Kinds,
+    cumulant: Floats,
+    discount: Floats,
+    out: Floats,
+) -> None:
+    for k in range(len(state)):
+        P, vectors, own, n = matrices[k], all_vectors[k], state[k], matrices.shape[1]
+        every, kept, memory, horizon = int(paces[k, 0]), paces[k, 1], paces[k, 2], paces[k, 3]
+        for t in range(kind.shape[1]):
+            x_next, gamma_next, first = features[k, t], discount[k, t], replaced[k, t]
+            if first > 0:
+                _unlearn(P, vectors, first, min(first + 4, n))
+            out[2, k, t] = out[3, k, t] = 0.0
+            if kind[k, t] == STEP:
+                before, after = _values(vectors, vectors[_X]), _values(vectors, x_next)
+                out[2, k, t] = cumulant[k, t] + gamma_next * after[0] - before[0]
+                out[3, k, t] = cumulant[k, t] + gamma_next * after[1] - before[1]
+                if own.updates % every == 0:
+                    forget(P, own.updates // every, kept, _PRIOR, scratch[0])
+                    for i in range(n):
+                        vectors[_GAIN, i] = dot(P[i], vectors[_Z])
+                _advance(P, vectors, own.discount, scratch)
+                pivot = max(1 - gamma_next * dot(vectors[_GAIN], x_next), _LEAST_PIVOT)
+                _correct(own, vectors, out[2, k, t] / pivot, memory)
+                own.largest = max(own.largest, abs(cumulant[k, t]))
+            if kind[k, t] != MISSING:
+                own.discount = gamma_next if kind[k, t] == STEP else 0.0
+                for i in range(n):
+                    vectors[_X, i] = x_next[i]
+            out[0, k, t], out[1, k, t] = _values(vectors, x_next)
+            if kind[k, t] == STEP and not abs(out[0, k, t]) <= _RUNAWAY * horizon * own.largest:
+                _unlearn(P, vectors, 0, n)
+                out[0, k, t] = out[1, k, t] = out[2, k, t] = out[3, k, t] = 0.0

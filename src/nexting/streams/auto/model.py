@@ -1,0 +1,153 @@
+"""How the parts of the default learner fit together."""
+
+import numpy as np
+
+from nexting.arrays import Floats, Ints
+from nexting.checkpoint import Section, State
+from nexting.compiled import kernel
+from nexting.errors import InputError
+from nexting.features.changes import Moves
+from nexting.features.memory import Memory, input_lengths
+from nexting.features.records import refill, stored
+from nexting.features.scaling import Scaling
+from nexting.streams.auto.guard import Guard
+from nexting.streams.auto.least_squares import LeastSquares
+from nexting.streams.auto.lessons import Teacher
+from nexting.streams.auto.residual import OWN_COORDINATES, Residual
+from nexting.streams.auto.selection import INPUT_FEATURES, OWN_FEATURES, Selection
+from nexting.streams.task import Task
+
+MAX_PAIRS = 10_000_000
+"""Predictions times inputs."""
+
+_INPUT_SCALE = 0.35  # Less is expected of an input's feature than of the target's own.
+_SHORT, _LONG, _REACH = 2, 5, 2.5  # The own features that are tiled, and how far out.
+
+
+def own_lengths(horizon: float) -> Floats:
+    """The last change, and seven averages from a twentieth of a horizon to twelve horizons."""
+    return np.append(1, np.geomspace(max(2, horizon / 20), 12 * horizon, OWN_FEATURES - 1))
+
+
+class Auto:
+    """Four experts for each prediction, and a guard that weighs them against persistence.
+
+    - quick: least squares on the target's own past, remembering little more than a horizon.
+    - broad: least squares on that and on the seated inputs, remembering ten times as much.
+    - steady: the mean of broad's weights over a long time.
+    - tiled: steady, and what tiles can add to it.
+    """
+
+    def __init__(self, task: Task) -> None:
+        horizons, self._targets = task.horizon_of, task.target_of
+        if (pairs := len(horizons) * task.n_inputs) > MAX_PAIRS:
+            raise InputError(
+                f"predictions × inputs is {pairs:,}, past the limit of {MAX_PAIRS:,}; use fewer"
+            )
+        self._n_inputs, self._memory, self._firsts = task.n_inputs, *_lay_out(task)
+        self._scaling, self._teacher = Scaling(task.ranges), Teacher(task)
+        self._selection, self._guard = Selection(task), Guard(horizons)
+        seats = self._selection.n_seats
+        self._widths = OWN_FEATURES + INPUT_FEATURES * seats, OWN_COORDINATES + seats
+        self._quick = LeastSquares(OWN_FEATURES, horizons, 40 + 1.5 * horizons)
+        self._broad = LeastSquares(self._widths[0], horizons, 500 + 10 * horizons)
+        self._residual = Residual(len(horizons), self._widths[1])
+
+    def __call__(self, moves: Moves, learn: bool) -> Floats:
+        """The predicted changes, [row, prediction]."""
+        n_rows = len(moves.starts)
+        # An input's jump may be news. The target's own says nothing of how it moves.
+        changes = np.concatenate((moves.change, moves.change + moves.jump), axis=1)
+        memory, lessons = self._memory(changes, moves.starts, learn), self._teacher(moves, learn)
+        shape = len(self._targets), n_rows
+        features, replaced = np.empty((*shape, self._widths[0])), np.zeros(shape, np.int64)
+        coordinates = np.empty((*shape, self._widths[1]))
+        levels, directions = self._scaling(moves, learn), self._scaling.state["direction"].copy()
+
+        _own(self._targets, self._firsts[0], memory, levels, directions, features, coordinates)
+        quick = self._quick(features, replaced, lessons)
+        before = self._selection.seats.copy()
+        seated = self._selection(memory, self._firsts[1], quick.latest_error, lessons)
+        inputs = self._n_inputs, self._firsts[1], memory, levels
+        _seated(before, seated, *inputs, features, coordinates, replaced)
+        broad = self._broad(features, replaced, lessons)
+        tiled = broad.steady + self._residual(coordinates, broad.steady_error, lessons)
+        return self._guard((quick.latest, broad.latest, broad.steady, tiled), lessons, learn)
+
+    def state(self) -> State:
+        """What a checkpoint keeps."""
+        return {
+            "memory": self._memory.arrays(),
+            "scaling": stored(self._scaling.state),
+            "teacher": self._teacher.arrays(),
+            "selection": self._selection.arrays(),
+            "quick": self._quick.arrays(),
+            "broad": self._broad.arrays(),
+            "residual": self._residual.arrays(),
+            "guard": self._guard.arrays(),
+        }
+
+    def recall(self, state: Section) -> None:
+        """Take up a `state`."""
+        refill(self.state(), state)
+
+
+def _lay_out(task: Task) -> tuple[Memory, Ints]:
+    """The features for each horizon in turn, and where each prediction's own and inputs' begin."""
+    targets = np.repeat(task.targets, OWN_FEATURES)
+    inputs = np.repeat(len(task.ranges) + np.arange(task.n_inputs), INPUT_FEATURES)
+    lengths = []
+    for rows in task.horizons:
+        lengths += [own_lengths(rows)] * len(task.targets) + [input_lengths(rows)] * task.n_inputs
+    signals = np.tile(np.append(targets, inputs), len(task.horizons))
+    begins = np.arange(len(task.horizons)) * (len(targets) + len(inputs))
+    own = np.add.outer(np.arange(len(task.targets)) * OWN_FEATURES, begins).ravel()
+    others = np.tile(begins + len(targets), len(task.targets))
+    return Memory(signals, np.concatenate(lengths)), np.array([own, others])
+
+
+@kernel
+def _own(
+    targets: Ints,
+    firsts: Ints,
+    memory: Floats,
+    levels: Floats,
+    directions: Floats,
+    features: Floats,
+    coordinates: Floats,
+) -> None:
+    """Fill in what each prediction sees of its own target."""
+    for k in range(len(targets)):
+        up = directions[targets[k]] / _REACH
+        for t in range(len(memory)):
+            for j in range(OWN_FEATURES):
+                features[k, t, j] = memory[t, firsts[k] + j]
+            coordinates[k, t, 0] = levels[t, targets[k]]
+            coordinates[k, t, 1] = up * features[k, t, _SHORT]
+            coordinates[k, t, 2] = up * features[k, t, _LONG]
+
+
+@kernel
+def _seated(
+    before: Ints,
+    seated: Ints,
+    n_inputs: int,
+    firsts: Ints,
+    memory: Floats,
+    levels: Floats,
+    features: Floats,
+    coordinates: Floats,
+    replaced: Ints,
+) -> None:
+    """Fill in what each prediction sees of its seated inputs, and mark where one is replaced."""
+    for k in range(len(seated)):
+        for t in range(len(memory)):
+            for seat in range(seated.shape[2]):
+                i, place = seated[k, t, seat], OWN_FEATURES + INPUT_FEATURES * seat
+                if i != before[k, seat]:
+                    before[k, seat], replaced[k, t] = i, place
+                taken = i < n_inputs
+                coordinates[k, t, OWN_COORDINATES + seat] = levels[t, i] if taken else 0.0
+                for j in range(INPUT_FEATURES):
+                    at = firsts[k] + INPUT_FEATURES * i + j
+                    features[k, t, place + j] = _INPUT_SCALE * memory[t, at] if taken else 0.0
