@@ -83,7 +83,7 @@ class Section:
 
 
 class Saveable:
-    """An object that `nexting.load` can bring back. Its class has a line in `loading.KINDS`."""
+    """An object that `nexting.load` can bring back, once its class has a public name."""
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint, whole or not at all. `nexting.load` carries on from it exactly."""

@@ -1,27 +1,11 @@
-"""`load`, and its table of the kinds of checkpoint."""
+"""`load`. A checkpoint's kind is the public name of the class that saved it."""
 
-import importlib
 from typing import Any
 
+import nexting
 from nexting import checkpoint
 from nexting.errors import InputError
 from nexting.files import PathLike
-
-KINDS = {
-    "AccumulatingTD": "learners.accumulating",
-    "EmphaticTD": "learners.emphatic",
-    "GTD": "learners.gtd",
-    "LSTD": "learners.lstd",
-    "LeastSquaresTDNetwork": "networks.least_squares",
-    "Predictor": "streams.predictor",
-    "ReplacingTD": "learners.replacing",
-    "SwiftTD": "learners.swift",
-    "TDNetwork": "networks.td_network",
-    "TDRC": "learners.tdrc",
-    "TileCoder": "features.tiles",
-    "TrueOnlineSarsa": "learners.sarsa",
-    "TrueOnlineTD": "learners.true_online",
-}
 
 
 def load(path: PathLike) -> Any:
@@ -29,7 +13,13 @@ def load(path: PathLike) -> Any:
 
     A checkpoint holds only data, so loading runs no code from it.
     """
-    with checkpoint.reading(path) as (kind, state):
-        if kind not in KINDS:
-            raise InputError(f"it holds a {kind!r}, which this release does not know")
-        return getattr(importlib.import_module(f"nexting.{KINDS[kind]}"), kind)._restore(state)
+    with checkpoint.reading(path) as (name, state):
+        if not (kind := kind_named(name)):
+            raise InputError(f"it holds a {name!r}, which this release does not know")
+        return kind._restore(state)
+
+
+def kind_named(name: str) -> type[checkpoint.Saveable] | None:
+    """The public class of this name, if there is one that can be saved."""
+    found = getattr(nexting, name) if name in dir(nexting) else None
+    return found if isinstance(found, type) and issubclass(found, checkpoint.Saveable) else None
