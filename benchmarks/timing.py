@@ -28,9 +28,10 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - began
 
 
-def race(ours: Work, theirs: Work, units: tuple[int, int] = (1, 1), rounds: int = 7) -> Ratio:
-    """Time both in turn, after a warm-up of ours. `units` says how much work each call does."""
+def race(ours: Work, theirs: Work, units: tuple[float, float] = (1, 1), rounds: int = 7) -> Ratio:
+    """Time both in turn, after a warm-up of each. `units` says how much work each call does."""
     ours()
+    theirs()
     pairs = [(seconds(ours) / units[0], seconds(theirs) / units[1]) for _ in range(rounds)]
     return Ratio([pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
