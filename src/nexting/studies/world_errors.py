@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nexting import checks
 from nexting.arrays import Bools, Floats
@@ -15,7 +16,7 @@ from nexting.worlds.reward_process import RewardProcess
 MAX_ERRORS = 50_000_000
 _PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.
 _NARROWEST, _WIDEST = 32, 1024  # Settings in a bank.
-_PROBED_AT_ONCE = 2**19
+_PROBED_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def world_errors(runner: Runner, grid: Grid, studies: list[Study]) -> list[Float
 
 def _solve(world: RewardProcess) -> _Solved:
     """Probes are rows R with RᵀR = ΦᵀDΦ. With fewer features than states, a triangle will do."""
-    weighted = np.sqrt(world.stationary)[:, None] * world.features
+    shares = world.stationary
+    weighted = (np.sqrt(shares)[:, None] * world.features)[shares > 0]
     probes = np.linalg.qr(weighted).R if len(weighted) > weighted.shape[1] else weighted
     return _Solved(world._chain, world._features, world.gamma, probes, probes @ world.least_squares)
 
@@ -89,7 +91,7 @@ def _tasks(grid: Grid, study: Study) -> list[_Task]:
 
 def _errors(task: _Task, world: _Solved) -> Floats:
     n_probes, n_features = world.probes.shape
-    bank = task.bank.build(n_features, world.gamma)
+    bank, probes = task.bank.build(n_features, world.gamma), csr_array(world.probes)
     totals = np.zeros((len(task.runs), len(task.bank.alpha)))
     length = 1 + _PROBED_AT_ONCE // max(n_probes * totals.shape[1], n_features)
     for run, total in zip(task.runs, totals, strict=True):
@@ -98,7 +100,7 @@ def _errors(task: _Task, world: _Solved) -> Floats:
         for first in range(0, len(starts), length):
             rows = slice(first, first + length)
             features = world.features[states[rows]]
-            seen = bank.run(features, rewards[rows], starts=starts[rows], probes=world.probes)
+            seen = bank.run(features, rewards[rows], starts=starts[rows], probes=probes)
             _add_squared_errors(seen.probes, world.targets, starts[rows], total)
         total /= task.steps
         # Zero weights can be exactly right, so the rewards set the scale too.

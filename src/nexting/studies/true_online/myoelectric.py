@@ -110,21 +110,19 @@ def dominance(target: str, best: pd.DataFrame) -> Iterator[Claim]:
 
 
 def never_worse(target: str, best: pd.DataFrame, errors: Errors) -> Claim:
-    """Judge the methods at their best α and λ, paired over the stretches of the recording."""
+    """Judge by the paper's measure. Pairing the stretches shows how steady each lead is."""
     places = best.groupby("learner")["error"].idxmin()
+    scores = {name: best["normalised"][places[name]] for name in METHODS}
     stretches = errors.by_stretch / best["error"][best["lam"] == 0].min()
-    figures, holds = [f"{TRUE_ONLINE} {best['normalised'][places[TRUE_ONLINE]]:.3f}"], True
+    figures = [f"{TRUE_ONLINE} {scores[TRUE_ONLINE]:.3f}"]
     for rival in RIVALS:
-        leads = stretches[:, places[rival]] - stretches[:, places[TRUE_ONLINE]]
-        lead, spread = leads.mean(), float(margin(leads))
-        figures.append(
-            f"{rival} {best['normalised'][places[rival]]:.3f} (lead {lead:+.3f} ± {spread:.3f})"
-        )
-        holds &= not -lead > max(NEGLIGIBLE, spread)
+        spread = margin(np.subtract(stretches[:, places[rival]], stretches[:, places[TRUE_ONLINE]]))
+        lead = scores[rival] - scores[TRUE_ONLINE]
+        figures.append(f"{rival} {scores[rival]:.3f} (lead {lead:+.3f} ± {spread:.3f})")
     return Claim(
-        f"Myoelectric, {target}: at the best α and λ, true online is never worse "
-        f"(paired over {len(stretches)} stretches, 95%, by more than {NEGLIGIBLE})",
+        f"Myoelectric, {target}: at the best α and λ, true online is never worse, by more than "
+        f"{NEGLIGIBLE} (± is a 95% interval, paired over {len(stretches)} stretches)",
         "never worse",
         ", ".join(figures),
-        holds,
+        bool(scores[TRUE_ONLINE] <= min(scores.values()) + NEGLIGIBLE),
     )
