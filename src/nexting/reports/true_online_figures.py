@@ -31,7 +31,7 @@ def two_state(result: Reproduction) -> dict[str, Figure]:
         _curves(axes, result.tables["two-state"], "lam", "error")
         axes.axhline(LEAST_SQUARES_ERROR, color=GREY, linestyle=":", label="least squares")
         axes.set(title="Two states, α = 0.01", xlabel="λ", ylabel="RMS error after convergence")
-        axes.legend(loc="center left")
+        axes.legend(loc="center right")
     return {"two-state": figure}
 
 

@@ -16,7 +16,8 @@ from nexting.worlds.reward_process import RewardProcess
 MAX_ERRORS = 50_000_000
 _PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.
 _NARROWEST, _WIDEST = 32, 1024  # Settings in a bank.
-_PROBED_AT_ONCE = 2**18
+_PROBED_AT_ONCE = 2**17  # They stay in the cache,
+_FEWEST_ROWS = 12  # but a call has a cost of its own.
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _errors(task: _Task, world: _Solved) -> Floats:
     n_probes, n_features = world.probes.shape
     bank, probes = task.bank.build(n_features, world.gamma), csr_array(world.probes)
     totals = np.zeros((len(task.runs), len(task.bank.alpha)))
-    length = 1 + _PROBED_AT_ONCE // max(n_probes * totals.shape[1], n_features)
+    length = max(_FEWEST_ROWS, _PROBED_AT_ONCE // (n_probes * totals.shape[1] + n_features))
     for run, total in zip(task.runs, totals, strict=True):
         states, rewards, starts = world.chain.path(task.steps, (task.seed, run))
         bank.weights = np.zeros(n_features)

@@ -115,8 +115,8 @@ def never_worse(results: pd.DataFrame, how: str) -> Claim:
     if len(behind):
         worst = behind.iloc[0]
         measured += (
-            f", significantly in {losses}; most by {-worst['lead']:.3f}, "
-            f"to {worst['learner']} on {worst['process']} {worst['features']}"
+            f", most by {-worst['lead']:.3f} (to {worst['learner']} on {worst['process']} "
+            f"{worst['features']}); beyond chance in {losses}"
         )
     claim = f"Random processes: true online is never worse, by more than {NEGLIGIBLE}, {how}"
     return Claim(claim, "never worse", measured, not losses)
