@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCHMARKS := learners machine networks sweeps logs accuracy
+
+.PHONY: demo test lint docs bench test-wheel test-lowest
+.PRECIOUS: .venv/with-%
+
+demo: .venv/installed
+	$(BIN)/nexting demo
+
+test: .venv/with-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/with-test .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/with-docs
+	$(BIN)/mkdocs build --strict --quiet
+
+# BLAS gets one thread, as we do, and chooses its own code for this processor.
+bench: .venv/with-bench
+	for name in $(BENCHMARKS); do \
+		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m benchmarks.$$name || exit; \
+	done
+
+test-wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
+test-lowest:
+	PYTHON=$(PYTHON) .ci/lowest
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@

@@ -1,0 +1,51 @@
+site_name: nexting
+site_description: Learn, online, to predict what a stream of signals will do next.
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_", "^__call__$"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            docstring_options:
+              warn_unknown_params: false
+              warn_missing_types: false
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - index.md
+  - For engineers:
+      - predicting.md
+      - live.md
+      - files.md
+      - default.md
+      - questions.md
+  - For researchers:
+      - learners.md
+      - off-policy.md
+      - networks.md
+      - sweeps.md
+      - true-online-paper.md
+  - Reference:
+      - api.md
+      - checkpoints.md
+      - benchmarks.md
+      - architecture.md
