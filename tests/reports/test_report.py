@@ -63,7 +63,7 @@ def test_the_table_holds_the_true_scores(made, frame):
     _, wave, still, bump = table(path, "errors")
     assert wave[:2] == [HOSTILE, "1s"]
     assert [float(cell.replace(",", "")) for cell in wave[2:6]] == pytest.approx(
-        [score.scored_rows, score.mae, score.persistence_mae, score.ratio], rel=2e-3
+        [score.scored_rows, score.mae, score.persistence_mae, round(score.ratio, 3)], rel=1e-3
     )
     assert still[-1] == "does not beat persistence, which made no error"
     assert bump[0] == "rows_to_bump"

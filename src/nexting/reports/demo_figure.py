@@ -8,7 +8,8 @@ from nexting.reports.digest import Digest
 from nexting.reports.prediction_figures import LINES
 from nexting.reports.style import AMBER, styled_figure
 
-_CLOSE_UPS = {"The first curls: still learning": (0, 20), "Later: it sees them coming": (96, 116)}
+_CLOSE_UPS = {"The first curls: still learning": (0, 20), "Later: it sees them coming": (95, 115)}
+_LEGEND = ("signal", "realised return: the mean of what came next", "prediction of it")
 
 
 def draw_demo(digest: Digest, rate: float) -> Figure:
@@ -22,7 +23,9 @@ def draw_demo(digest: Digest, rate: float) -> Figure:
         for axes in panels.values():
             _draw_lines(axes, seconds, values)
         for title, span in _CLOSE_UPS.items():
-            panels[title].set(title=title, xlim=span, xlabel="seconds")
+            panels[title].set(
+                title=title, xlim=span, xlabel="seconds", xticks=range(span[0], span[1] + 1, 5)
+            )
             panels["whole"].axvspan(*span, color=AMBER, alpha=0.13, linewidth=0, zorder=0)
         panels["whole"].set(xlim=(0, seconds[-1]), ylim=(0, None))
         figure.supylabel("biceps activity (EMG amplitude)", fontsize="medium")
@@ -31,10 +34,10 @@ def draw_demo(digest: Digest, rate: float) -> Figure:
             f"{result.percent_less_error}% less error than “it stays where it is”",
             fontweight="bold",
         )
-        figure.legend(handles=panels["whole"].lines, loc="outside lower center", ncols=len(LINES))
+        figure.legend(panels["whole"].lines, _LEGEND, loc="outside lower center", ncols=len(LINES))
     return figure
 
 
 def _draw_lines(axes: Axes, seconds: Floats, values: Floats) -> None:
-    for series, label, colour, width in LINES:
-        axes.plot(seconds, values[:, series], color=colour, linewidth=width, label=label)
+    for series, _, colour, width in LINES:
+        axes.plot(seconds, values[:, series], color=colour, linewidth=width)

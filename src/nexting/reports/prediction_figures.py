@@ -25,7 +25,7 @@ class Line(NamedTuple):
 
 
 LINES = (
-    Line(SIGNAL, "signal", "#b0b0b0", 0.8),
+    Line(SIGNAL, "signal", "#b9b9b9", 0.8),
     Line(REALISED, "realised return", ORANGE, 1.4),
     Line(PREDICTED, "prediction", BLUE, 1.4),
 )
@@ -38,7 +38,8 @@ def draw_prediction(history: History, result: Result, times: Mapping[int, str]) 
     # A sum is on another scale than the signal that it adds up.
     lines = [line for line in LINES if line.series != SIGNAL or not result.prediction.is_sum]
     with styled_figure(10, 6.6) as figure:
-        above, below = figure.subfigures(2, 1, height_ratios=[1.2, 1])
+        grid = figure.add_gridspec(2, height_ratios=[1.2, 1])
+        above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         lanes = above.subplots(len(lines), sharex=True, sharey=True)
         for lane, line in zip(lanes, lines, strict=True):
             _whole_run(lane, history, line)
@@ -118,7 +119,7 @@ def _legend_above(axes: Axes) -> None:
 def _label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:
     """Number the rows along the x axis, each above its time."""
 
-    def label(row: float, _: int) -> str:
+    def label(row: float, _: float) -> str:
         return f"{row:,.0f}\n{plain(times.get(int(row), '')[:_LONGEST_LABEL])}".strip()
 
     axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=True))

@@ -1,5 +1,7 @@
 """`report`: run a predictor over a frame, and write the page that shows whether to trust it."""
 
+from typing import Any
+
 import pandas as pd
 
 from nexting.files import PathLike, check_output
@@ -30,7 +32,16 @@ def report(
     outcome = predictor._run(frame)
     settings = predictor._resolved()
     digest = Digest(predictor._predictions, drawn=True)
-    digest.add(outcome, frame[settings["time"]].array if settings["time"] in frame else None)
+    digest.add(outcome, _stamps(frame, settings["time"]))
     digest.finish()
     write_page(path, digest, title, settings)
     return {result.prediction.name: result.score for result in digest.results()}
+
+
+def _stamps(frame: object, time: str | None) -> Any:
+    """Each row's time, from the time column or else from an index of times."""
+    if isinstance(frame, pd.DataFrame) and time in frame:
+        return frame[time].array
+    if isinstance(frame, pd.DataFrame | pd.Series) and frame.index.dtype.kind in "mM":
+        return frame.index
+    return None

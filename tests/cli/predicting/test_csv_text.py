@@ -20,7 +20,7 @@ def test_every_number_reads_back_exactly(values):
     assert np.array_equal(read, values, equal_nan=True)
 
 
-@given(st.lists(st.text('=+-@ \t\r\n",a1'), min_size=1))
+@given(st.lists(st.text('=+-@ \t\r\n",a1%s'), min_size=1))
 def test_every_time_reads_back_as_text(stamps):
     rows = parsed(csv_text.lines(stamps, np.ones((len(stamps), 1))))
     assert rows == [[as_text(stamp), "1.0"] for stamp in stamps]

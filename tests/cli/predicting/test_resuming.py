@@ -115,6 +115,12 @@ def test_a_signal_saves_a_replay_between_blocks_and_writes_nothing_else(
     assert resumed(command, lines[line:]) == unbroken[line:]
 
 
+def test_with_nothing_to_save_a_signal_stops_a_replay_at_once(command, log, asked, monkeypatch):
+    monkeypatch.setattr(nx.Predictor, "_run", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert command("predict", log, *asked, "--out", "out.csv").code == "stopped by SIGTERM"
+    assert [path.name for path in Path().iterdir()] == ["log.csv"]
+
+
 def test_sigint_is_a_good_end_for_a_stream(command, feed, lines, asked, unbroken):
     def interrupted():
         yield from lines[:201]

@@ -10,7 +10,7 @@ from nexting.arrays import Floats
 from nexting.tables import as_text
 
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
-_MAY_BE_A_FORMULA = re.compile(r"\0 *[-+=@\t]")
+_SIGNS_TO_LOOK_AT = (*',"\r\n\t=@', "\0 ", "\0+", "\0-")
 
 
 def header(names: Iterable[str]) -> bytes:
@@ -31,10 +31,10 @@ def lines(stamps: Sequence[str] | None, values: Floats) -> bytes:
     text = _numbers(values).replace(b"NaN", blank)
     if stamps is None:
         return text
-    together = "\0" + "\0".join(stamps)
-    if _NEEDS_QUOTES.search(together) or _MAY_BE_A_FORMULA.search(together):
+    if not _are_plain(stamps):
         stamps = [_cell(stamp) for stamp in stamps]
-    return "".join(map(",".join, zip(stamps, text.decode().splitlines(True), strict=True))).encode()
+    template = "%s," + text.decode().replace("\n", "\n%s,")
+    return (template.removesuffix("%s,") % tuple(stamps)).encode()
 
 
 def _numbers(values: Floats) -> bytes:
@@ -43,6 +43,12 @@ def _numbers(values: Floats) -> bytes:
     width = values.shape[1]
     text[np.flatnonzero(text == ord(","))[width - 1 :: width]] = ord("\n")
     return text.tobytes()
+
+
+def _are_plain(stamps: Sequence[str]) -> bool:
+    """A quick test, on all the cells at once, that none needs quotes or might be a formula."""
+    together = "\0" + "\0".join(stamps)
+    return not any(sign in together for sign in _SIGNS_TO_LOOK_AT)
 
 
 def _cell(text: str) -> str:

@@ -13,9 +13,13 @@ class _WaitEnded(BaseException):
 
 
 class Interruptions:
-    """While this context is open, the first signal is only noted. A second has its usual effect."""
+    """While this context is open, the first signal is only noted. A second has its usual effect.
 
-    def __init__(self) -> None:
+    Where there is nothing to save, and so no call to be `patient`, the first one exits.
+    """
+
+    def __init__(self, *, patient: bool = True) -> None:
+        self._patient = patient
         self.received: str | None = None
         self.cut_short = False
         self._waiting = False
@@ -50,5 +54,7 @@ class Interruptions:
     def _note(self, number: int, _: FrameType | None) -> None:
         self.__exit__()
         self.received = signal.Signals(number).name
+        if not self._patient:
+            raise SystemExit(f"stopped by {self.received}")
         if self._waiting:
             raise _WaitEnded

@@ -1,5 +1,7 @@
 """Standard input, answered a row at a time."""
 
+import copy
+import gc
 from contextlib import suppress
 
 import numpy as np
@@ -61,11 +63,13 @@ def _answer_rows(
 
 
 def _warm_up(predictor: Predictor) -> None:
-    """Load the kernels now, by way of a throwaway model, so that no row has to wait for them."""
-    spare = Predictor(["x"], [1], ["x"], learner=predictor._resolved()["learner"])
-    outcomes = [spare._step({"x": float(value)}) for value in range(3)]
+    """Spare the rows two long pauses: loading the kernels, and a full garbage collection."""
+    spare, columns = copy.deepcopy(predictor), predictor._bound.columns
+    kept = {columns.find(q.action): q.keep for q in predictor._settings.questions if q.action}
     digest = Digest(spare._predictions)
-    digest.add(outcomes[-1], None)
+    for value in (0.5, 1.0, 0.25):
+        digest.add(spare._step(dict.fromkeys(columns.numeric, value) | kept), None)
+    gc.freeze()
 
 
 class _Batches:

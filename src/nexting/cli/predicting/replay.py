@@ -20,7 +20,8 @@ def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
     The model is saved last, so that a command that failed can be given again as it stands.
     """
     model, on_stdout = Model(settings), settings.out == "-"
-    with open_log(file, model.options, model.decided) as log, Interruptions() as interruptions:
+    interruptions = Interruptions(patient=settings.save is not None)
+    with open_log(file, model.options, model.decided) as log, interruptions:
         run = Run(log, model, settings, drawn=drawn)
         with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
             csv.begin(log.roles.time, run.predictor.names)
@@ -28,7 +29,8 @@ def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
             if interruptions.cut_short:
                 run.checkpoints.save()
                 tell(
-                    _interrupted(interruptions, run, f"{log.findings.place} {last_line}", settings)
+                    f"stopped by {interruptions.received}; only the model was written: give "
+                    f"--resume {settings.save} the rows after {log.findings.place} {last_line}"
                 )
                 raise typer.Exit(1)
             run.digest.finish()
@@ -55,12 +57,3 @@ def _predict_blocks(
             last_line = int(block.lines[-1])
             move_bar(block.done, 1)
     return last_line
-
-
-def _interrupted(interruptions: Interruptions, run: Run, place: str, settings: Settings) -> str:
-    told = f"stopped by {interruptions.received} after {run.digest.rows:,} rows"
-    if settings.save is None:
-        return f"{told}; no file was written"
-    return (
-        f"{told}; only the model was written: give --resume {settings.save} the rows after {place}"
-    )

@@ -42,34 +42,36 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, strict=True)
 
-    target: _OneOrMore[str] = Field(None, description="a name in quotes, or a list of them")
+    target: _OneOrMore[str] = Field(default=None, description="a name in quotes, or a list of them")
     horizon: _OneOrMore[int | float | str] = Field(
-        None, description='a number of rows, a duration such as "0.5s", or a list of them'
+        default=None, description='a number of rows, a duration such as "0.5s", or a list of them'
     )
-    input: _OneOrMore[str] = Field(None, description="a name in quotes, or a list of them")
+    input: _OneOrMore[str] = Field(default=None, description="a name in quotes, or a list of them")
     question: _OneOrMore[Annotated[Question, BeforeValidator(_question)]] = None
     learner: str | None = None
-    ranges: dict[str, list[float]] | None = Field(None, description="a table of name = [low, high]")
+    ranges: dict[str, list[float]] | None = Field(
+        default=None, description="a table of name = [low, high]"
+    )
 
     out: str | None = None
-    surprise: bool = Field(False, description="true or false")
+    surprise: bool = Field(default=False, description="true or false")
     report: str | None = None
-    as_json: bool = Field(False, alias="json", description="true or false")
+    as_json: bool = Field(default=False, alias="json", description="true or false")
     save: str | None = None
-    save_every: float = Field(60.0, description="a number of seconds")
+    save_every: float = Field(default=60.0, description="a number of seconds")
     resume: str | None = None
 
     time: str | None = None
-    rate: float | None = Field(None, description="a number of rows a second")
+    rate: float | None = Field(default=None, description="a number of rows a second")
     episode: str | None = None
-    missing: _OneOrMore[int | float | str] = Field(None, description="numbers or words")
+    missing: _OneOrMore[int | float | str] = Field(default=None, description="numbers or words")
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
-    day_first: bool | None = Field(None, description="true or false")
+    day_first: bool | None = Field(default=None, description="true or false")
     time_unit: str | None = None
-    header: int | None = Field(None, description="a line's number")
-    sheet: str | int | None = Field(None, description="a name in quotes, or a number")
+    header: int | None = Field(default=None, description="a line's number")
+    sheet: str | int | None = Field(default=None, description="a name in quotes, or a number")
 
     def overridden(self, flags: Mapping[str, Any]) -> Self:
         """These settings, with each flag that was given in the place of its key."""

@@ -1,0 +1,117 @@
+"""`nexting predict` on long logs and on a live stream: `python -m benchmarks.logs`.
+
+The logs have a time column and five smooth signals. One is predicted, by the default learner, and
+the predictions are written to a file.
+"""
+
+import io
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import duration, race, report
+from benchmarks.workloads import signals
+from nexting.cli.predicting import csv_text
+from nexting.cli.predicting.replay import replay
+from nexting.cli.predicting.settings import Settings
+
+MILLION = 1_000_000
+RATE = 1000
+ASKED = ["--target", "a", "--horizon", "33", "--rate", str(RATE)]
+PREDICT = [sys.executable, "-m", "nexting", "predict", *ASKED]
+
+# A child's peak memory starts from its parent's, so a small parent has to do the measuring.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+ECHO = "import sys\nfor line in sys.stdin: print(line, end='', flush=True)"
+
+
+def write_log(path: Path, millions: int) -> None:
+    """The same million rows of signals again and again, while the time runs on."""
+    values = (100 * signals(MILLION, 5, smooth=True)).round(3)
+    with path.open("wb") as log:
+        log.write(csv_text.header(["time", *"abcde"]))
+        for part in range(millions):
+            seconds = (part * MILLION + np.arange(MILLION)) / RATE
+            log.write(csv_text.lines(None, np.column_stack([seconds, values])))
+
+
+def against_read_csv(log: Path) -> None:
+    """Both in a process that is running already, and then each in a new one."""
+    out = str(log.with_name("out.csv"))
+    read_csv = [sys.executable, "-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", str(log)]
+
+    def predict() -> None:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            replay(str(log), Settings(target=["a"], horizon=[33], out=out))
+
+    def run(command: list[str]) -> None:
+        subprocess.run(command, check=True, capture_output=True)
+
+    ratio = race(lambda: pd.read_csv(log), predict, rounds=3)
+    report("pandas.read_csv against predict, without start-up", ratio, "million rows")
+    ratio = race(lambda: run(read_csv), lambda: run([*PREDICT, str(log), "--out", out]), rounds=3)
+    report("The same as whole commands", ratio, "million rows")
+
+
+def growth(logs: list[Path]) -> None:
+    """Time and peak memory of the whole command, with every output, and the report's size."""
+    costs = []
+    for log in logs:
+        page = log.with_suffix(".html")
+        outputs = ["--out", log.with_name("out.csv"), "--report", page, "--save", f"{log}.nx"]
+        command = [sys.executable, "-c", MEASURE, *PREDICT, *map(str, [log, *outputs])]
+        began = time.perf_counter()
+        peak = int(subprocess.check_output(command)) * (1 if sys.platform == "darwin" else 1024)
+        costs.append((time.perf_counter() - began, peak))
+        sizes = f"peak memory {peak / 1e6:.0f} MB, report {page.stat().st_size / 1e6:.2f} MB"
+        print(f"{log.stem:<20}{duration(costs[-1][0])}, {sizes}", flush=True)
+    slower, larger = np.divide(costs[1], costs[0])
+    print(f"Ten times the rows: {slower:.1f} times the time, {larger - 1:+.1%} peak memory")
+
+
+def delays(name: str, command: list[str], log: Path, n_rows: int = 5000) -> None:
+    """From writing a row into one pipe until its answer is read from another, at `RATE`."""
+    with log.open("rb") as text:
+        lines = [text.readline() for _ in range(n_rows + 1)]
+    pipe, taken = subprocess.PIPE, []
+    with subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child:
+        assert child.stdin
+        assert child.stdout
+        for line in lines:
+            began = time.perf_counter()
+            child.stdin.write(line)
+            if not child.stdout.read(2**16).endswith(b"\n"):
+                raise RuntimeError(f"{name} did not answer {line!r}")
+            taken.append(time.perf_counter() - began)
+            time.sleep(max(0.0, 1 / RATE - taken[-1]))
+        child.communicate()
+    median, high, worst = map(duration, np.percentile(taken[1:], [50, 99, 100]))
+    print(f"{name:<40}median {median}, 99th percentile {high}, worst {worst}", flush=True)
+
+
+def main() -> None:
+    """Print all the figures."""
+    with tempfile.TemporaryDirectory() as folder:
+        short, long = Path(folder, "1 million rows.csv"), Path(folder, "10 million rows.csv")
+        write_log(short, 1)
+        against_read_csv(short)
+        saving = ["--save", str(Path(folder, "live.nx")), "--save-every", "1"]
+        delays("Delay of the pipes alone", [sys.executable, "-c", ECHO], short)
+        delays("Delay of a live prediction", [*PREDICT, "-"], short)
+        delays("The same, saving every second", [*PREDICT, "-", *saving], short)
+        write_log(long, 10)
+        growth([short, long])
+
+
+if __name__ == "__main__":
+    main()
