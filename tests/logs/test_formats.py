@@ -58,6 +58,12 @@ def test_parquet_s_nulls_are_missing_and_its_other_types_are_text(read):
     assert_array_equal(frame, [[1, 1], [np.nan, np.nan], [3, 0]])
 
 
+def test_a_date_past_the_year_9999_in_parquet_is_refused(read):
+    dates = pd.Series(np.array([0, 2**60], "M8[us]")).dt.tz_localize("UTC")
+    with pytest.raises(nx.InputError, match="not Parquet"):
+        read(pd.DataFrame({"time": dates, "a": [1, 2]}).to_parquet(), "a.parquet")
+
+
 def test_a_pickled_array_is_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{"a": 1}], object))
     with pytest.raises(nx.InputError, match="not a NumPy file of numbers"):

@@ -35,6 +35,7 @@ def test_a_row_is_given_before_the_next_is_sent():
         "semicolons", "tabs", "runs of spaces", "decimal commas", "decimal commas in quotes",
         "quotes", "Excel's CSV UTF-8", "Excel's Unicode text", "sep line", "comments",
         "carriage returns", "empty rows", "empty columns", "trailing separators", "units",
+        "dashes for units",
         "repeated header", "last line cut short", "pandas' index", "epoch nanoseconds",
         "a unit given", "date and time apart", "times of day past midnight",
     ],

@@ -1,6 +1,7 @@
 """Missing values, text, faulty lines, and numbers that could be read in two ways."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -54,14 +55,13 @@ def test_an_episode_column_keeps_its_text(read):
     assert frame.trial.tolist() == ["NA", None, "2"]
 
 
-def test_a_log_of_words_gives_the_labels_that_it_has(saved):
+@pytest.mark.parametrize("index", [False, True])
+def test_a_log_of_words_gives_the_labels_that_it_has(saved, index):
+    words = {"Action": ["left", "right", "left"], "observation": ["dark", "lit", "lit"]}
     options = LogOptions(optional_labels=("action", "reward", "observation"))
-    with open_log(saved("Action,observation\nleft,dark\nright,lit\nleft,lit\n"), options) as log:
+    with open_log(saved(pd.DataFrame(words).to_csv(index=index)), options) as log:
         [block] = log.blocks()
-    assert block.frame.to_dict("list") == {
-        "Action": ["left", "right", "left"],
-        "observation": ["dark", "lit", "lit"],
-    }
+    assert block.frame[list(words)].to_dict("list") == words
 
 
 def test_a_fraction_after_many_integers_is_kept(read):

@@ -149,7 +149,7 @@ def _read_csv(text: str, layout: Layout, columns: Columns) -> pd.DataFrame:
         decimal=columns.decimal or ".",
         na_values=missing,
         keep_default_na=False,
-        skipinitialspace=True,
+        skipinitialspace=" " in text,
         skip_blank_lines=False,
         low_memory=False,
         **_EXACT,

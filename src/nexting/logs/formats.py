@@ -117,7 +117,9 @@ def _parquet(stream: IO[bytes]) -> Iterator[pd.DataFrame]:
         file = parquet.ParquetFile(stream, pre_buffer=False)
         check_width(len(file.schema_arrow))
         for batch in file.iter_batches(_chunk_rows(len(file.schema_arrow)), use_threads=False):
-            yield batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+            yield batch.to_pandas(
+                ignore_metadata=True, integer_object_nulls=True, timestamp_as_object=True
+            )
 
 
 def _arrays(path: str) -> Iterator[pd.DataFrame]:

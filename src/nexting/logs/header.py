@@ -53,7 +53,7 @@ class Kinds:
 
     def is_row(self, cells: list[str]) -> bool:
         """Whether a line is more like a row, if a faulty one, than like a header."""
-        if not self.places or self._numbers_columns(cells):
+        if not self.places or self._is_from_pandas(cells):
             return False
         words = self.words(cells)
         return not words or (self.values(cells) >= words and self._kind(cells[0]) != "word")
@@ -63,10 +63,12 @@ class Kinds:
         full = self.values(cells) >= max(self._usual, 1)
         return full and not self.words(cells) and self.is_row(cells)
 
-    def _numbers_columns(self, cells: list[str]) -> bool:
-        """Whether a line is how pandas names an array's columns, with its index or without."""
+    def _is_from_pandas(self, cells: list[str]) -> bool:
+        """Whether a line is a header that has no word above any value, as pandas may write it."""
         numbers = [str(number) for number in range(len(cells))]
-        return len(cells) > 1 and cells == (numbers if self._fractional else ["", *numbers[:-1]])
+        if cells[0] or self._fractional:
+            return self._fractional and len(cells) > 1 and cells == numbers
+        return cells[1:] == numbers[:-1] or self.names(cells) == len(cells) - 1
 
     def _found(self, cells: list[str]) -> list[tuple[str | None, str]]:
         return [

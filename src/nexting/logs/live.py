@@ -14,7 +14,7 @@ from nexting.errors import InputError
 from nexting.logs import source
 from nexting.logs.cells import decimal_marks, label, to_number
 from nexting.logs.columns import Columns, distinct, reordered
-from nexting.logs.dates import day_comes_first, to_daytime
+from nexting.logs.dates import day_comes_first, is_time, to_daytime
 from nexting.logs.findings import Findings, warn
 from nexting.logs.layout import DELIMITER_LINE
 from nexting.logs.log import Earlier, Log, naming
@@ -90,6 +90,8 @@ class LiveLog(Log):
         if len(cells) < len(self._header) or extent(cells) > len(self._header):
             shown = reprlib.repr(self._delimiter.join(cells))
             raise InputError(f"{shown} does not have the header's {len(self._header)} cells")
+        if not self._numeric and self._columns.numbers and _is_units(cells):
+            raise InputError("it holds no number")
         values: dict[str, Any] = self._numbers(cells, line)
         for name, place in self._columns.labels.items():
             values[name] = label(cells[place])
@@ -150,6 +152,12 @@ class LiveLog(Log):
                 if odd:
                     self.findings.add(topic, what, line)
         self._second, self._episode = second, episode
+
+
+def _is_units(cells: list[str]) -> bool:
+    return all(
+        cell in ("", "-") or (to_number(cell, ".") is None and not is_time(cell)) for cell in cells
+    )
 
 
 def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:

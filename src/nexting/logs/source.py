@@ -56,8 +56,8 @@ def decoded(stream: IO[bytes], encoding: str | None, errors: str = "strict") -> 
 
 
 def cleaned(text: str) -> str:
-    """Text without byte-order marks, and without the NULs that a power cut leaves."""
-    return text.replace("\0", "").replace("\ufeff", "")
+    """Text without byte-order marks, no-break spaces, or the NULs that a power cut leaves."""
+    return text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")
 
 
 def chunks(stream: IO[bytes], path: str, encoding: str | None) -> Iterator[str]:
