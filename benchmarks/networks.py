@@ -9,27 +9,28 @@ from benchmarks.timing import race, report
 from nexting.arrays import Floats, Ints
 
 QUESTIONS = nx.Questions.lines(n_actions=2, depth=8)
-OUR_STEPS, NUMPY_STEPS = 400_000, 4_000
+# Row m holds each node's pᵐ(i), or −1 for the observation. Node i's condition is i mod 2.
+ANCESTORS = np.maximum(np.arange(16) - 2 * np.arange(9)[:, None], -1)
+OUR_STEPS, NUMPY_STEPS = 100_000, 4_000
 
 
 def figure_3(actions: Ints, observations: Ints, alpha: float = 1.0, lam: float = 1.0) -> Floats:
-    """Figure 3 as it stands: a loop over the traces, each of which updates a row of W."""
+    """Figure 3 line by line, with each trace's weights updated as one vector."""
     n = len(QUESTIONS)
-    parent, condition = [max(i - 2, -1) for i in range(n)], [i % 2 for i in range(n)]
     W, y = np.full((n, 5 + 2 * n), 1 / (5 + 2 * n)), np.zeros(n)
-    traces: list[tuple[int, int, int, Floats]] = []
-    answers = np.empty((len(actions), n))
+    traces: list[tuple[int, int, Floats]] = []
+    answers, ancestors = np.empty((len(actions), n)), ANCESTORS.tolist()
     for t, (a, o) in enumerate(zip(actions.tolist(), observations.tolist(), strict=True)):
-        x, before = _input(a, o, y), y.tolist()
+        x, y_before, new_traces = _input(a, o, y), y, []
         y = answers[t] = 1 / (1 + np.exp(-W @ x))
-        targets, kept = [*y.tolist(), o], []
-        for i, k, ancestor, x_k in traces:
-            if condition[ancestor] == a:
-                z, p = targets[parent[ancestor]], before[ancestor]
-                W[i] += alpha * (z - p) * p * (1 - p) * lam ** (t - k - 1) * x_k
-                if parent[ancestor] >= 0:
-                    kept.append((i, k, parent[ancestor], x_k))
-        traces = kept + [(i, t, i, x) for i in range(n)]
+        for i, k, x_k in traces:
+            node, parent = ancestors[t - k - 1][i], ancestors[t - k][i]
+            if node % 2 == a:
+                z, p = y[parent] if parent >= 0 else o, y_before[node]
+                W[i] += alpha * (z - p) * p * (1 - p) * x_k * lam ** (t - k - 1)
+                if parent >= 0:
+                    new_traces.append((i, k, x_k))
+        traces = new_traces + [(i, t, x) for i in range(n)]
     return answers
 
 
@@ -38,9 +39,9 @@ def figure_3_by_age(
 ) -> Floats:
     """The same rule with no inner loop: all the traces are one table, and one product updates W."""
     n, depth = len(QUESTIONS), QUESTIONS.depth
-    ancestors = np.maximum(np.arange(n) - 2 * np.arange(depth)[:, None], -1)  # By age and node.
+    ancestors, parent = ANCESTORS[:-1], ANCESTORS[1]
     met = [(ancestors % 2 == a) & (ancestors >= 0) for a in (0, 1)]
-    parent, sizes = np.maximum(np.arange(n) - 2, -1), alpha * lam ** np.arange(depth)[:, None]
+    sizes = alpha * lam ** np.arange(depth)[:, None]
     W, y = np.full((n, 5 + 2 * n), 1 / (5 + 2 * n)), np.zeros(n)
     live, inputs = np.zeros((depth, n), bool), np.zeros((depth, W.shape[1]))
     answers, targets = np.empty((len(actions), n)), np.empty(n + 1)
@@ -81,8 +82,12 @@ def main() -> None:
     for baseline in (figure_3, figure_3_by_age):
         np.testing.assert_allclose(baseline(*short), nx.TDNetwork(QUESTIONS).run(*short), atol=1e-9)
 
+    def in_blocks(network: nx.TDNetwork | nx.LeastSquaresTDNetwork) -> None:
+        for block in zip(*(column.reshape(-1, NUMPY_STEPS) for column in long), strict=True):
+            network.run(*block)
+
     def by_block() -> None:
-        nx.TDNetwork(QUESTIONS).run(*long)
+        in_blocks(nx.TDNetwork(QUESTIONS))
 
     def by_step() -> None:
         network = nx.TDNetwork(QUESTIONS)
@@ -90,24 +95,18 @@ def main() -> None:
             network.step(action, observation)
 
     def least_squares() -> None:
-        nx.LeastSquaresTDNetwork(QUESTIONS).run(*long)
+        in_blocks(nx.LeastSquaresTDNetwork(QUESTIONS))
 
-    units = OUR_STEPS, NUMPY_STEPS
-    report(
-        "TDNetwork.run, against Figure 3 in NumPy", race(by_block, lambda: figure_3(*short), units)
-    )
-    report(
-        "  against NumPy with no loop over traces",
-        race(by_block, lambda: figure_3_by_age(*short), units),
-    )
-    report(
-        "TDNetwork.step, against Figure 3 in NumPy",
-        race(by_step, lambda: figure_3(*short), (NUMPY_STEPS,) * 2),
-    )
-    report(
-        "TDNetwork.run, against LeastSquaresTDNetwork.run",
-        race(by_block, least_squares, (OUR_STEPS,) * 2),
-    )
+    loop = (lambda: figure_3(*short), NUMPY_STEPS)
+    table = (lambda: figure_3_by_age(*short), NUMPY_STEPS)
+    block, steps = (by_block, OUR_STEPS), (by_step, NUMPY_STEPS)
+    for name, ours, theirs in (
+        ("TDNetwork.run, against Figure 3 in NumPy", block, loop),
+        ("TDNetwork.run, against NumPy with no loop over traces", block, table),
+        ("TDNetwork.step, against Figure 3 in NumPy", steps, loop),
+        ("TDNetwork.run, against LeastSquaresTDNetwork.run", block, (least_squares, OUR_STEPS)),
+    ):
+        report(name, race(ours[0], theirs[0], (ours[1], theirs[1])))
     peaks = [peak_bytes(nx.TDNetwork(QUESTIONS), blocks) for blocks in (100, 1_000)]
     print("Peak memory in bytes: {:,} for a million steps, {:,} for ten million".format(*peaks))
 

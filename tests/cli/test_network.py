@@ -50,7 +50,7 @@ def test_each_world_is_learned_without_tuning(network, world):
 
 
 def test_it_shows_a_curve_and_the_answers(command):
-    outcome = command("network", "--world", "ring", "--steps", 3_000, "--plot", "ring.png")
+    outcome = command("network", "--world", "ring", "--steps", 3_000, "--figure", "ring.png")
     assert "####" in outcome.out
     assert "after left, right: is the observation 1?" in outcome.out
     assert "first below 0.05 by step" in outcome.out
@@ -119,6 +119,13 @@ def test_a_file_may_have_no_actions_several_symbols_or_bits(network):
     assert [round(q["answer"]) for q in result["questions"]] == [0, 1, 0, 0, 0, 1]
 
 
+def test_accents_are_one_label_however_stored_and_lookalikes_are_pointed_out(network):
+    Path("labels.csv").write_text("observation\ncaf\u00e9\ntea\ncafe\u0301\nTea\n", "utf-8")
+    result = network("labels.csv --questions chain:1")
+    assert len(result["questions"]) == 3
+    assert "'Tea' and 'tea' in 'observation' count as different" in result["notes"]
+
+
 def broken_file():
     """A blank on row 500, another trial from row 900, and a long pause before row 1,400."""
     rows = np.arange(2_000)
@@ -184,8 +191,8 @@ def test_a_network_saved_in_python_can_be_tested_frozen(network):
         ("steps.csv --seed 0", "--seed applies only to --world"),
         ("steps.csv --observation sight", "unknown column 'sight'"),
         ("steps.csv --observation action", "named twice"),
-        ("steps.csv --plot steps.csv", "would overwrite the input"),
-        ("steps.csv --plot out.csv", "need a file each"),
+        ("steps.csv --figure steps.csv", "would overwrite the input"),
+        ("steps.csv --figure out.csv", "need a file each"),
         ("unnamed.csv", "name one with --observation"),
         ("dark.csv", "always 'dark'"),
         ("volts.csv", "line 1002: 'observation' is '1000.5', past the limit of 1,000"),

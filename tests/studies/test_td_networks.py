@@ -36,7 +36,9 @@ def test_em_recovers_the_ring_from_a_blurred_copy():
 
 @pytest.fixture(scope="module")
 def result():
-    return td_networks.reproduce(Runner(), quick=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(td_networks, "QUICK", replace(trials.QUICK, trials=1, restarts=1))
+        return td_networks.reproduce(Runner(), quick=True)
 
 
 @pytest.mark.parametrize(

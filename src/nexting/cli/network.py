@@ -60,7 +60,7 @@ Bin = Annotated[int | None, _flag(_RESULTS, "N", "Steps in a bin of the learning
 Out = Annotated[
     str | None, _flag(_RESULTS, "FILE.csv", "Write each step and the answers after it.")
 ]
-Plot = Annotated[str | None, _flag(_RESULTS, "FILE.png", "Draw the curve and the questions.")]
+Figure = Annotated[str | None, _flag(_RESULTS, "FILE.png", "Draw the curve and the questions.")]
 Json = Annotated[bool, _flag(_RESULTS, None, "Print the curve and the answers as JSON.", "--json")]
 Save = Annotated[str | None, _flag(_RESULTS, "FILE", "Save the network at the end.")]
 
@@ -86,7 +86,7 @@ def network(
     resume: Resume = None,
     bin: Bin = None,
     out: Out = None,
-    plot: Plot = None,
+    figure: Figure = None,
     json: Json = False,
     save: Save = None,
     *,
@@ -96,7 +96,7 @@ def network(
     from nexting.cli.networking import models, outputs, sources
     from nexting.studies.network_scores import Scorecard
 
-    outputs.check_outputs(out, plot, save, inputs=[file, world], resume=resume)
+    outputs.check_outputs(out, figure, save, inputs=[file, world], resume=resume)
     saved = models.load_network(resume) if resume else None
     walk = {"steps": steps, "seed": seed, "episode_length": episode_length}
     source = sources.open_source(file, world, walk, action, observation or [], options, saved)
@@ -110,4 +110,4 @@ def network(
     if save:
         model._source = source.state()
         model.save(save)
-    outputs.show(model, card.score(), source.exact(model.questions), plot, json)
+    outputs.show(model, card.score(), source.exact(model.questions), figure, json)

@@ -75,9 +75,9 @@ def empty_memory(wiring: Wiring, lookahead: int, history: int) -> Memory:
 
 
 @helper
-def row(memory: Memory, step: int) -> int:
-    """Where a recent step is kept."""
-    return step & (len(memory.actions) - 1)
+def row(memory: Memory, step: int) -> np.uint64:
+    """Where a recent step is kept. An unsigned index needs no test for counting from the end."""
+    return np.uint64(step & (len(memory.actions) - 1))
 
 
 @helper

@@ -10,7 +10,6 @@ from nexting.arrays import Floats
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.networks.memory import (
-    NO_CUE,
     STEPS,
     TRACES,
     UPDATES,
@@ -35,7 +34,7 @@ MAX_ALPHA = 1_000_000
 class _Layout(NamedTuple):
     """Where the parts of x lie in a row of W: the cues, then y_{t−1} in the action's place."""
 
-    first_cue: int  # 1 leaves out the bias.
+    first_cue: int  # 1 leaves out the bias. A cue below this, such as NO_CUE, has no weight.
     first_answer: int
     answer_stride: int  # 0 makes all actions share one place.
 
@@ -124,7 +123,7 @@ def _figure_3(
 
         kept = 0
         for trace in memory.traces[: 0 if new_episode else memory.counts[TRACES]]:
-            i, k, ancestor = trace[0], trace[1], trace[2]
+            i, k, ancestor = trace[0], trace[1], trace[2]  # ancestor = p^(t−k−1)(i)
             if condition_met(wiring, ancestor, a):
                 if steps.learn[place]:
                     z, p = target(wiring, ancestor, y, o), y_before[ancestor]
@@ -139,20 +138,16 @@ def _figure_3(
 @helper
 def _predict(W: Floats, layout: _Layout, memory: Memory, t: int, y: Floats) -> None:
     """Equation 1: y = σ(W x_t)."""
-    now = row(memory, t)
-    first, x = (
-        layout.first_answer + layout.answer_stride * memory.actions[now],
-        memory.previous[now],
-    )
+    first, x = _first_answer(layout, memory, t), memory.previous[row(memory, t)]
     for i in range(len(y)):
-        w, total = W[i, first:], 0.0
+        total = 0.0
         for j in range(len(x)):
-            total += w[j] * x[j]
+            total += W[i, first + np.uint64(j)] * x[j]
         y[i] = total
-    for cue in memory.cues[now, layout.first_cue :]:
-        if cue != NO_CUE:
+    for cue in memory.cues[row(memory, t)]:
+        if cue >= layout.first_cue:
             for i in range(len(y)):
-                y[i] += W[i, cue - layout.first_cue]
+                y[i] += W[i, np.uint64(cue - layout.first_cue)]
     for i in range(len(y)):
         y[i] = logistic(y[i])
 
@@ -160,14 +155,18 @@ def _predict(W: Floats, layout: _Layout, memory: Memory, t: int, y: Floats) -> N
 @helper
 def _add_input(w: Floats, amount: float, layout: _Layout, memory: Memory, k: int) -> None:
     """w += amount · x_k."""
-    then = row(memory, k)
-    for cue in memory.cues[then, layout.first_cue :]:
-        if cue != NO_CUE:
-            w[cue - layout.first_cue] += amount
-    dense = w[layout.first_answer + layout.answer_stride * memory.actions[then] :]
-    x = memory.previous[then]
+    for cue in memory.cues[row(memory, k)]:
+        if cue >= layout.first_cue:
+            w[np.uint64(cue - layout.first_cue)] += amount
+    first, x = _first_answer(layout, memory, k), memory.previous[row(memory, k)]
     for j in range(len(x)):
-        dense[j] += amount * x[j]
+        w[first + np.uint64(j)] += amount * x[j]
+
+
+@helper
+def _first_answer(layout: _Layout, memory: Memory, k: int) -> np.uint64:
+    """Where y_{k−1} lies in x_k. Indices are unsigned, as in `row`, for speed."""
+    return np.uint64(layout.first_answer + layout.answer_stride * memory.actions[row(memory, k)])
 
 
 def _either(name: str, value: object, *choices: str) -> str:

@@ -1,6 +1,7 @@
 """A column of labels as numbers."""
 
 import reprlib
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Ints
 from nexting.errors import InputError
+from nexting.logs.findings import warn
 from nexting.networks.symbols import Names
 
 MAX_LABELS = 1_000
@@ -23,7 +25,8 @@ class Labels:
 
     def add(self, labels: "pd.Series[str]", lines: Ints) -> None:
         """Take a block's labels, none of them blank."""
-        places, kinds = pd.factorize(labels)
+        places, spellings = pd.factorize(labels)
+        kinds = [unicodedata.normalize("NFC", label) for label in spellings]
         for place, label in enumerate(kinds):
             if label not in self._codes:
                 if self._fixed or len(self._codes) == MAX_LABELS:
@@ -36,8 +39,17 @@ class Labels:
         names = tuple(self._codes)
         if not self._fixed:
             names = tuple(sorted(names, key=_numerals_by_size))
+            self._warn_of_lookalikes(names)
         order = np.array([names.index(name) for name in self._codes], np.int16)
         return names, order[np.concatenate(self._blocks)]
+
+    def _warn_of_lookalikes(self, names: Names) -> None:
+        first: dict[str, str] = {}
+        for name in names:
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (other := first.setdefault(plain, name)) != name:
+                warn(f"{other!r} and {name!r} in {self.column!r} count as different labels")
+                return
 
     def _refusal(self, label: str, line: int) -> InputError:
         found = f"line {line}: {self.column!r} is {reprlib.repr(label)}"

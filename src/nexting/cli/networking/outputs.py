@@ -26,16 +26,16 @@ _CURVE_ROWS, _BAR = 12, 40
 
 def check_outputs(
     out: str | None,
-    plot: str | None,
+    figure: str | None,
     save: str | None,
     inputs: Sequence[str | None],
     resume: str | None,
 ) -> None:
     """No output may be an input or another output, but a network may be saved where it was."""
-    written = [os.path.realpath(path) for path in (out, plot, save) if path]
+    written = [os.path.realpath(path) for path in (out, figure, save) if path]
     if len(set(written)) < len(written):
-        raise InputError("--out, --plot and --save need a file each; two of them are the same")
-    for path, guarded in ((out, [*inputs, resume]), (plot, [*inputs, resume]), (save, inputs)):
+        raise InputError("--out, --figure and --save need a file each; two of them are the same")
+    for path, guarded in ((out, [*inputs, resume]), (figure, [*inputs, resume]), (save, inputs)):
         if path:
             check_output(path, filter(None, guarded))
 
@@ -43,7 +43,7 @@ def check_outputs(
 def run(source: Source, network: Network, card: Scorecard, out: str | None) -> None:
     """Take every step, and write it to `out` with the answers after it."""
     questions, done = network.questions, 0
-    tell(f"network: {learner_name(network)}, {len(questions)} questions of depth {questions.depth}")
+    tell(f"network: {learner_name(network)}, questions: {len(questions)}, depth: {questions.depth}")
     with progress_bar("Steps") as move, whole_file(out) if out else nullcontext() as stream:
         for steps in source.blocks(questions):
             answers = card.run(steps)
@@ -69,14 +69,14 @@ def _rows(questions: Questions, steps: Judged, answers: Floats) -> pd.DataFrame:
 
 
 def show(
-    network: Network, score: NetworkScore, exact: Floats | None, plot: str | None, json: bool
+    network: Network, score: NetworkScore, exact: Floats | None, figure: str | None, json: bool
 ) -> None:
     """The learning curve and the final answers. `exact` is None where they are unknown."""
-    if plot:
+    if figure:
         from nexting.reports.question_figure import plot_network
         from nexting.reports.style import save_png
 
-        save_png(plot_network(network.questions, score), plot)
+        save_png(plot_network(network.questions, score), figure)
     table, ends, errors = score.questions.copy(), score.curve["steps"], score.curve["error"]
     solved = math.inf
     if exact is not None:
