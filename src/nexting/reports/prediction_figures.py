@@ -1,5 +1,6 @@
 """Pictures of a run: each prediction beside the truth, and surprise."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,20 +26,22 @@ class Line(NamedTuple):
 
 
 LINES = (
-    Line(SIGNAL, "signal", "#b9b9b9", 0.8),
+    Line(SIGNAL, "signal", "#b0b0b0", 0.8),
     Line(REALISED, "realised return", ORANGE, 1.4),
     Line(PREDICTED, "prediction", BLUE, 1.4),
 )
 _PIXELS = 1200
-_LONGEST_LABEL = 25
+_LONGEST_LABEL = 18
+_TOWERING_SURPRISE = 30
+_DATE_THEN_TIME = re.compile(r"(?<=\d)[T ]+(?=\d\d?[:.])")
 
 
 def draw_prediction(history: History, result: Result, times: Mapping[int, str]) -> Figure:
     """The whole run, a close-up, and the error over time. `times` labels rows, if not empty."""
     # A sum is on another scale than the signal that it adds up.
     lines = [line for line in LINES if line.series != SIGNAL or not result.prediction.is_sum]
-    with styled_figure(10, 6.6) as figure:
-        grid = figure.add_gridspec(2, height_ratios=[1.2, 1])
+    with styled_figure(10, 6.8) as figure:
+        grid = figure.add_gridspec(2, height_ratios=[1.3, 1])
         above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         lanes = above.subplots(len(lines), sharex=True, sharey=True)
         for lane, line in zip(lanes, lines, strict=True):
@@ -55,12 +58,16 @@ def draw_surprise(
     surprise: Timeline, moments: Sequence[Moment], times: Mapping[int, str]
 ) -> Figure:
     """The greatest surprise of any prediction over the run, with its peaks numbered."""
-    with styled_figure(10, 2.4) as figure:
+    with styled_figure(10, 2.7) as figure:
         axes = figure.subplots()
         rows, _, high = surprise.envelope(_PIXELS)
         axes.fill_between(rows, 0, high[:, 0], color=PINK, linewidth=0.8, zorder=2)
-        for peak, ranks in _crowds(moments, within=surprise.rows / 25).items():
-            label, place = ", ".join(map(str, ranks)), (peak.row, peak.surprise)
+        if moments[0].surprise > _TOWERING_SURPRISE:
+            axes.set_yscale("symlog", linthresh=1)
+            axes.locator_params(axis="y", numticks=7)
+        for peak, ranks in _crowds(moments, within=surprise.rows / 15).items():
+            label = ", ".join(map(str, ranks[:3])) + "…" * (len(ranks) > 3)
+            place = peak.row, peak.surprise
             axes.annotate(label, place, (0, 3), textcoords="offset points", ha="center")
         axes.margins(y=0.12)
         axes.set(ylabel="surprise", xlim=(0, surprise.rows), ylim=(0, None))
@@ -83,7 +90,7 @@ def _whole_run(axes: Axes, history: History, line: Line) -> None:
     band = low[:, line.series], high[:, line.series]
     axes.fill_between(rows, *band, color=line.colour, linewidth=0.8, zorder=2)
     shown = history.close_up.first_row + np.array([0, len(history.close_up.values)])
-    axes.axvspan(*shown, color=AMBER, alpha=0.25, linewidth=1, zorder=0)
+    axes.axvspan(*shown, color=AMBER, alpha=0.2, linewidth=1, zorder=0)
     axes.set_xlim(0, history.whole.rows)
     axes.set_ylabel(line.label.replace(" ", "\n"), rotation=0, ha="right", va="center")
     axes.yaxis.set_major_locator(MaxNLocator(3))
@@ -102,7 +109,9 @@ def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
 def _errors(axes: Axes, history: History, rival: str) -> None:
     edges, means = history.stretches()
     for series, label, colour in ((RIVAL_ERROR, rival, GREY), (ERROR, "prediction", BLUE)):
-        axes.stairs(means[:, series], edges, baseline=None, color=colour, lw=1.4, label=label)
+        axes.stairs(
+            means[:, series], edges, baseline=None, color=colour, lw=1.4, label=label, zorder=2
+        )
     axes.set(title="Mean absolute error", xlim=(0, history.whole.rows))
     _legend_above(axes)
     axes.set_ylim(bottom=0)
@@ -120,7 +129,8 @@ def _label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:
     """Number the rows along the x axis, each above its time."""
 
     def label(row: float, _: float) -> str:
-        return f"{row:,.0f}\n{plain(times.get(int(row), '')[:_LONGEST_LABEL])}".strip()
+        parts = _DATE_THEN_TIME.split(times.get(int(row), ""), maxsplit=1)
+        return "\n".join([f"{row:,.0f}", *(plain(part[:_LONGEST_LABEL]) for part in parts)]).strip()
 
     axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(label)

@@ -49,6 +49,15 @@ def test_a_model_goes_from_python_to_a_stream_to_a_file(command, feed, frame, li
     assert live.out.splitlines()[1:] + resumed(command, lines[:1] + lines[701:]) == unbroken[301:]
 
 
+def test_a_stream_with_text_and_a_counter_resumes_on_a_file(command, feed, frame, asked):
+    lines = frame.assign(remark="ok").to_csv(index_label="index").splitlines(keepends=True)
+    feed(lines[:201])
+    unbroken = command("predict", "-", *asked, "--surprise").out.splitlines()
+    feed(lines[:101])
+    command("predict", "-", *asked, "--save", "model.nx")
+    assert resumed(command, lines[:1] + lines[101:201]) == unbroken[101:]
+
+
 def test_a_model_saved_before_its_first_row_resumes(command, lines, asked, unbroken):
     nx.Predictor("force", "0.25s", episode="trial").save("model.nx")
     assert resumed(command, lines, *asked) == unbroken[1:]

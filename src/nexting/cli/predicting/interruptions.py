@@ -33,21 +33,21 @@ class Interruptions:
         for number, handler in self._usual.items():
             signal.signal(number, handler)
 
-    def until_signalled(self, items: Iterable[Item]) -> Iterator[Item]:
-        """Yield the items. A signal ends them, even during the wait for one."""
+    def until_signalled(self, items: Iterable[Item], *, may_stall: bool) -> Iterator[Item]:
+        """Yield the items. A signal ends them; if they `may_stall`, even in the wait for one."""
         remaining = iter(items)
         try:
-            while True:
-                self._waiting = True
-                if self.received:
-                    raise _WaitEnded
+            self._waiting = may_stall
+            while not self.received:
                 item = next(remaining)
                 self._waiting = False
                 yield item
-        except StopIteration:
-            pass
+                self._waiting = may_stall
+            self.cut_short = True
         except _WaitEnded:
             self.cut_short = True
+        except StopIteration:
+            pass
         finally:
             self._waiting = False
 

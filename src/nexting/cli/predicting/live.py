@@ -49,7 +49,7 @@ def follow(settings: Settings) -> None:
 def _answer_rows(
     log: LiveLog, run: Run, csv: PredictionCsv, scoring: "_Batches", interruptions: Interruptions
 ) -> None:
-    for row in interruptions.until_signalled(log.rows()):
+    for row in interruptions.until_signalled(log.rows(), may_stall=True):
         try:
             outcome = run.predictor._step(row.values)
         except InputError as error:

@@ -47,6 +47,8 @@ class Model:
     def predictor_for(self, log: Log) -> Predictor:
         """The predictor, ready for the log's first row."""
         if self._saved is None:
+            for name in (*(self._settings.target or ()), *(self._settings.input or ())):
+                log.find(name)  # Only the log can say that a column was left out as text.
             return _bound(self._given(), log)
         try:
             self._saved._bind(log.roles, log.columns)
@@ -100,9 +102,8 @@ class Model:
 
     def _check_settings(self, predictor: Predictor, log: Log) -> None:
         given, saved = self._given(), predictor._resolved()
-        asked = _bound(
-            saved | {"questions": predictor._settings.questions} | given, log
-        )._resolved()
+        unchanged = saved | {"questions": predictor._settings.questions}
+        asked = _bound(unchanged | given, log)._resolved()
         differences = [
             f"{name} {_shown(saved[name])}, not {_shown(asked[name])}"
             for name in given
@@ -132,8 +133,6 @@ def _check_complete(settings: Settings) -> None:
 
 
 def _bound(arguments: dict[str, Any], log: Log) -> Predictor:
-    for name in (*arguments.get("targets", ()), *arguments.get("inputs", ())):
-        log.find(name)
     predictor = Predictor(**arguments)
     predictor._bind(log.roles, log.columns)
     return predictor

@@ -2,11 +2,10 @@
 
 import gzip
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from itertools import combinations
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -17,6 +16,8 @@ from nexting.errors import InputError
 from nexting.files import check_output, whole_file
 from nexting.reports.results import HEADINGS, Result
 from nexting.streams.outcome import Outcome, surprise_name
+
+_Sink = Callable[[bytes], object]
 
 _OTHER_FORMATS = (
     ".bz2", ".json", ".jsonl", ".npy", ".npz", ".parquet", ".xls", ".xlsx", ".xz", ".zip", ".zst",
@@ -46,24 +47,24 @@ def check_outputs(settings: Settings, file: str, config: str | None) -> None:
 def prediction_csv(settings: Settings, *, on_stdout: bool) -> Iterator["PredictionCsv"]:
     """Standard output gets each line at once. A file appears only if the block ends well."""
     with ExitStack() as stack:
-        csv = PredictionCsv(settings.surprise)
+        sinks: list[_Sink] = []
         if path := _out_file(settings):
             stream = stack.enter_context(whole_file(path))
             if path.lower().endswith(".gz"):
-                csv.streams.append(stack.enter_context(gzip.GzipFile("", "wb", 1, stream, 0)))
+                packed = gzip.GzipFile("", "wb", compresslevel=1, fileobj=stream, mtime=0)
+                sinks.append(stack.enter_context(packed).write)
             else:
-                csv.streams.append(stream)
+                sinks.append(stream.write)
         if on_stdout:
-            csv.streams.append(sys.stdout.buffer)
-        yield csv
+            sinks.append(_print_at_once)
+        yield PredictionCsv(sinks, settings.surprise)
 
 
 class PredictionCsv:
     """A header, then a line for each row: its time, the predictions, and perhaps their surprise."""
 
-    def __init__(self, surprise: bool) -> None:
-        self._surprise = surprise
-        self.streams: list[BinaryIO | gzip.GzipFile] = []
+    def __init__(self, sinks: Sequence[_Sink], surprise: bool) -> None:
+        self._sinks, self._surprise = sinks, surprise
 
     def begin(self, time: str | None, names: Sequence[str]) -> None:
         """Write the header."""
@@ -72,17 +73,15 @@ class PredictionCsv:
 
     def add(self, outcome: Outcome, stamps: Sequence[str] | None) -> None:
         """Write the next rows."""
-        if self.streams:
+        if self._sinks:
             values = outcome.predicted
             if self._surprise:
                 values = np.hstack([values, outcome.surprise])
             self._send(csv_text.lines(stamps, values))
 
     def _send(self, text: bytes) -> None:
-        for stream in self.streams:
-            stream.write(text)
-            if stream is sys.stdout.buffer:
-                stream.flush()
+        for sink in self._sinks:
+            sink(text)
 
 
 def print_results(rows: int, results: Sequence[Result], *, as_json: bool, aside: bool) -> None:
@@ -101,3 +100,8 @@ def print_results(rows: int, results: Sequence[Result], *, as_json: bool, aside:
 
 def _out_file(settings: Settings) -> str | None:
     return None if settings.out == "-" else settings.out
+
+
+def _print_at_once(text: bytes) -> None:
+    sys.stdout.buffer.write(text)
+    sys.stdout.buffer.flush()

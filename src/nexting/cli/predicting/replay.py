@@ -1,5 +1,6 @@
 """A log file, predicted block by block in constant memory."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import typer
@@ -10,7 +11,8 @@ from nexting.cli.predicting.model import Model
 from nexting.cli.predicting.outputs import PredictionCsv, prediction_csv
 from nexting.cli.predicting.run import Run
 from nexting.cli.predicting.settings import Settings
-from nexting.logs.reading import FileLog, open_log
+from nexting.logs.blocks import Block
+from nexting.logs.reading import open_log
 from nexting.reports.digest import Digest
 
 
@@ -25,7 +27,8 @@ def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
         run = Run(log, model, settings, drawn=drawn)
         with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
             csv.begin(log.roles.time, run.predictor.names)
-            last_line = _predict_blocks(log, run, csv, interruptions)
+            blocks = interruptions.until_signalled(log.blocks(), may_stall=not Path(file).is_file())
+            last_line = _predict_blocks(blocks, run, csv)
             if interruptions.cut_short:
                 run.checkpoints.save()
                 tell(
@@ -40,13 +43,11 @@ def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
     return run.digest
 
 
-def _predict_blocks(
-    log: FileLog, run: Run, csv: PredictionCsv, interruptions: Interruptions
-) -> int:
+def _predict_blocks(blocks: Iterable[Block], run: Run, csv: PredictionCsv) -> int:
     """Return the line of the last row that was learned from."""
     last_line = 0
     with progress_bar("Predicting") as move_bar:
-        for block in interruptions.until_signalled(log.blocks()):
+        for block in blocks:
             if not run.digest.rows:
                 run.model.check_rate(block.frame)
             outcome = run.predictor._run(block.frame)
