@@ -61,6 +61,7 @@ EXPORTS = {
     "pandas, indexed by duration": (",a\n", "0 days 00:00:{i:02},{a}", "a", 1),
     "pandas, with two rows of names": (",imu\n,a\n", "{i},{a}", "a", None),
     "numbers in a text column": ("note,a\n", "trial {i} of 30 at 10.5,{a}", "a", None),
+    "the same among tabs": ("note\ta\n", "trial {i} of 30\t{a}", "a", None),
     "units under plain names": ("step,a\nin,lbf\n", "{i},{a}", "a", None),
     "a date for a title": ("2024-03-01 10:00\nt a\n", "{i} {a}", "a", 1),
     "a Markdown table": ("| t | a |\n|---|---|\n", "| {i} | {a} |", "a", 1),

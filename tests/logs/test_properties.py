@@ -16,7 +16,7 @@ from nexting.logs.options import LogOptions
 from tests.fuzz.logs import outcome, untidy_text
 
 _TITLES = ["Grip test", "Subject: 12", "# gain 2, offset 3", "", "Rig 4 of 9", "2024-03-01 10:00"]
-_NAMES = ["force", "EMG 1", "x", "Temp (°C)", "a.b", "7", "V", "größe"]
+_NAMES = ["force", "EMG 1", "x", "Temp (°C)", "a.b", "V", "größe"]
 
 
 @st.composite
@@ -25,6 +25,8 @@ def layouts(draw):
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
     delimiter = draw(st.sampled_from([",", ";", "\t", " ", "   ", ", ", "|"]))
     names = ["angle", *draw(st.lists(st.sampled_from(_NAMES), min_size=1, max_size=5, unique=True))]
+    # Among spaces, `angle 7` would be as likely a faulty row as a header.
+    names += ["7"] * draw(st.integers(0, int(delimiter[0] != " ")))
     table = random.normal(size=(draw(st.integers(8, 60)), len(names))) * 10.0 ** random.integers(
         -3, 5
     )

@@ -28,6 +28,7 @@ class Kinds:
 
     def __init__(self, rows: list[list[str]], missing: tuple[str, ...]) -> None:
         self._missing = missing
+        rows = [row for row in rows if {*map(self._kind, row)} - {"word", None}] or rows
         self.width = median_low(map(extent, rows))
         votes: defaultdict[int, Counter[str]] = defaultdict(Counter)
         for row in rows:

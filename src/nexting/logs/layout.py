@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from itertools import chain, islice
-from statistics import median_low, mode
+from statistics import median_high, median_low, mode
 from typing import TypeVar
 
 from nexting.errors import InputError
@@ -124,8 +124,9 @@ def _delimiter(lines: list[str], options: LogOptions) -> str:
     for mark in DELIMITERS.values():
         rows = [split(line, mark) for line in trial]
         check_width(max(map(extent, rows), default=0))
-        if 2 * sum(len(row) > 1 for row in rows) >= len(rows):
-            scores[mark] = sum(map(_worth, rows))
+        if rows and 2 * sum(len(row) > 1 for row in rows) >= len(rows):
+            tabbed = mark == " " and "\t" in trial[0]
+            scores[mark] = median_high(_worth(row, tabbed) for row in rows)
     best = max(scores, key=scores.__getitem__, default=";")
     return ";" if best in ", " and _one_column(plain, trial, best, options) else best
 
@@ -140,15 +141,15 @@ def _one_column(plain: list[str], trial: list[str], mark: str, options: LogOptio
     return "," not in words[0] and "," not in words[-1] if words else options.decimal == ","
 
 
-def _worth(cells: list[str]) -> int:
-    """The length of a line's values. It counts for little where a delimiter is left in a word."""
-    length, unsplit = 0, False
+def _worth(cells: list[str], tabbed: bool) -> int:
+    """The length of a line's values. It counts for little if its words may be wrongly split."""
+    length, doubtful = 0, False
     for cell in cells:
         if cell == cell.strip(",") and _is_value(cell):
             length += len(cell)
         else:
-            unsplit |= re.search("[,;|\t]", cell) is not None
-    return min(length, 2) - 1 if unsplit else length
+            doubtful |= tabbed or re.search("[,;|\t]", cell) is not None
+    return min(length, 2) - 1 if doubtful else length
 
 
 def _is_value(cell: str) -> bool:
