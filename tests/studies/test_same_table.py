@@ -15,6 +15,7 @@ import pytest
 
 import nexting as nx
 from nexting.cli.app import main
+from nexting.studies import executors
 
 LAMS = ",".join(f"{lam / 16}" for lam in range(16))
 N_PARTS = 64
@@ -145,12 +146,31 @@ def test_when_a_dask_worker_is_killed_midway(biceps, cluster):
     assert table.to_csv() == nx.sweep(biceps, **asked, workers=1).to_csv()
 
 
-def test_a_scheduler_that_does_not_answer_is_named(command, sweep, tmp_path):
+def test_a_scheduler_with_no_workers_that_then_dies(sweep, tmp_path_factory, tmp_path):
     pytest.importorskip("distributed")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # Ours, and not listening.
-        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+    with ExitStack() as stack:
+        empty = Cluster(tmp_path_factory, stack)
+        empty.client.close()
+        flags = "--out", tmp_path / "sweep.csv", "--scheduler", empty.address
+        with process("nexting", *sweep, *flags, stderr=subprocess.PIPE, text=True) as waiting:
+            assert any("no workers yet" in line for line in waiting.stderr)
+            empty.scheduler.kill()
+            said = waiting.stderr.read()
+            assert waiting.wait() == 1
+    assert said.splitlines()[-1].startswith("error: ")
+    assert "Traceback" not in said
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_scheduler_that_does_not_answer_is_named(command, sweep, tmp_path, monkeypatch, listens):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(executors, "_PATIENCE", 0.5)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listens:
+            silent.listen()
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         result = command(*sweep, "--out", tmp_path / "sweep.csv", "--scheduler", address)
     assert result.code == 2
-    assert f"no Dask scheduler answered at {address} within 4 s" in result.err
+    assert f"no Dask scheduler answered at {address} within 0.5 s" in result.err
     assert not list(tmp_path.iterdir())

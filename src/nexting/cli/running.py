@@ -32,8 +32,8 @@ def resumable(
     from nexting.studies.parts import Parts
     from nexting.studies.runner import Runner
 
-    # Dask logs a traceback for each failure that also reaches us as an error.
-    logging.getLogger("distributed").addHandler(logging.NullHandler())
+    if scheduler:  # Or Dask would log a traceback for a failure that also reaches us as an error.
+        logging.basicConfig(handlers=[logging.NullHandler()])
     with open_executor(workers, scheduler) as executor, progress_bar("Parts") as move_bar:
         parts = Parts(folder) if folder else None
         try:

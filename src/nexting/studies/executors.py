@@ -1,11 +1,13 @@
 """The executors that a study can run on: local threads, or a Dask cluster."""
 
+import asyncio
 import os
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from types import ModuleType
 
 from nexting import checks
 from nexting.errors import InputError
@@ -60,6 +62,8 @@ def _cluster(address: str) -> Iterator[Executor]:
     if not isinstance(address, str) or not address.strip():
         raise malformed
     try:
+        with ThreadPoolExecutor(1) as thread:  # The caller's own may be running an event loop.
+            thread.submit(asyncio.run, _shake_hands(distributed, address)).result()
         client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
     except OSError as error:
         raise InputError(
@@ -74,3 +78,10 @@ def _cluster(address: str) -> Iterator[Executor]:
             warnings.warn(f"the scheduler has no workers yet; {advice}", stacklevel=1)
         # A pure task would be hashed once more, and its result shared with other clients.
         yield client.get_executor(pure=False)
+
+
+async def _shake_hands(distributed: ModuleType, address: str) -> None:
+    """A client's timeout covers connecting. It would wait for ever on a port that stays silent."""
+    security = distributed.Security().get_connection_args("client")
+    connection = await asyncio.wait_for(distributed.comm.connect(address, **security), _PATIENCE)
+    await connection.close()
