@@ -13,6 +13,7 @@ from nexting.features.records import Records, records
 # quantised signal never lands exactly on a threshold, where rounding would decide.
 _HEADROOM = math.pi**2
 _NEARLY = 1 / math.pi  # A change that undoes a jump to within this share is its way back.
+_CUT = 0.25  # A jump is cut down to this share of the limit.
 _GROWTH = 2.0  # A jump raises the limit by this factor, so jumps that keep coming are let in.
 _DECAY = 0.999  # Each change lowers it by this factor.
 _FIRST_CHANGES = 3  # The least of so many sets the first limit. One spike makes only two.
@@ -25,7 +26,7 @@ class Moves(NamedTuple):
         held: The last value that was observed, or NaN before the first.
         observed: Whether the row had a value.
         change: How far `held` moved. It is 0 at a jump, and never crosses episodes.
-        jump: A jump, cut down to the largest change that would not have been one. Otherwise 0.
+        jump: A jump, cut down to a few times the largest recent change. Otherwise 0.
         sound: Whether `change` is a true step between two values on neighbouring rows.
         starts: The rows that open episodes.
     """
@@ -79,7 +80,7 @@ def _judge(signal: Any, step: float, learn: bool) -> tuple[bool, float]:
     if abs(step + signal.open_jump) < _NEARLY * abs(signal.open_jump):
         cut, signal.open_jump = -signal.open_jump_cut, 0.0
     elif abs(step) > signal.limit:
-        cut = math.copysign(signal.limit, step)
+        cut = math.copysign(_CUT * signal.limit, step)
         signal.open_jump, signal.open_jump_cut = step, cut
     if learn:
         signal.limit = min(max(_DECAY * signal.limit, room), _GROWTH * signal.limit)
@@ -103,6 +104,7 @@ def _follow(
             signal, value = state[i], values[t, i]
             if starts[t]:
                 signal.observed_in_episode = signal.just_observed = False
+                signal.open_jump = 0.0
             present = value == value
             step = value - signal.last if present and signal.observed_in_episode else 0.0
             jumped, jump[t, i] = _judge(signal, step, learn) if step != 0 else (False, 0.0)

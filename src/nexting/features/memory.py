@@ -12,6 +12,8 @@ from nexting.compiled import kernel
 CLIP = 4.0
 """No feature is further than this from 0."""
 
+INPUT_FEATURES = 4
+
 _SCALE_ROWS, _SCALE_LENGTHS = 10_000, 30  # A scale remembers so many rows and lengths of average.
 _NEGLIGIBLE = 1e-140
 
@@ -22,7 +24,7 @@ def input_lengths(horizon: float) -> Floats:
     >>> input_lengths(30).round()
     array([  3.,  12.,  46., 180.])
     """
-    return np.geomspace(max(1, horizon / 10), 6 * horizon, 4)
+    return np.geomspace(max(1, horizon / 10), 6 * horizon, INPUT_FEATURES)
 
 
 class Memory:

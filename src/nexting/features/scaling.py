@@ -41,9 +41,8 @@ class Scaling:
 @helper
 def _absorb(signal: Any, value: float, change: float) -> None:
     if signal.rows == 0:
-        if change != 0:  # The first true change gives a scale, and says which way is up.
+        if change != 0:  # The first true change gives a scale.
             signal.rows, signal.mean, signal.spread = 2, value - change / 2, abs(change)
-            signal.direction = math.copysign(1.0, change)
         return
     signal.rows = min(signal.rows + 1, _MEMORY)
     pull = min(max((value - signal.mean) / signal.spread, -_LARGEST_PULL), _LARGEST_PULL)
@@ -58,7 +57,9 @@ def _scale(
     for t in range(len(held)):
         for i in range(len(state)):
             signal, value = state[i], held[t, i]
+            if signal.direction == 0 and change[t, i] != 0:  # It also says which way is up.
+                signal.direction = 1.0 if change[t, i] > 0 else -1.0
             if learn and observed[t, i] and not signal.fixed:
                 _absorb(signal, value, change[t, i])
             place = signal.direction * (value - signal.mean) / (_EDGE * signal.spread)
-            scaled[t, i] = 0.0 if np.isnan(place) else min(max(place, -1.0), 1.0)
+            scaled[t, i] = min(max(place, -1.0), 1.0) if abs(place) < np.inf else 0.0

@@ -73,7 +73,8 @@ class Columns:
 
     def spelled_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A frame that has every column that is needed, under its usual name."""
-        return frame.rename(columns=self.spellings(list(frame.columns)))
+        spellings = self.spellings(list(frame.columns))
+        return frame.rename(columns=spellings) if spellings else frame
 
     def spelled_row(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """The same for a row."""
@@ -97,14 +98,15 @@ class Columns:
 
     def frame_values(self, frame: pd.DataFrame) -> Floats:
         """A frame's values, with NaN where one is missing."""
-        values = np.empty((len(frame), len(self.numeric)))
+        by_column = np.empty((len(self.numeric), len(frame)))
         for place, name in enumerate(self.numeric):
             column = frame[name]
             if column.dtype.kind in "biuf":
-                values[:, place] = column.to_numpy(np.float64, na_value=np.nan)
+                by_column[place] = column.to_numpy(np.float64, na_value=np.nan)
             else:
-                values[:, place] = [self._number(v, name, at) for at, v in column.items()]
-        np.putmask(values, np.abs(values) > MAX_MAGNITUDE, np.nan)
+                by_column[place] = [self._number(cell, name, at) for at, cell in column.items()]
+            np.putmask(by_column[place], np.abs(by_column[place]) > MAX_MAGNITUDE, np.nan)
+        values = np.ascontiguousarray(by_column.T)
         for marker in self._markers:
             np.putmask(values, values == marker, np.nan)
         return values
@@ -143,11 +145,12 @@ def as_frame(given: object, names: Sequence[str] | None) -> pd.DataFrame:
         given = given.to_frame()
     if not isinstance(given, pd.DataFrame):
         return pd.DataFrame(as_array("frame", given, names, 2), columns=names)
-    frame = given.rename(columns=str)
+    frame = given if all(isinstance(name, str) for name in given) else given.rename(columns=str)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"two columns are named {twice!r}; rename or drop one")
     if frame.index.dtype.kind in "mM" and (time := str(frame.index.name or "time")) not in frame:
+        frame = frame.copy(deep=False)
         frame[time] = frame.index
     return frame
 

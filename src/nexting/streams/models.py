@@ -6,7 +6,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.features.changes import Moves
-from nexting.features.memory import Memory, input_lengths
+from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
 from nexting.features.records import refill
 from nexting.learners.base import Learner
 from nexting.learners.lstd import LSTD
@@ -65,7 +65,7 @@ class _OnMemory:
     """A bank of `LSTD` for each horizon, on the inputs' distances from their moving averages."""
 
     def __init__(self, task: Task) -> None:
-        signals, self._targets = np.repeat(np.arange(task.n_inputs), 4), task.targets
+        signals, self._targets = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES), task.targets
         self._memories = [
             Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
         ]

@@ -12,6 +12,7 @@ from nexting.features.tilings import HASH_VERSION
 from nexting.streams.task import Ranges
 
 _TILES, _TILINGS = 10, 8
+_HIGH = 1 + 1e-6  # Keeps the mean, on which a quantised signal may land, off the tiles' edges.
 _MOST_JOINT, _HASHED = 5, 2**14
 
 
@@ -27,7 +28,7 @@ class Tiles:
         joint = 1 < n_signals <= _MOST_JOINT
         groups = [[signal] for signal in range(n_signals)] + joint * [list(range(n_signals))]
         self._coder = TileCoder(
-            np.tile([-1, 1], (n_signals, 1)),
+            np.tile([-1, _HIGH], (n_signals, 1)),
             _TILES,
             _TILINGS,
             size=_HASHED if joint else None,

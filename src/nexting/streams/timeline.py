@@ -16,6 +16,8 @@ from nexting.logs.roles import Roles
 
 def labels(column: Any) -> NDArray[np.object_]:
     """Each entry as the text by which it is told apart, which is empty where it is missing."""
+    if len(column) == 1:
+        return np.array([label(value) or "" for value in column], object)
     codes, distinct = pd.factorize(pd.Series(column))
     return np.array([*(label(value) or "" for value in distinct), ""], object)[codes]
 

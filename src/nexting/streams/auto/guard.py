@@ -30,10 +30,10 @@ _BLENDS, _EXPERTS = BLENDS.shape
 _SAMPLES = 4 * math.pi  # Rows scored in a horizon. No period fits it.
 _SLOTS = 2 * round(_SAMPLES) + 1
 _BOLD = 2.5  # A prediction so many times the usual size is judged by a record of its own.
-_SHARPNESS, _FAVOUR = 20.0, 2.0  # Of the blends' weights; and for persistence among equals.
-_RECORD, _ACCOUNT = 25, 100  # Memories, in horizons.
-_ALLOWANCE, _STAKE = 0.01, 1.5  # A share of persistence's error; and of the balance, a horizon.
-_CLEAR_LEAD, _CREDIT = 0.25, 3.0  # The same for the credit that a clear lead earns.
+_SHARPNESS, _FAVOUR = 25.0, 2.0  # Of the blends' weights; and for persistence among equals.
+_RECORD, _ACCOUNT = 40, 100  # Memories, in horizons.
+_ALLOWANCE, _STAKE = 0.008, 1.3  # A share of persistence's error; and of the balance, a horizon.
+_CLEAR_LEAD, _CREDIT = 0.3, 3.0  # The same for the credit that a clear lead earns.
 
 # A sample's columns, after the experts' predictions.
 _PROPOSED, _STAKED, _RETURN, _DISCOUNT, _IS_BOLD, _LIVE = range(_EXPERTS, _EXPERTS + 6)

@@ -17,6 +17,7 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
+from nexting.features.memory import INPUT_FEATURES
 from nexting.features.records import Records, records, stored
 from nexting.learners.lstd import absorb, dot, forget
 from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
@@ -24,9 +25,10 @@ from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
 LAMBDA = 0.9
 
 _PRIOR = 0.2  # Each weight's variance, for a feature of the usual size.
+_FAINT, _FAINTEST = 0.1, 1e-10  # Features with a lower mean square get a wider prior.
 _LEAST_PIVOT = 0.5
 _ROUNDS = 2  # Every feature has its turn to forget so many times in one memory.
-_AVERAGED = 10  # The steady weights are the mean over so many memories.
+_AVERAGED = 30  # The steady weights are the mean over so many memories.
 _RUNAWAY = 1e3  # No sound prediction is this many times the most that a horizon could bring.
 _NEGLIGIBLE = 1e-100
 _W, _STEADY, _X, _Z, _GAIN = range(5)
@@ -53,14 +55,23 @@ class LeastSquares:
         self._paces = np.column_stack([every, np.exp(-every / memories), memories, horizons])
         self._P = np.tile(_PRIOR * np.eye(n_features), (count, 1, 1))
         self._vectors, self._scratch = np.zeros((count, 5, n_features)), np.empty((3, n_features))
-        self._own = records(count, updates=np.int64, discount=float, largest=float)
+        self._own = records(
+            count,
+            updates=np.int64,
+            latest=float,
+            steady=float,
+            discount=float,
+            largest=float,
+            power=float,
+        )
+        self._own["power"] = 1.0
 
     def __call__(self, features: Floats, replaced: Ints, lessons: Lessons) -> Fit:
         """Learn from a block.
 
         Args:
             features: Indexed [prediction, row, feature].
-            replaced: Indexed [prediction, row]: the first of four features that are new, or 0.
+            replaced: Indexed [prediction, row]: the first feature of a new input, or 0.
         """
         out = np.empty((4, *replaced.shape))
         state = self._P, self._vectors, self._own, self._paces, self._scratch
@@ -83,6 +94,13 @@ def _unlearn(P: Floats, vectors: Floats, first: int, last: int) -> None:
         P[i, i] = _PRIOR
         for row in range(len(vectors)):
             vectors[row, i] = 0.0
+
+
+@helper
+def _forget(P: Floats, vectors: Floats, turn: int, kept: float, power: float, row: Floats) -> None:
+    forget(P, turn, kept, _PRIOR * max(1.0, _FAINT / power), row)
+    for i in range(len(P)):
+        vectors[_GAIN, i] = dot(P[i], vectors[_Z])
 
 
 @helper
@@ -136,27 +154,30 @@ def _learn(
         P, vectors, own, n = matrices[k], all_vectors[k], state[k], matrices.shape[1]
         every, kept, memory, horizon = int(paces[k, 0]), paces[k, 1], paces[k, 2], paces[k, 3]
         for t in range(kind.shape[1]):
-            x_next, gamma_next, first = features[k, t], discount[k, t], replaced[k, t]
-            if first > 0:
-                _unlearn(P, vectors, first, min(first + 4, n))
-            out[2, k, t] = out[3, k, t] = 0.0
-            if kind[k, t] == STEP:
-                before, after = _values(vectors, vectors[_X]), _values(vectors, x_next)
-                out[2, k, t] = cumulant[k, t] + gamma_next * after[0] - before[0]
-                out[3, k, t] = cumulant[k, t] + gamma_next * after[1] - before[1]
+            x_next, gamma_next, steps = features[k, t], discount[k, t], kind[k, t] == STEP
+            # A new input starts afresh, and so does everything if the weights ever run away.
+            first, count = replaced[k, t], INPUT_FEATURES * (replaced[k, t] > 0)
+            if steps and not abs(own.latest) <= _RUNAWAY * horizon * own.largest:
+                first, count, own.latest, own.steady = 0, n, 0.0, 0.0
+            _unlearn(P, vectors, first, first + count)
+            errors = 0.0, 0.0
+            if steps:
+                latest, steady = _values(vectors, x_next)
+                errors = (
+                    cumulant[k, t] + gamma_next * latest - own.latest,
+                    cumulant[k, t] + gamma_next * steady - own.steady,
+                )
                 if own.updates % every == 0:
-                    forget(P, own.updates // every, kept, _PRIOR, scratch[0])
-                    for i in range(n):
-                        vectors[_GAIN, i] = dot(P[i], vectors[_Z])
+                    _forget(P, vectors, own.updates // every, kept, own.power, scratch[0])
+                own.power += (dot(vectors[_X], vectors[_X]) / n + _FAINTEST - own.power) / memory
                 _advance(P, vectors, own.discount, scratch)
                 pivot = max(1 - gamma_next * dot(vectors[_GAIN], x_next), _LEAST_PIVOT)
-                _correct(own, vectors, out[2, k, t] / pivot, memory)
+                _correct(own, vectors, errors[0] / pivot, memory)
                 own.largest = max(own.largest, abs(cumulant[k, t]))
+            latest, steady = _values(vectors, x_next)
+            out[0, k, t], out[1, k, t] = latest, steady
+            out[2, k, t], out[3, k, t] = errors
             if kind[k, t] != MISSING:
-                own.discount = gamma_next if kind[k, t] == STEP else 0.0
+                own.latest, own.steady, own.discount = latest, steady, steps * gamma_next
                 for i in range(n):
                     vectors[_X, i] = x_next[i]
-            out[0, k, t], out[1, k, t] = _values(vectors, x_next)
-            if kind[k, t] == STEP and not abs(out[0, k, t]) <= _RUNAWAY * horizon * own.largest:
-                _unlearn(P, vectors, 0, n)
-                out[0, k, t] = out[1, k, t] = out[2, k, t] = out[3, k, t] = 0.0

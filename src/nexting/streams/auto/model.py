@@ -7,18 +7,20 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.errors import InputError
 from nexting.features.changes import Moves
-from nexting.features.memory import Memory, input_lengths
+from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
 from nexting.features.records import refill, stored
 from nexting.features.scaling import Scaling
 from nexting.streams.auto.guard import Guard
 from nexting.streams.auto.least_squares import LeastSquares
 from nexting.streams.auto.lessons import Teacher
 from nexting.streams.auto.residual import OWN_COORDINATES, Residual
-from nexting.streams.auto.selection import INPUT_FEATURES, OWN_FEATURES, Selection
+from nexting.streams.auto.selection import Selection
 from nexting.streams.task import Task
 
 MAX_PAIRS = 10_000_000
 """Predictions times inputs."""
+
+OWN_FEATURES = 8
 
 _INPUT_SCALE = 0.35  # Less is expected of an input's feature than of the target's own.
 _SHORT, _LONG, _REACH = 2, 5, 2.5  # The own features that are tiled, and how far out.

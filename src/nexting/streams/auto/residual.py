@@ -12,7 +12,7 @@ from nexting.features.records import Records, records, stored
 from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
 
 OWN_COORDINATES = 3
-"""The target's level, and its distances from a short and a long average. The seats' levels follow."""
+"""The target's level, and its distances from a short and a long average. Seats' levels follow."""
 
 _PAIRS = ((0, 1), (1, 2), (3, 4), (3, 5), (4, 5))
 _TILES, _TILINGS = 6, 4

@@ -5,13 +5,13 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
+from nexting.features.memory import INPUT_FEATURES
 from nexting.features.records import Records, records, stored
 from nexting.streams.auto.least_squares import LAMBDA
 from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
 from nexting.streams.task import Task
 
 SEATS = 6
-OWN_FEATURES, INPUT_FEATURES = 8, 4
 
 _MEMORY, _ERROR_MEMORY, _EVERY = 3000, 100, 50  # updates
 _FACTOR, _MARGIN = 1.5, 4.0  # By which a challenger's score must pass the weakest seat's.
