@@ -1,12 +1,15 @@
 """Confidence intervals for a mean."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from nexting.arrays import Floats
 
 
-def margin(samples: Floats, level: float = 0.95) -> Floats:
+def margin(samples: NDArray[np.floating[Any]], level: float = 0.95) -> Floats:
     """Half the width of Student's interval for the mean along the first axis; NaN for one sample.
 
     >>> margin(np.array([1.0, 2.0, 3.0])).round(2)

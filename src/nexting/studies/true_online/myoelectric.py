@@ -116,7 +116,7 @@ def never_worse(target: str, best: pd.DataFrame, errors: Errors) -> Claim:
     stretches = errors.by_stretch / best["error"][best["lam"] == 0].min()
     figures = [f"{TRUE_ONLINE} {scores[TRUE_ONLINE]:.3f}"]
     for rival in RIVALS:
-        spread = margin(np.subtract(stretches[:, places[rival]], stretches[:, places[TRUE_ONLINE]]))
+        spread = margin(stretches[:, places[rival]] - stretches[:, places[TRUE_ONLINE]])
         lead = scores[rival] - scores[TRUE_ONLINE]
         figures.append(f"{rival} {scores[rival]:.3f} (lead {lead:+.3f} ± {spread:.3f})")
     return Claim(

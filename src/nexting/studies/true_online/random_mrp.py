@@ -69,8 +69,7 @@ def at_best(grid: Grid, errors: Floats, level: float) -> Iterator[dict[str, obje
     without_traces = table["error"][table["lam"] == 0].min()
     places = table.groupby("learner")["error"].idxmin()
     for name in METHODS:
-        leads: Floats = np.subtract(errors[:, places[name]], errors[:, places[TRUE_ONLINE]])
-        leads /= without_traces
+        leads = (errors[:, places[name]] - errors[:, places[TRUE_ONLINE]]) / without_traces
         yield {
             **table.loc[places[name]],
             "normalised": table["error"][places[name]] / without_traces,
