@@ -16,7 +16,7 @@ from nexting.worlds.reward_process import RewardProcess
 MAX_ERRORS = 50_000_000
 _PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.
 _NARROWEST, _WIDEST = 32, 1024  # Settings in a bank.
-_PROBED_AT_ONCE = 2**17  # They stay in the cache,
+_PROBED_AT_ONCE = 2**18  # They stay in the cache,
 _FEWEST_ROWS = 12  # but a call has a cost of its own.
 
 
@@ -103,6 +103,7 @@ def _errors(task: _Task, world: _Solved) -> Floats:
             features = world.features[states[rows]]
             seen = bank.run(features, rewards[rows], starts=starts[rows], probes=probes)
             _add_squared_errors(seen.probes, world.targets, starts[rows], total)
+            del seen  # Now the next block reuses this memory, while it is still in the cache.
         total /= task.steps
         # Zero weights can be exactly right, so the rewards set the scale too.
         unlearned = np.sum(world.targets**2) + np.mean(rewards**2)
