@@ -4,7 +4,9 @@ With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, an index that a kernel tr
 """
 
 import copy
+import functools
 import math
+import operator
 from contextlib import suppress
 
 import numpy as np
@@ -137,6 +139,25 @@ def test_a_model_s_state(fuzz, tmp_path, name):
             loaded.save(path)
 
     fuzz(attempt, 20)
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value"),
+    [
+        ("TrueOnlineTD", ["independent"], np.ones(3)),
+        ("TrueOnlineTD", ["n_predictions"], np.ones(3)),
+        ("Predictor", ["surprise"], np.ones(3)),
+        ("Predictor on tiles", ["questions", 1, "until"], ""),
+    ],
+)
+def test_what_the_fuzz_found(tmp_path, name, place, value):
+    make, use = MODELS[name]
+    use(model := make())
+    state = copy.deepcopy(model._state())
+    functools.reduce(operator.getitem, place[:-1], state["settings"])[place[-1]] = value
+    checkpoint.write(tmp_path / "model.nx", type(model).__name__, state)
+    with pytest.raises(nx.InputError):
+        use(nx.load(tmp_path / "model.nx"))
 
 
 def test_what_was_decided_about_a_log(fuzz, tmp_path):

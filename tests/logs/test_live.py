@@ -35,6 +35,7 @@ def test_a_row_is_given_before_the_next_is_sent():
         "semicolons", "tabs", "runs of spaces", "decimal commas", "decimal commas in quotes",
         "quotes", "Excel's CSV UTF-8", "Excel's Unicode text", "sep line", "comments",
         "carriage returns", "empty rows", "empty columns", "trailing separators", "units",
+        "header in a comment",
         "dashes for units",
         "repeated header", "last line cut short", "pandas' index", "epoch nanoseconds",
         "a unit given", "date and time apart", "times of day past midnight",
@@ -74,6 +75,13 @@ def test_missing_values_are_told_at_once_and_counted_at_the_end():
 def test_a_gap_is_told_where_the_rate_is_given():
     with pytest.warns(nx.LogWarning, match="time jumps forward on line 4"):
         assert len(rows_of("t,a\n0,1\n1,1\n60,1\n", rate=1)) == 3
+
+
+def test_rostopic_s_header_is_not_just_a_comment():
+    [row] = rows_of(
+        "%time,field.frame,field.x\n1700000000000000000,imu,0.5\n", labels=("field.frame",)
+    )
+    assert row.values == {"time": 1.7e18, "field.frame": "imu", "field.x": 0.5}
 
 
 def test_titles_are_passed_over_when_the_header_s_line_is_given():

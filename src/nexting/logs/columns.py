@@ -51,7 +51,7 @@ def distinct(names: Sequence[str]) -> list[str]:
     >>> distinct(["", "x", "x", "grip\\nforce"])
     ['1', 'x', 'x.1', 'grip force']
     """
-    names = [re.sub(r"\s*\n\s*", " ", name.strip()) for name in names]
+    names = [" ".join(map(str.strip, name.strip().split("\n"))) for name in names]
     given, repeats, chosen = set(names), Counter[str](), dict[str, None]()
     for place, name in enumerate(names):
         stem = choice = name or str(place + 1)

@@ -114,7 +114,7 @@ def _named(record: Record, delimiter: str, kinds: Kinds) -> Record:
     if ARROW.match(line):
         cells = ["time", *cells[1:]]
     if delimiter == " " and len(cells) > kinds.width:
-        for pattern in (r"\s{2,}|\t", r"\s+(?![\s(\[])"):
+        for pattern in (r"\s{2,}|\t", r"(?<!\s)\s++(?![(\[])"):
             if len(names := re.split(pattern, line.strip())) == kinds.width:
                 cells = names
     return record._replace(cells=cells)

@@ -64,7 +64,9 @@ def decide_layout(lines: list[str], options: LogOptions) -> tuple[Layout, list[l
     head = list(islice(filled, SAMPLE_ROWS))
     plain = [record for record in head if not record.is_comment]
     if not plain:
-        raise InputError("it holds no rows")
+        raise InputError(
+            "it holds no rows" + f" in {SAMPLE_ROWS:,} lines" * (len(lines) > SAMPLE_ROWS)
+        )
     kinds = Kinds(_spread([record.cells for record in plain]), options.words)
     if header := find_header(head, delimiter, kinds, options.header):
         units = find_units(header, [r for r in plain if r.start >= header.stop], kinds)

@@ -1,7 +1,6 @@
 """Rows of a stream as they arrive, with no look-ahead and no pandas between a line and its row."""
 
 import math
-import re
 import reprlib
 import sys
 from collections.abc import Iterator
@@ -16,10 +15,10 @@ from nexting.logs.cells import decimal_marks, label, to_number
 from nexting.logs.columns import Columns, distinct, reordered
 from nexting.logs.dates import day_comes_first, is_time, to_daytime
 from nexting.logs.findings import Findings, warn
-from nexting.logs.layout import DELIMITER_LINE
+from nexting.logs.live_lines import Opening, wait_for_header
 from nexting.logs.log import Earlier, Log, naming
-from nexting.logs.options import DELIMITERS, LogOptions
-from nexting.logs.records import COMMENT, check_width, extent, split
+from nexting.logs.options import LogOptions
+from nexting.logs.records import COMMENT, extent, split
 from nexting.logs.roles import roles_from_names
 from nexting.logs.stamps import TimeColumn, irregularities
 
@@ -41,7 +40,7 @@ def open_live(
     text = source.decoded(stream or sys.stdin.buffer, earlier.options.encoding, "replace")
     try:
         with naming("standard input"), source.decoding(earlier.options.encoding):
-            log = LiveLog(_lines(text), earlier)
+            log = LiveLog(wait_for_header(text, earlier.options), earlier)
         yield log
         log.findings.report()
     finally:
@@ -51,9 +50,11 @@ def open_live(
 class LiveLog(Log):
     """An open stream. Every column but time, episode and labels is a signal."""
 
-    def __init__(self, lines: Iterator[tuple[int, str]], earlier: Earlier) -> None:
-        options, self.findings, self._lines = earlier.options, Findings(prompt=True), lines
-        self._delimiter, self._heading = _header(lines, options)
+    def __init__(self, opening: Opening, earlier: Earlier) -> None:
+        options, self.findings = earlier.options, Findings(prompt=True)
+        self._delimiter, self._heading, self._lines = opening
+        if "\ufffd" in "".join(self._heading):  # What the decoder put for bytes it could not read.
+            raise UnicodeError
         header = earlier.spelled(self._heading)
         places = {name: at for at, name in enumerate(distinct(header)) if header[at]}
         roles = roles_from_names(
@@ -158,43 +159,6 @@ def _is_units(cells: list[str]) -> bool:
     return all(
         cell in ("", "-") or (to_number(cell, ".") is None and not is_time(cell)) for cell in cells
     )
-
-
-def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    number, limit = 0, source.MAX_LINE_CHARACTERS + 1
-    while line := text.readline(limit):
-        number += 1
-        if len(line) < limit or line.endswith("\n"):
-            yield number, source.cleaned(line).removesuffix("\n")
-            continue
-        warn(f"line {number} was skipped: it is {source.too_long()}")
-        while line and not line.endswith("\n"):
-            line = text.readline(limit)
-
-
-def _header(lines: Iterator[tuple[int, str]], options: LogOptions) -> tuple[str, list[str]]:
-    """The delimiter and the names, from the first line that is not blank or a comment."""
-    delimiter = options.delimiter
-    for number, line in lines:
-        if told := DELIMITER_LINE.fullmatch(line):
-            delimiter = delimiter or LogOptions(delimiter=told[1]).delimiter
-        elif number == options.header or not (
-            options.header or COMMENT.match(line) or not line.strip(" \t,;")
-        ):
-            break
-    else:
-        raise InputError("it ended before a header came")
-    if line.lstrip().startswith('{"'):
-        raise InputError("it looks like JSON Lines; send a header and then delimited rows")
-    unquoted = re.sub('"[^"]*"', "", line).strip()
-    delimiter = delimiter or next((m for m in DELIMITERS.values() if m in unquoted), ";")
-    names = split(line.lstrip("#% "), delimiter)
-    check_width(extent(names))
-    if "\ufffd" in line:
-        raise UnicodeError(line)
-    if not options.header and all(to_number(name, ".") is not None for name in names):
-        raise InputError(f"line {number} holds numbers; send a header of column names first")
-    return delimiter, names[: extent(names)]
 
 
 def _time_column(name: str, places: dict[str, int], earlier: Earlier) -> TimeColumn:

@@ -139,9 +139,7 @@ class FileLog(Log):
                     self._note_steps(block)
                 yield block
         if (time := self._columns.time) and time.only_date:
-            warn(
-                f"the day is taken to come first in {time.only_date!r}; if not, give --month-first"
-            )
+            warn(f"{time.only_date!r} is read with the day first; if it is not, give --month-first")
         self.findings.forget("missing", rows)  # A column with no value at all is not a signal.
         self.findings.report()
 

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from nexting.arrays import Floats
 from nexting.errors import InputError
 from nexting.logs.cells import to_number
 from nexting.logs.clock import UNITS, named_unit
@@ -62,12 +61,12 @@ class TimeColumn:
                 raise InputError(either_date(self.only_date))
 
 
-def irregularities(steps: Floats | float, roles: Roles) -> dict[tuple[str, str], Any]:
+def irregularities(steps: Any, roles: Roles) -> dict[tuple[str, str], Any]:
     """For each kind of irregular step, whether a step in seconds is one, or which of many are."""
     usual = roles.step or math.nan
     gaps = roles.long_gap(steps)
-    back: Any = steps < 0
-    uneven: Any = (steps > 0) & (abs(steps - usual) > (_UNEVEN + 0.01) * usual)
+    back = steps < 0
+    uneven = (steps > 0) & (abs(steps - usual) > (_UNEVEN + 0.01) * usual)
     return {
         ("time", "it repeats"): steps == 0,
         ("time", "it runs backward"): back > gaps,
