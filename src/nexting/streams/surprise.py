@@ -12,7 +12,7 @@ from nexting.features.records import Records, records
 from nexting.streams.outcome import Outcome, Prediction
 
 _RECENT, _USUAL = 5, 10_000  # rows
-_FEW_MOVES = 30  # Before so many, the usual size is too unsure to divide by on its own.
+_FEW_MOVES = 200  # Before so many, the usual size is too unsure to divide by on its own.
 _LINGERING = 100.0  # The most that is carried on, in usual squares, so that an alarm soon ends.
 
 

@@ -17,7 +17,7 @@ OWN_COORDINATES = 3
 _PAIRS = ((0, 1), (1, 2), (3, 4), (3, 5), (4, 5))
 _TILES, _TILINGS = 6, 4
 _SIDE = _TILES + 1  # A shifted tiling needs one tile more.
-_STEP, _LAMBDA = 0.06, 0.8
+_STEP, _LAMBDA = 0.03, 0.8
 _NEGLIGIBLE = 1e-100
 
 

@@ -1,0 +1,159 @@
+"""The default learner's error on real logs beside other ways to predict, and its speed.
+
+Every figure is the mean absolute error against the realised return over that of persistence, on
+the same rows, counted from the first. Without `NEXTING_TEST_DATA`, only the demo is used.
+"""
+
+import os
+from collections import deque
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from river import linear_model, optim, preprocessing
+from swifttd import SwiftTDBinaryFeatures
+
+import nexting as nx
+from benchmarks.recordings import RECORDINGS, Recording
+from benchmarks.timing import race, report
+from nexting.arrays import Bools, Floats
+from nexting.logs.roles import decide_roles
+from nexting.streams.timeline import Timeline
+
+PAPER_SIGNALS, PAPER_WEIGHTS, PAPER_ACTIVE = 5, 200_000, 9
+LAGS = 3
+RIVER_STEPS = (1e-4, 1e-3, 1e-2)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One prediction on one log. The baselines get `filled`, with missing values carried over."""
+
+    frame: pd.DataFrame
+    filled: pd.DataFrame
+    starts: Bools
+    target: str
+    horizon: int
+    episode: str | None
+
+    @classmethod
+    def of(cls, log: Recording) -> "Case":
+        """A log's usual prediction."""
+        frame = log.read()
+        roles = decide_roles(frame, episode=log.episode)
+        filled = frame[list(roles.signals)].ffill().bfill()
+        filled = filled.loc[:, filled.nunique() > 1]
+        starts = Timeline(roles).starts(frame)
+        return cls(frame, filled, starts, log.target, log.horizons[1], log.episode)
+
+    def ratio(self, predicted: Floats) -> float:
+        """The error over persistence's."""
+        score = nx.score(self.frame[self.target], predicted, self.horizon, starts=self.starts)
+        return float(score.ratio)
+
+
+def default(case: Case) -> Floats:
+    """`nexting.Predictor`, told nothing but the target and the horizon."""
+    predictor = nx.Predictor(case.target, case.horizon, episode=case.episode)
+    return np.asarray(predictor.run(case.frame).iloc[:, 0])
+
+
+def paper_tiles(case: Case) -> tuple[nx.Sparse, Floats, float, float]:
+    """The paper's features, its cumulant from 0 to 1, and the target's low end and span.
+
+    It tiles five signals together: here the target and the four most correlated with it. Both they
+    and their ranges come from the whole file, which no online learner could know.
+    """
+    closeness = case.filled.corrwith(case.filled[case.target]).abs()
+    signals = case.filled[closeness.nlargest(PAPER_SIGNALS).index]
+    low, span = signals.min(), signals.max() - signals.min()
+    scaled = (signals - low) / span
+    coder = nx.TileCoder([(0, 1)] * scaled.shape[1], tiles=10, tilings=8, size=PAPER_WEIGHTS)
+    cumulants = scaled[case.target].to_numpy()
+    return coder(scaled.to_numpy()), cumulants, low[case.target], span[case.target]
+
+
+def paper(case: Case) -> Floats:
+    """True online TD(0.9) with α = 0.3 over the active tiles."""
+    features, cumulants, low, span = paper_tiles(case)
+    td = nx.TrueOnlineTD(PAPER_WEIGHTS + 1, 0.3 / PAPER_ACTIVE, 1 - 1 / case.horizon, lam=0.9)
+    return low + span * np.asarray(td.run(features, cumulants, starts=case.starts)) / case.horizon
+
+
+def swift(case: Case) -> Floats:
+    """The `swifttd` package on the paper's tiles. It has no episodes."""
+    features, cumulants, low, span = paper_tiles(case)
+    td = SwiftTDBinaryFeatures(
+        PAPER_WEIGHTS + 1, 0.9, 1e-2, 1 - 1 / case.horizon, 1e-5, 0.1, 0.999, 1e-3, 1e-10
+    )
+    values = [td.step(x, c) for x, c in zip(features.indices.tolist(), cumulants, strict=True)]
+    return low + span * np.array(values) / case.horizon
+
+
+def autoregression(case: Case, step: float = 1e-3, rows: int | None = None) -> Floats:
+    """River's linear regression on the inputs and the target's lags, taught two horizons late.
+
+    It learns how far the weighted mean of those two horizons lies from the present value.
+    """
+    model = preprocessing.StandardScaler() | preprocessing.TargetStandardScaler(
+        linear_model.LinearRegression(optim.SGD(step), intercept_lr=step)
+    )
+    signal, wait = case.filled[case.target][:rows], 2 * case.horizon
+    weights = (1 - 1 / case.horizon) ** np.arange(wait)
+    truth = np.convolve(signal, weights[::-1] / weights.sum(), "valid")[1:] - signal[:-wait].values
+    lags = {f"lag {k}": signal.diff(k * case.horizon // LAGS).fillna(0) for k in range(1, LAGS + 1)}
+    waiting: deque[dict[str, float]] = deque()
+    changes = []
+    for t, row in enumerate(case.filled[:rows].assign(**lags).to_dict("records")):
+        if case.starts[t]:
+            waiting.clear()
+        if len(waiting) == wait:
+            model.learn_one(waiting.popleft(), truth[t - wait])
+        waiting.append({str(name): value for name, value in row.items()})
+        changes.append(model.predict_one(waiting[-1]))
+    return np.asarray(signal + changes)
+
+
+def every_column(log: Recording, case: Case) -> "pd.Series[float]":
+    """The default's ratio for each signal that moves, at each of the log's three horizons."""
+    moving = case.filled[1:].nunique() > 1  # A first row may be a placeholder.
+    targets = [name for name in moving.index[moving] if name not in log.not_signals]
+    predicted = nx.Predictor(targets, log.horizons, episode=log.episode).run(case.frame)
+    ratios = {
+        f"{log.name}: {target}@{horizon}": nx.score(
+            case.frame[target], predicted[f"{target}@{horizon}"], horizon, starts=case.starts
+        ).ratio
+        for target in targets
+        for horizon in log.horizons
+    }
+    return pd.Series(ratios, dtype=float).dropna()
+
+
+def main() -> None:
+    """Print the comparison, the summary over every column, and the speed against River."""
+    logs = [log for log in RECORDINGS if os.environ.get("NEXTING_TEST_DATA") or not log.path]
+    cases = [Case.of(log) for log in logs]
+    print(f"{'':<44}{'paper':>9}{'SwiftTD':>9}{'River':>9}{'default':>9}")
+    for log, case in zip(logs, cases, strict=True):
+        river = min(case.ratio(autoregression(case, step)) for step in RIVER_STEPS)
+        ratios = case.ratio(paper(case)), case.ratio(swift(case)), river, case.ratio(default(case))
+        name = f"{log.name}, {case.target}, {case.horizon}"
+        print(f"{name:<44}" + "".join(f"{ratio:>9.3f}" for ratio in ratios), flush=True)
+    every = pd.concat([every_column(*pair) for pair in zip(logs, cases, strict=True)])
+    print(
+        f"\nEvery signal at three horizons: {len(every)} cases, median {every.median():.3f}, "
+        f"{(every <= 1.02).mean():.1%} at most 1.02, worst {every.max():.3f} ({every.idxmax()})\n"
+    )
+    for log, case in list(zip(logs, cases, strict=True))[:3]:
+        speed = race(
+            partial(default, case),
+            partial(autoregression, case, rows=2000),
+            units=(len(case.frame), 2000),
+            rounds=5,
+        )
+        report(f"default against River, {log.name} ({case.filled.shape[1]} inputs)", speed, "row")
+
+
+if __name__ == "__main__":
+    main()
