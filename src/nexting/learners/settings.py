@@ -1,5 +1,6 @@
 """What is fixed when a learner is built."""
 
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -50,6 +51,8 @@ def resolve(
     n_features = checks.whole_number("n_features", n_features, 1)
     if not isinstance(on_divergence, str) or on_divergence not in ("raise", "mark"):
         raise InputError(f"on_divergence is {on_divergence!r}; it must be 'raise' or 'mark'")
+    if not isinstance(independent, bool | np.bool_):
+        raise InputError(f"independent is {reprlib.repr(independent)}; it must be True or False")
     arrays = {name: checked_rate(name, value) for name, value in rates.items()}
     bank_size = _bank_size(n_predictions, arrays)
     count = bank_size or 1
@@ -86,7 +89,7 @@ def check_size(what: str, count: int) -> None:
 
 
 def _bank_size(n_predictions: int | None, rates: Mapping[str, Floats]) -> int | None:
-    size = n_predictions
+    size = None if n_predictions is None else checks.whole_number("n_predictions", n_predictions)
     for name, array in rates.items():
         if array.ndim == 1 and size is None:
             size = len(array)
