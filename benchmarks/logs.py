@@ -75,8 +75,10 @@ def growth(logs: list[Path]) -> None:
         costs.append((time.perf_counter() - began, peak))
         sizes = f"peak memory {peak / 1e6:.0f} MB, report {page.stat().st_size / 1e6:.2f} MB"
         print(f"{log.stem:<20}{duration(costs[-1][0])}, {sizes}", flush=True)
-    slower, larger = np.divide(costs[1], costs[0])
-    print(f"Ten times the rows: {slower:.1f} times the time, {larger - 1:+.1%} peak memory")
+    (fixed, _), (short, small), (long, large) = costs
+    net = (long - fixed) / (short - fixed)
+    slower = f"{long / short:.1f} times the time ({net:.1f} without start-up)"
+    print(f"Ten times the rows: {slower}, {large / small - 1:+.1%} peak memory")
 
 
 def delays(name: str, command: list[str], log: Path, n_rows: int = 5000) -> None:
@@ -110,7 +112,8 @@ def main() -> None:
         delays("Delay of a live prediction", [*PREDICT, "-"], short)
         delays("The same, saving every second", [*PREDICT, "-", *saving], short)
         write_log(long, 10)
-        growth([short, long])
+        pd.read_csv(short, nrows=1000).to_csv(tiny := Path(folder, "1,000 rows.csv"), index=False)
+        growth([tiny, short, long])
 
 
 if __name__ == "__main__":

@@ -12,11 +12,11 @@ def test_the_demo_beats_persistence_draws_it_and_suggests_a_command_that_works(
     result = command("demo")
     assert result.code == 0
     assert "PLUX Wireless Biosignals" in result.err
-    row = re.search(r"amplitude +33 .* beats persistence", result.out)[0]
+    verdict = re.search(r"amplitude@33: beats persistence, with \d+% less error", result.out)[0]
     with Image.open("nexting-demo.png") as picture:
         colours = {colour for _, colour in picture.convert("RGB").getcolors(10**6)}
     assert {(0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)} <= colours
-    assert row in command(*shlex.split(result.out.splitlines()[-1])[1:]).out
+    assert verdict in command(*shlex.split(result.out.splitlines()[-1])[1:]).out
 
 
 def test_the_recording_ships_with_its_credit_and_licence():

@@ -31,7 +31,8 @@ LINES = (
     Line(PREDICTED, "prediction", BLUE, 1.4),
 )
 _PIXELS = 1200
-_LONGEST_LABEL = 18
+_LONGEST_LABEL = 19
+_LONG_FRACTION = re.compile(r"(\.\d{4})\d+$")
 _TOWERING_SURPRISE = 30
 _DATE_THEN_TIME = re.compile(r"(?<=\d)[T ]+(?=\d\d?[:.])")
 
@@ -129,9 +130,18 @@ def _label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:
     """Number the rows along the x axis, each above its time."""
 
     def label(row: float, _: float) -> str:
-        parts = _DATE_THEN_TIME.split(times.get(int(row), ""), maxsplit=1)
-        return "\n".join([f"{row:,.0f}", *(plain(part[:_LONGEST_LABEL]) for part in parts)]).strip()
+        return f"{row:,.0f}\n{plain(_narrow(times.get(int(row), '')))}".strip()
 
     axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(label)
     axes.set_xlabel("row, and its time" if times else "row")
+
+
+def _narrow(stamp: str) -> str:
+    """A time that fits below a tick.
+
+    >>> _narrow("40.00030064582825"), _narrow("2024-01-31T12:00:05")
+    ('40.0003', '2024-01-31\\n12:00:05')
+    """
+    parts = _DATE_THEN_TIME.split(_LONG_FRACTION.sub(r"\1", stamp), maxsplit=1)
+    return "\n".join(part[:_LONGEST_LABEL] for part in parts)

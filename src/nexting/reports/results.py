@@ -6,7 +6,7 @@ from nexting.streams.outcome import Prediction
 from nexting.streams.scorer import caveat
 from nexting.streams.scoring import Score
 
-HEADINGS = ("Target", "Horizon", "Rows scored", "Error", "Persistence", "Ratio", "Verdict")
+HEADINGS = ("Target", "Horizon", "Rows scored", "Error", "Persistence", "Ratio")
 
 _CLEAR_WIN = 0.98
 
@@ -60,7 +60,6 @@ class Result:
             _figure(score.mae),
             _figure(score.persistence_mae),
             "–" if score.ratio is None else f"{score.ratio:.3f}",
-            self.verdict,
         ]
 
     def as_json(self) -> dict[str, object]:

@@ -30,8 +30,8 @@ def test_the_csv_and_the_json_are_what_python_gives(command, log, frame, asked):
 
 def test_the_table_is_the_only_standard_output(command, log, asked):
     result = command("predict", log, *asked)
-    assert result.out.splitlines()[-1].split()[:2] == ["force", "0.25s"]
-    assert "beats persistence" in result.out
+    assert result.out.splitlines()[-3].split()[:2] == ["force", "0.25s"]
+    assert "force@0.25s: beats persistence, with" in result.out
     assert "signals: 'emg', 'force'" in result.err
     assert "signals" not in result.out
 

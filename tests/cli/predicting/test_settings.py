@@ -81,7 +81,7 @@ def test_general_questions_are_answered_scored_and_resumed(command, frame):
     until, kept = json.loads(printed)["predictions"]
     assert (until["name"], until["target"], until["horizon"]) == ("rows_to_peak", None, None)
     assert 0 < kept["scored_rows"] < until["scored_rows"]
-    assert "force_if_left: scored only on rows after which 'left' really was kept" in table
+    assert "'left' really was kept" in table.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from nexting.streams.outcome import Outcome, surprise_name
 
 _Sink = Callable[[bytes], object]
 
+_MOST_WINS_TOLD = 8
 _OTHER_FORMATS = (
     ".bz2", ".json", ".jsonl", ".npy", ".npz", ".parquet", ".xls", ".xlsx", ".xz", ".zip", ".zst",
 )  # fmt: skip
@@ -93,9 +94,15 @@ def print_results(rows: int, results: Sequence[Result], *, as_json: bool, aside:
         counted = "1 row" if rows == 1 else f"{rows:,} rows"
         print(f"\n{counted}. Mean absolute error against what came next:\n")
         print_table(HEADINGS, [result.cells() for result in results])
+        print()
         for result in results:
-            if result.caveat:
-                print(f"{result.prediction.name}: {result.caveat}")
+            if not result.wins or result.caveat or len(results) <= _MOST_WINS_TOLD:
+                print(f"{result.prediction.name}: {_in_words(result)}")
+
+
+def _in_words(result: Result) -> str:
+    saving = f", with {result.percent_less_error}% less error" if result.wins else ""
+    return result.verdict + saving + (f" ({result.caveat})" if result.caveat else "")
 
 
 def _out_file(settings: Settings) -> str | None:
