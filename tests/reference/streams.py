@@ -132,6 +132,8 @@ def guarded(experts, lessons, horizon, blends):
         samples.append((t, bold, changes[-1], proposed))
         pending = [entries(s, t) for s in samples[-2 * delay - 1 :] if s[0] >= opened]
         baseline, earned, lead = account + sum(pending)
-        funds = 1.3 * max(earned + 0.008 * baseline, 0) + 3 * max(lead - 0.3 * baseline, 0)
+        funds = 1.3 * max(min(earned, account[1]) + 0.008 * baseline, 0) + 3 * max(
+            lead - 0.3 * baseline, 0
+        )
         limit = funds / delay
     return changes

@@ -46,7 +46,8 @@ def test_it_learns_regular_shapes(shape, most, rng):
 def test_it_comes_close_to_the_best_prediction_of_a_known_process(rng):
     signal, kept, gamma = smooth(rng.normal(size=N), 0.9), 0.9, 1 - 1 / 20
     best = signal * (1 - gamma) * kept / (1 - gamma * kept)
-    assert ratio(signal, 20) < 1.06 * nx.score(signal, best, 20).ratio
+    learned = slice(N // 2, None)
+    assert ratio(signal, 20, learned) < 1.05 * nx.score(signal[learned], best[learned], 20).ratio
 
 
 def test_tiles_catch_what_no_linear_model_can(rng):

@@ -96,6 +96,16 @@ def scored(frame):
     return list(zip(predictor._predictions, scorer.scores(), strict=True))
 
 
+def test_a_long_wait_is_learned_from_a_noisy_signal_that_rises_and_falls():
+    rng, wave = np.random.default_rng(0), np.sin(np.arange(30_000) / 20)
+    noise, walk = 0.1 * rng.normal(size=30_000), rng.normal(size=30_000).cumsum()
+    frame = pd.DataFrame({"x": wave + noise, "walk": walk, "bump": wave > 0.998})
+    bumps, rows = np.flatnonzero(frame["bump"]), np.arange(15_000, 29_000)
+    waits = bumps[np.searchsorted(bumps, rows, "right")] - rows
+    predicted = nx.Predictor(questions=ASKED[0]).run(frame)["rows"][rows]
+    assert abs(predicted - waits).mean() < 0.4 * abs(waits.mean() - waits).mean()
+
+
 def test_only_what_was_seen_through_is_scored():
     frame = corridor(5000)
     rows, _, if_right, rows_if_right = scored(frame)
@@ -140,6 +150,7 @@ def test_an_impossible_row_is_refused_and_changes_nothing(cell, message):
     [
         ({}, "needs until="),
         ({"until": 3}, "give a column's name"),
+        ({"until": ""}, "give a column's name"),
         ({"until": "bump", "horizon": 0}, "below 1"),
         ({"until": "bump", "keep": "left"}, "needs action=, actions=, probability="),
         ({"until": "bump", "keep": "up", **POLICY}, "unknown action 'up'"),

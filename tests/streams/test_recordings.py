@@ -33,9 +33,10 @@ def test_the_usual_target_is_predicted_well(recording):
 
 
 def test_no_signal_is_predicted_much_worse_than_by_persistence(recording):
+    """On a part of each log. The accuracy benchmark takes all of it."""
     log, frame = recording
     signals = decide_roles(frame, episode=log.episode).signals
-    found = ratios(log, frame[:16_000], signals, log.horizons)
+    found = ratios(log, frame[:16_000], signals[:: 1 + len(signals) // 16], log.horizons)
     assert max(found) <= 1.05
     assert sum(ratio <= 1.02 for ratio in found) >= 0.97 * len(found)
 

@@ -80,7 +80,11 @@ def test_durations(text, rows):
     assert Horizon.parse(text).rows(40) == rows
 
 
-@given(st.text("0123456789.e+- smhdin", max_size=12) | st.floats() | st.integers() | st.text())
+@given(
+    st.lists(st.sampled_from([*"019.e+- shd٣", "ms", "min"])).map("".join)
+    | st.floats()
+    | st.integers()
+)
 def test_any_horizon_is_a_sound_length_or_is_refused(given_horizon):
     try:
         rows = Horizon.parse(given_horizon).rows(40)

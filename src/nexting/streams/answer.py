@@ -19,8 +19,9 @@ from nexting.streams.question import Question
 from nexting.streams.tiled import Tiles
 from nexting.streams.timeline import labels
 
-_LAMBDA = 0.9
+_SHORTEST_TRACE, _TRACE_SHARE = 10, 0.2  # In rows, and as a share of the wait.
 _FIRST_STEP, _LAST_STEP, _HALVED_AFTER = 0.5, 0.02, 1000  # Steps are shared by the active tiles.
+_LONG_WAIT = 30  # Rows of one wait share an outcome, so a wait this long halves each step.
 _NONE = -1
 
 
@@ -38,8 +39,8 @@ class Answer:
             _NONE if name is None else columns.place(name)
             for name in (question.target, question.until, question.probability)
         )
-        self.learner: Learner = TrueOnlineTD(tiles.n_features, gamma=gamma, lam=_LAMBDA)
-        sums = ("rho", "mean_rho", "waiting", "pending", "total", "weight")
+        self.learner: Learner = TrueOnlineTD(tiles.n_features, gamma=gamma)
+        sums = ("rho", "mean_rho", "waiting", "usual_wait", "pending", "total", "weight")
         self.memory = records(1, updates=np.int64, **dict.fromkeys(sums, float))
 
     def ratios(self, values: Floats, cells: Mapping[str, Any], rows: Sequence[Any]) -> Floats:
@@ -91,6 +92,7 @@ def _mean_so_far(own: Any, cumulant: float, gamma: float, cut: bool, learn: bool
         own.weight += learn * own.waiting * (1 - gamma)
         own.pending = 0.0
     own.waiting = gamma * own.waiting + 1
+    own.usual_wait += learn * (own.waiting - own.usual_wait) / (own.updates + 1)
     return float(own.total / own.weight)
 
 
@@ -100,7 +102,15 @@ def _step_size(own: Any) -> float:
     own.updates += 1
     own.mean_rho += (own.rho - own.mean_rho) / own.updates
     step = max(_FIRST_STEP / (1 + own.updates / _HALVED_AFTER), _LAST_STEP)
+    step /= 1 + own.usual_wait / _LONG_WAIT
     return float(min(step * own.rho / own.mean_rho, 1.0))
+
+
+@helper
+def _lambda(own: Any) -> float:
+    """Traces lengthen with the wait: short ones chain guesses into far too long an answer."""
+    wait = max(own.waiting, own.usual_wait)
+    return float(1 - 1 / (_SHORTEST_TRACE + _TRACE_SHARE * wait))
 
 
 @kernel
@@ -131,7 +141,7 @@ def _pose(
             baseline = _mean_so_far(own, cumulant, gamma, cut or not known, learn)
         step = _step_size(own) if learn and sound and not cut else 0.0
         own.rho = rho[t] if rho[t] > 0 else 0.0
-        row = signal, baseline, cumulant, gamma, step, _LAMBDA if own.rho else 0.0
+        row = signal, baseline, cumulant, gamma, step, _lambda(own) if own.rho else 0.0
         for i in range(len(row)):
             numbers[i, t] = row[i]
         flags[0, t], flags[1, t], flags[2, t] = ends, cut, sound

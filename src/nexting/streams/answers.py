@@ -17,12 +17,14 @@ from nexting.streams.outcome import Outcome, Prediction
 from nexting.streams.task import Ranges
 from nexting.streams.tiled import Tiles
 
+_TRENDS = (8, 128)  # With these, tiles tell rising from falling, and how long ago an event was.
+
 
 class Answers:
     """Fills in the last columns of each outcome."""
 
     def __init__(self, asked: Sequence[Prediction], columns: Columns, ranges: Ranges) -> None:
-        self._tiles = Tiles(len(ranges), ranges)
+        self._tiles = Tiles(len(ranges), ranges, _TRENDS)
         self._answers = [
             Answer(p.question, p.gamma, columns, self._tiles) for p in asked if p.question
         ]

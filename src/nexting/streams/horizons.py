@@ -29,8 +29,10 @@ class Horizon:
         (10.0, '33')
         """
         is_number = isinstance(given, numbers.Real) and not isinstance(given, bool)
+        if isinstance(given, int) and abs(given) > 1e30:  # It may be too long even to print.
+            raise InputError(f"a horizon must be from 1 to {MAX_HORIZON:,} rows")
         text = str(given).removesuffix(".0") if is_number else given
-        found = _FORM.fullmatch(text.strip()[:64]) if isinstance(text, str) else None
+        found = _FORM.fullmatch(text.strip()) if isinstance(text, str) and len(text) < 64 else None
         if not found:
             raise InputError(
                 f"horizon {reprlib.repr(given)} is neither a number of rows nor a duration; "

@@ -49,7 +49,7 @@ class Question:
         if not isinstance(self.name, str) or not self.name:
             raise InputError(f"a question's name is {reprlib.repr(self.name)}; it must be text")
         for field in ("target", "until", "action", "probability"):
-            if not isinstance(value := getattr(self, field), str | None):
+            if not isinstance(value := getattr(self, field), str | None) or value == "":
                 raise self._refusal(f"has {field}={reprlib.repr(value)}; give a column's name")
         if self.horizon is not None:
             object.__setattr__(self, "horizon", Horizon.parse(self.horizon).label)

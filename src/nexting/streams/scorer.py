@@ -81,5 +81,5 @@ def caveat(prediction: Prediction, score: Score) -> str | None:
     condition = " and ".join(needs)
     if not score.scored_rows:
         return f"cannot be scored: there is no row after which {condition}"
-    against = ", against the mean so far" if prediction.is_sum else ""
+    against = ", against the mean so far," if prediction.is_sum else ""
     return f"scored{against} only on rows after which {condition}; these may not be typical"

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from nexting import checks
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError, unknown
@@ -52,7 +54,7 @@ class Settings:
             learner=given["learner"],
             ranges=_ranges(given["ranges"]),
             questions=_listed(given["questions"]),
-            surprise=bool(given["surprise"]),
+            surprise=_flag("surprise", given["surprise"]),
         )
         settings._check_predictions()
         return settings
@@ -110,6 +112,12 @@ class Settings:
 def _listed(given: Any) -> list[Any]:
     is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
     return list(given) if is_many and getattr(given, "ndim", 1) else [given]
+
+
+def _flag(what: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{what} is {reprlib.repr(value)}; it must be True or False")
+    return bool(value)
 
 
 def _column(what: str, name: object) -> str:

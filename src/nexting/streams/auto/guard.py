@@ -113,12 +113,13 @@ def _settle(own: Any, sample: Floats, kept: float) -> None:
 
 @helper
 def _funds(own: Any, samples: Floats, count: int) -> float:
-    """What may be staked over a horizon. An open sample counts as lost until the target moves."""
+    """What may be staked over a horizon. Open samples' gains are not yet in the balance."""
     baseline, earned, lead = own.baseline, own.earned, own.lead
     for s in range(count):
         gains = _gains(samples[s])
         baseline, earned, lead = baseline + gains[0], earned + gains[1], lead + gains[2]
-    balance, clear_lead = earned + _ALLOWANCE * baseline, lead - _CLEAR_LEAD * baseline
+    balance = min(earned, own.earned) + _ALLOWANCE * baseline
+    clear_lead = lead - _CLEAR_LEAD * baseline
     return float(_STAKE * max(balance, 0.0) + _CREDIT * max(clear_lead, 0.0))
 
 
