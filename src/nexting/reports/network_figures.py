@@ -13,6 +13,9 @@ from nexting.studies.claims import Reproduction
 
 Label = Callable[[Any], str]  # Names a curve from its first row.
 
+_BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+_INSIDE: dict[str, Any] = {"loc": "upper right", "fontsize": "small"}
+
 
 def figures(result: Reproduction) -> dict[str, Figure]:
     """A figure for each table of curves, and one of the costs."""
@@ -44,9 +47,7 @@ def _panels(table: pd.DataFrame, label: Label) -> Figure:
             _curves(axes, curves, label)
             axes.set(title=str(problem), xscale="log", ylim=(0, None))
             if n_columns < 3:
-                axes.legend(
-                    **({"loc": "upper left", "bbox_to_anchor": (1, 1)} if n_rows < 2 else {})
-                )
+                axes.legend(**(_BESIDE if n_rows == 1 else _INSIDE))
         if n_columns == 3:
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
         figure.supxlabel("Steps", fontsize="medium")
