@@ -102,3 +102,8 @@ def test_titles_are_passed_over_when_the_header_s_line_is_given():
 def test_a_stream_that_cannot_be_read_is_refused(content, told):
     with pytest.raises(nx.InputError, match=told):
         rows_of(content)
+
+
+def test_a_date_in_digits_alone_runs_on_past_the_minute():
+    before, after = rows_of("time,a\n20240101100059,1\n20240101100100,2\n")
+    assert after.values["time"] - before.values["time"] == 1

@@ -104,3 +104,10 @@ def test_stamps_are_read_alike_together_and_alone():
     for values in (stamps, [0.5, 1.7e9, 1.7e12, 1.7e15, 1.7e18]):
         alone = [clock.to_second(value, "time") for value in values]
         assert clock.to_seconds(pd.Series(values), "time").tolist() == alone
+
+
+@pytest.mark.parametrize(("form", "step"), [("%Y%m%d%H%M%S", "20s"), ("%Y%m%d%H%M", "20min")])
+def test_a_date_in_digits_alone_is_not_taken_for_time_since_1970(read, form, step):
+    moments = pd.date_range("2024-01-31 23:50", periods=50, freq=step)
+    assert read(timed(moments.strftime(form)))["time"].tolist() == moments.tolist()
+    assert read.warnings == []

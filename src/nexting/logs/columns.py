@@ -11,7 +11,7 @@ import pandas as pd
 from nexting.errors import InputError
 from nexting.logs import clock
 from nexting.logs.cells import decimal_marks, either_number, plain_numbers, to_number
-from nexting.logs.dates import DAY, day_comes_first, to_daytime, to_moment
+from nexting.logs.dates import DAY, day_comes_first, is_all_digits, to_daytime, to_moment
 from nexting.logs.options import LogOptions
 from nexting.logs.roles import choose_time, find_column
 from nexting.logs.stamps import TimeColumn
@@ -140,7 +140,7 @@ def _time(
         return None
     where = tuple(places[part] for part in parts)
     stamps = [" ".join(row) for row in zip(*(cells[part] for part in parts), strict=True)]
-    if name in numeric:
+    if name in numeric and (options.time_unit or not all(map(is_all_digits, filter(None, stamps)))):
         below = units[where[0]].strip("()[] ").lower() if where[0] < len(units) else None
         unit = options.time_unit or (below if below in clock.UNITS else None)
         return TimeColumn(name, where, "number", unit=unit, decimal=decimal)

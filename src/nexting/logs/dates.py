@@ -23,6 +23,7 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _ELAPSED_DAYS = re.compile(r"(\d{1,5}) days?,? (.+)")
+_ALL_DIGITS = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d(?:[0-5]\d){1,2})")
 _NUMERIC_DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d.])")
 _FORMS = {
     r"\d{4} \d\d? \d\d?": "%Y %m %d",
@@ -41,6 +42,7 @@ def to_moment(text: str, day_first: bool | None = None) -> int | None:
     >>> to_moment("1970-01-02T01:00+01:00"), to_moment("1/2/1970 12:00:00.5 AM", day_first=False)
     (86400000000, 86400500000)
     """
+    text = f"{text[:8]}T{text[8:]}" if is_all_digits(text) else text
     if is_iso(text):
         try:
             moment = datetime.fromisoformat(text + "-01" * (len(text) == 7))
@@ -57,11 +59,18 @@ def to_moment(text: str, day_first: bool | None = None) -> int | None:
 
 def iso_moments(stamps: list[str]) -> NDArray[np.datetime64] | None:
     """What `to_moment` gives for each stamp, but sooner; or None unless all are ISO 8601."""
+    if any(map(str.isdigit, stamps)):  # Python would take the ninth digit for a separator.
+        return None
     try:
         moments = pd.to_datetime(list(map(datetime.fromisoformat, stamps)), utc=True)
     except ValueError:
         return None
     return moments.tz_localize(None).to_numpy("M8[us]")
+
+
+def is_all_digits(text: str) -> bool:
+    """Whether a number reads as a date and a time, as 20240331140000 does."""
+    return bool(_ALL_DIGITS.fullmatch(text))
 
 
 def is_iso(text: str) -> bool:
