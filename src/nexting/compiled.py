@@ -18,6 +18,7 @@ _OPTIONS = {
     "error_model": "numpy",
     # Without reference counts a view costs nothing. In return, compiled code cannot allocate.
     "_nrt": False,
+    "no_cfunc_wrapper": True,  # Nothing calls a kernel from C, and a wrapper takes time to compile.
 }
 _helpers: set[Callable[..., Any]] = set()
 

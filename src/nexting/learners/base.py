@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Floats
+from nexting.arrays import Floats, aligned_empty
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import DivergenceError, InputError
 from nexting.features.rows import EMPTY_ROW, NO_ROWS, Rows, as_rows, one_row, without_zeros
@@ -258,7 +258,7 @@ class Learner(Saveable):
         self._refuse_if_failed()
         length, count = len(rows.bounds) - 1, self._settings.n_predictions
         signals, starts = gather(self._settings, given, n_rows), episode_starts(starts, length)
-        probed = np.empty((length, len(probes.bounds) - 1, count))
+        probed = aligned_empty((length, len(probes.bounds) - 1, count))
         block = Block(rows, signals, starts, probes, np.empty((length, count)), probed)
         if not length:
             return block

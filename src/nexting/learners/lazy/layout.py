@@ -28,10 +28,10 @@ def lay_out(settings: Settings) -> Layout:
     """
     decay = (settings.rates["gamma"] * settings.rates["lam"])[0]
     order = np.lexsort((settings.trace_of, decay))
-    groups = np.split(order, np.flatnonzero(np.diff(settings.trace_of[order])) + 1)
     shared_cost, shared_width = _cheapest_width(np.bincount(settings.trace_of), 1)
     own_cost, own_width = _cheapest_width(np.array([len(order)]), 2)
     if shared_cost <= own_cost:
+        groups = np.split(order, np.flatnonzero(np.diff(settings.trace_of[order])) + 1)
         panels = [panel for group in groups for panel in _cut(group, shared_width)]
         return Layout(panels, shared_width, 1)
     return Layout(_cut(order, own_width), own_width, own_width)

@@ -116,7 +116,7 @@ def _holds(pool: Pool, slot: Any, i: int, first: int, end: int) -> bool:
 
 @strict_helper
 def _merge(pool: Pool, move: Move, row: tuple[Ints, Floats, int, int], lone: bool) -> None:
-    """Append a row. For a bank, its features' former values are parked straight after it."""
+    """Append a row. For a bank, its features' former values are left straight after it."""
     indices, values, row_first, row_end = row
     first, left, left_end, whole = move.first, move.left, move.left_end, move.whole
     end, parked, binary = first, np.uint32(row_end - row_first), True

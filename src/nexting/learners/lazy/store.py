@@ -9,9 +9,10 @@ from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.learners.lazy.driver import Memory
+from nexting.learners.lazy.folding import FOLD_EVERY
 from nexting.learners.lazy.layout import Layout
 from nexting.learners.lazy.moves import LONGEST_STREAK, MOVE, room_for
-from nexting.learners.lazy.panel import FOLD_EVERY, SCALARS
+from nexting.learners.lazy.panel import SCALARS
 from nexting.learners.settings import Settings
 
 _LAZY_VERSION = 1

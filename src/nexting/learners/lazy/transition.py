@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from nexting.compiled import strict_helper
+from nexting.learners.lazy.folding import clear_trace, keep_precise
 from nexting.learners.lazy.moves import Move, Pool
-from nexting.learners.lazy.panel import Panel, clear_trace, keep_precise, look, release
+from nexting.learners.lazy.panel import Panel, look, release
 from nexting.learners.rule import Rule, Transition, Update, update
 
 
