@@ -8,6 +8,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Section
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
+from nexting.learners.lstd import dot
 from nexting.networks.memory import (
     NO_CUE,
     STEPS,
@@ -133,7 +134,7 @@ def _learn(
         y_before = memory.previous[row(memory, t)]
         case, in_x = _recall_input(memory, wiring, t, x), t
         for i in range(len(y)):
-            y[i] = V[row(memory, t), i] = logistic(_dot(model.weights[i, case], x))
+            y[i] = V[row(memory, t), i] = logistic(dot(model.weights[i, case], x))
 
         kept = 0
         for trace in memory.traces[: memory.counts[TRACES]]:
@@ -165,11 +166,11 @@ def _kalman_step(model: _Model, i: int, case: int, x: Floats, V: float, g: Float
     Where errors die out E stops growing and the drift stays, but in a stochastic world it fades.
     """
     w, P = model.weights[i, case], model.covariances[i, case]
-    p = logistic(_dot(w, x))
+    p = logistic(dot(w, x))
     s = max(p * (1 - p), abs(V - p) / _MOST_MOVE, _LEAST_SLOPE)
     for j in range(len(x)):
-        g[j] = _dot(P[j], x)
-    gain = 1 / (1 + s * _dot(x, g))
+        g[j] = dot(P[j], x)
+    gain = 1 / (1 + s * dot(x, g))
     for j in range(len(x)):
         w[j] += g[j] * (V - p) * gain
         g[j] *= np.sqrt(s * gain)
@@ -193,11 +194,3 @@ def _recall_input(memory: Memory, wiring: Wiring, k: int, x: Floats) -> int:
         if cue != NO_CUE:  # Without its latest pair, a sequence is its parent in the heap.
             x[(cue - 1) // (wiring.n_actions * wiring.n_values) if by_pair else cue] = 1.0
     return int(cues[1] - 1 if by_pair else memory.actions[row(memory, k)])
-
-
-@helper
-def _dot(u: Floats, v: Floats) -> float:
-    total = 0.0
-    for j in range(len(v)):
-        total += u[j] * v[j]
-    return total
