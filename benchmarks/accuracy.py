@@ -7,22 +7,22 @@ the same rows, counted from the first. Without `NEXTING_TEST_DATA`, only the dem
 import os
 from collections import deque
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from river import linear_model, optim, preprocessing
-from swifttd import SwiftTDBinaryFeatures
+from swifttd import SwiftTDBinaryFeatures  # type: ignore[import-untyped]
 
 import nexting as nx
 from benchmarks.recordings import RECORDINGS, Recording
-from benchmarks.timing import race, report
+from benchmarks.timing import Ratio, race, report
 from nexting.arrays import Bools, Floats
 from nexting.logs.roles import decide_roles
 from nexting.streams.timeline import Timeline
 
 PAPER_SIGNALS, PAPER_WEIGHTS, PAPER_ACTIVE = 5, 200_000, 9
 LAGS = 3
+TIMED_ROWS, RIVER_ROWS = 100_000, 4000
 RIVER_STEPS = (1e-4, 1e-3, 1e-2)
 
 
@@ -50,7 +50,7 @@ class Case:
     def ratio(self, predicted: Floats) -> float:
         """The error over persistence's."""
         score = nx.score(self.frame[self.target], predicted, self.horizon, starts=self.starts)
-        return float(score.ratio)
+        return np.nan if score.ratio is None else score.ratio
 
 
 def default(case: Case) -> Floats:
@@ -78,7 +78,7 @@ def paper(case: Case) -> Floats:
     """True online TD(0.9) with α = 0.3 over the active tiles."""
     features, cumulants, low, span = paper_tiles(case)
     td = nx.TrueOnlineTD(PAPER_WEIGHTS + 1, 0.3 / PAPER_ACTIVE, 1 - 1 / case.horizon, lam=0.9)
-    return low + span * np.asarray(td.run(features, cumulants, starts=case.starts)) / case.horizon
+    return np.asarray(low + span * td.run(features, cumulants, starts=case.starts) / case.horizon)
 
 
 def swift(case: Case) -> Floats:
@@ -88,7 +88,7 @@ def swift(case: Case) -> Floats:
         PAPER_WEIGHTS + 1, 0.9, 1e-2, 1 - 1 / case.horizon, 1e-5, 0.1, 0.999, 1e-3, 1e-10
     )
     values = [td.step(x, c) for x, c in zip(features.indices.tolist(), cumulants, strict=True)]
-    return low + span * np.array(values) / case.horizon
+    return np.asarray(low + span * np.array(values) / case.horizon)
 
 
 def autoregression(case: Case, step: float = 1e-3, rows: int | None = None) -> Floats:
@@ -130,6 +130,16 @@ def every_column(log: Recording, case: Case) -> "pd.Series[float]":
     return pd.Series(ratios, dtype=float).dropna()
 
 
+def speeds(case: Case) -> Ratio:
+    """Both take the filled signals. Ours takes them over and over, so that its start-up fades."""
+    long = pd.concat([case.filled] * (1 + TIMED_ROWS // len(case.filled)))
+    return race(
+        lambda: nx.Predictor(case.target, case.horizon).run(long),
+        lambda: autoregression(case, rows=RIVER_ROWS),
+        units=(len(long), RIVER_ROWS),
+    )
+
+
 def main() -> None:
     """Print the comparison, the summary over every column, and the speed against River."""
     logs = [log for log in RECORDINGS if os.environ.get("NEXTING_TEST_DATA") or not log.path]
@@ -145,14 +155,9 @@ def main() -> None:
         f"\nEvery signal at three horizons: {len(every)} cases, median {every.median():.3f}, "
         f"{(every <= 1.02).mean():.1%} at most 1.02, worst {every.max():.3f} ({every.idxmax()})\n"
     )
-    for log, case in list(zip(logs, cases, strict=True))[:3]:
-        speed = race(
-            partial(default, case),
-            partial(autoregression, case, rows=2000),
-            units=(len(case.frame), 2000),
-            rounds=5,
-        )
-        report(f"default against River, {log.name} ({case.filled.shape[1]} inputs)", speed, "row")
+    for log, case in zip(logs[:3], cases, strict=False):
+        name = f"default against River, {log.name} ({case.filled.shape[1]} inputs)"
+        report(name, speeds(case), "row")
 
 
 if __name__ == "__main__":

@@ -39,9 +39,9 @@ def least_squares(features, lessons, memory, lam=0.9, prior=0.2):
         if kind == STEP:
             if updates % every == 0:
                 turn = int(updates // every % n)
+                power += (x @ x / n + 1e-10 - power) * (1 - kept)
                 A *= kept
                 A[turn, turn] += (1 - kept**n) / (prior * max(1, 0.1 / power))
-            power += (x @ x / n + 1e-10 - power) / memory
             A += np.outer(x - gamma * (1 - lam) * z, x)
             z = gamma * lam * z + x
             gain = np.linalg.solve(A, z)

@@ -158,6 +158,22 @@ def test_later_frames_may_order_and_spell_their_columns_otherwise():
     assert_same(result, nx.Predictor("y", 5).run(frame))
 
 
+def test_the_best_of_a_sweep_carries_over(tmp_path):
+    frame, rates = plant(), {"alpha": 0.3, "lam": 0.5}
+    nx.Predictor("y", 5, learner="true-online", **rates).save(tmp_path / "model.nx")
+    predicted = nx.load(tmp_path / "model.nx").run(frame)["y@5"]
+    swept = nx.sweep(frame, targets="y", horizons=5, **rates)
+    assert nx.score(frame["y"], predicted, 5).mae == pytest.approx(swept["mae"].item())
+
+
+def test_a_learner_that_diverges_says_so_and_is_not_saved(tmp_path):
+    predictor = nx.Predictor("y", 50, learner="accumulating", alpha=50)
+    with pytest.raises(nx.DivergenceError, match="lower alpha"):
+        predictor.run(plant())
+    with pytest.raises(nx.DivergenceError):
+        predictor.save(tmp_path / "model.nx")
+
+
 def test_ranges_fix_the_tiles():
     frame = plant(2000)
     blind = dict.fromkeys(frame, (100, 101))
@@ -196,6 +212,11 @@ def test_a_missing_target_is_held_and_never_learned(learner):
         ({"targets": []}, "nothing to predict"),
         ({"targets": [None]}, "give a column's name"),
         ({"targets": list(map(str, range(10_001)))}, "past the limit"),
+        ({"alpha": 0.1}, "'auto' takes no alpha"),
+        ({"alpha": 0.1, "learner": "lstd"}, "'lstd' takes no alpha"),
+        ({"alpha": -1, "learner": "swift"}, "alpha is -1"),
+        ({"lam": 1.5, "learner": "lstd"}, "lam is 1.5"),
+        ({"surprise": "yes"}, "True or False"),
         ({"rate": 0}, "rate is 0"),
         ({"learner": "true_online"}, "did you mean 'true-online'"),
         ({"ranges": {"y": (1, 1)}}, "'y' has range"),

@@ -41,7 +41,7 @@ def test_how_long_until_the_bump():
 
 def test_how_much_until_then_is_discounted_by_a_horizon():
     expected = [2 * sum(0.95**k for k in range(6 - place)) for place in range(6)]
-    np.testing.assert_allclose(by_place(corridor(3000, right=1), ASKED[1]), expected, rtol=1e-3)
+    np.testing.assert_allclose(by_place(corridor(10_000, right=1), ASKED[1]), expected, rtol=1e-3)
 
 
 def test_if_the_action_were_kept():

@@ -43,7 +43,7 @@ def fit(features, lessons, horizon, memory):
 @pytest.mark.parametrize(("horizon", "memory"), [(1.0, 40.0), (10.0, 55.0), (100.0, 1500.0)])
 @pytest.mark.parametrize("scale", [1, 0.01])
 def test_least_squares(horizon, memory, scale, rng):
-    features = scale * smooth(rng.normal(size=(T, 6)))
+    features = scale * smooth(rng.normal(size=(T, 8)))
     lessons = lessons_of(rng.normal(size=T), 1 - 1 / horizon, rng)
     ours = fit(features, lessons, horizon, memory)
     expected = twins.least_squares(features, alone(lessons), memory)
@@ -51,17 +51,17 @@ def test_least_squares(horizon, memory, scale, rng):
 
 
 def test_without_forgetting_it_is_lstd(rng):
-    features, cumulants = 0.3 * smooth(rng.normal(size=(T, 6))), rng.normal(size=T)
-    learner = LeastSquares(6, np.array([10.0]), np.array([1e15]))
+    features, cumulants = 0.3 * smooth(rng.normal(size=(T, 8))), rng.normal(size=T)
+    learner = LeastSquares(8, np.array([10.0]), np.array([1e15]))
     learner.arrays()["updates"][:] = 1  # The first update would be a turn to forget.
     ours = learner(features[None].copy(), np.zeros((1, T), np.int64), lessons_of(cumulants, 0.9))
-    expected = nx.LSTD(6, gamma=0.9, lam=0.9, p0=0.2).run(features, cumulants)
+    expected = nx.LSTD(8, gamma=0.9, lam=0.9, p0=0.2).run(features, cumulants)
     np.testing.assert_allclose(ours.latest[0], expected, atol=1e-9)
 
 
 def test_weights_that_have_run_away_start_afresh(rng):
-    features, lessons = smooth(rng.normal(size=(T, 6))), lessons_of(rng.normal(size=T), 0.9)
-    learner = LeastSquares(6, np.array([10.0]), np.array([55.0]))
+    features, lessons = smooth(rng.normal(size=(T, 8))), lessons_of(rng.normal(size=T), 0.9)
+    learner = LeastSquares(8, np.array([10.0]), np.array([55.0]))
     learner.arrays()["weights"][:] = 1e30
     ours = learner(features[None].copy(), np.zeros((1, T), np.int64), lessons)
     np.testing.assert_allclose(

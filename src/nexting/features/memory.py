@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import State
-from nexting.compiled import kernel
+from nexting.compiled import kernel, strict_helper
 
 CLIP = 4.0
 """No feature is further than this from 0."""
@@ -56,6 +56,20 @@ class Memory:
         return {"distance": self._sums[0], "mean_square": self._sums[1], "rows": self._rows}
 
 
+@strict_helper
+def _advance(
+    sums: Floats, rates: Floats, carried: float, share: float, learn: bool, row: Floats
+) -> None:
+    """Turn a row of changes into its features."""
+    for i in range(len(row)):
+        distance = carried * rates[0, i] * sums[0, i] + row[i]
+        distance = distance if abs(distance) > _NEGLIGIBLE else 0.0
+        pull = distance * distance + _NEGLIGIBLE**2 - sums[1, i]
+        mean_square = sums[1, i] + learn * max(share, rates[1, i]) * pull
+        sums[0, i], sums[1, i] = distance, mean_square
+        row[i] = min(max(distance / math.sqrt(mean_square + _NEGLIGIBLE**2), -CLIP), CLIP)
+
+
 @kernel
 def _remember(
     signals: Ints,
@@ -72,11 +86,4 @@ def _remember(
         carried, share = 1.0 - starts[t], 1 / (rows[0] + 1e-9)
         for i in range(len(signals)):
             features[t, i] = changes[t, np.uint64(signals[i])]
-        for i in range(len(signals)):
-            distance = carried * rates[0, i] * sums[0, i] + features[t, i]
-            distance = distance if abs(distance) > _NEGLIGIBLE else 0.0
-            pull = distance * distance + _NEGLIGIBLE**2 - sums[1, i]
-            mean_square = sums[1, i] + learn * max(share, rates[1, i]) * pull
-            sums[0, i], sums[1, i] = distance, mean_square
-            scaled = distance / math.sqrt(mean_square + _NEGLIGIBLE**2)
-            features[t, i] = min(max(scaled, -CLIP), CLIP)
+        _advance(sums, rates, carried, share, learn, features[t])

@@ -1,6 +1,5 @@
 """Causal scaling: where each signal stands in its range, judged from its past alone."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,8 +45,9 @@ def _absorb(signal: Any, value: float, change: float) -> None:
         return
     signal.rows = min(signal.rows + 1, _MEMORY)
     pull = min(max((value - signal.mean) / signal.spread, -_LARGEST_PULL), _LARGEST_PULL)
-    signal.mean += pull * signal.spread / signal.rows
-    signal.spread = max(signal.spread * math.sqrt(1 + (pull * pull - 1) / signal.rows), 1e-300)
+    share = 1 / signal.rows
+    signal.mean += share * pull * signal.spread
+    signal.spread = max(signal.spread * (1 + share * (pull * pull - 1) / 2), 1e-300)
 
 
 @kernel

@@ -144,7 +144,7 @@ def as_frame(given: object, names: Sequence[str] | None) -> pd.DataFrame:
     if isinstance(given, pd.Series) and given.name is not None:
         given = given.to_frame()
     if not isinstance(given, pd.DataFrame):
-        return pd.DataFrame(as_array("frame", given, names, 2), columns=names)
+        return pd.DataFrame(as_array("frame", given, names, 2), columns=list(names or ()))
     frame = given if all(isinstance(name, str) for name in given) else given.rename(columns=str)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]

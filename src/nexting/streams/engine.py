@@ -18,7 +18,7 @@ from nexting.streams.timeline import Timeline
 
 # A block goes through in pieces, whose numbers stay in the cache. With many predictions they have
 # more rows than that, to be worth fetching each model, but never so many that Ctrl-C has to wait.
-_CACHED, _MOST, _WORTHWHILE = 2**18, 2**21, 128
+_CACHED, _MOST, _WORTHWHILE = 2**17, 2**21, 128
 
 
 class Engine:
@@ -34,7 +34,8 @@ class Engine:
         targets = np.array([columns.place(name) for name in settings.targets], np.int64)
         horizons = [prediction.rows for prediction in self.predictions[: len(settings.horizons)]]
         task = Task(n_inputs, ranges, targets, horizons)
-        self._model = models.build(settings.learner, task) if settings.targets else None
+        rates = settings.alpha, settings.lam
+        self._model = models.build(settings.learner, task, *rates) if settings.targets else None
         self._targets = task.target_of
         asked = self.predictions[len(self._targets) :]
         self.answers = Answers(asked, columns, ranges[:n_inputs]) if asked else None

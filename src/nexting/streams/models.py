@@ -17,14 +17,18 @@ from nexting.streams.tiled import Tiles
 
 NAMES = ("auto", *LEARNERS)
 
-_STEP, _LAMBDA, _PRIOR = 0.1, 0.9, 0.1
+DEFAULT_RATES = {name: {"alpha": 0.1, "lam": 0.9} for name in LEARNERS}
+DEFAULT_RATES |= {"auto": {}, "lstd": {"lam": 0.9}}
+"""The rates that each learner takes."""
+
+_PRIOR = 0.1
 
 
-def build(name: str, task: Task) -> Model:
-    """The model that `learner=name` means. Only `auto` is guarded."""
-    if name == "auto":
+def build(name: str, task: Task, alpha: float | None, lam: float | None) -> Model:
+    """The model that `learner=name` means, given the rates that it takes and no others."""
+    if lam is None:
         return Auto(task)
-    return _OnMemory(task) if name == "lstd" else _OnTiles(LEARNERS[name], task)
+    return _OnMemory(task, lam) if alpha is None else _OnTiles(LEARNERS[name], task, alpha, lam)
 
 
 def restored(like: Learner, state: Section) -> Learner:
@@ -38,11 +42,11 @@ def restored(like: Learner, state: Section) -> Learner:
 class _OnTiles:
     """One bank of a TD learner, on tiles over the inputs."""
 
-    def __init__(self, kind: type[Learner], task: Task) -> None:
+    def __init__(self, kind: type[Learner], task: Task, alpha: float, lam: float) -> None:
         self._tiles = Tiles(task.n_inputs, task.ranges[: task.n_inputs])
         self._targets, gamma = task.target_of, 1 - 1 / task.horizon_of
-        rates = {"alpha": _STEP / self._tiles.n_active, "gamma": gamma, "lam": _LAMBDA}
-        self._learner = kind(self._tiles.n_features, **rates)  # type: ignore[arg-type, call-arg]
+        rates = {"alpha": alpha / self._tiles.n_active, "gamma": gamma, "lam": lam}
+        self._learner = kind(self._tiles.n_features, **rates)  # type: ignore[arg-type]
 
     def __call__(self, moves: Moves, learn: bool) -> Floats:
         changes: Floats = self._learner.run(
@@ -64,14 +68,14 @@ class _OnTiles:
 class _OnMemory:
     """A bank of `LSTD` for each horizon, on the inputs' distances from their moving averages."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, lam: float) -> None:
         signals, self._targets = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES), task.targets
         self._memories = [
             Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
         ]
         count = len(task.targets)
         self._learners: list[Learner] = [
-            LSTD(len(signals), gamma=1 - 1 / rows, lam=_LAMBDA, p0=_PRIOR, n_predictions=count)
+            LSTD(len(signals), gamma=1 - 1 / rows, lam=lam, p0=_PRIOR, n_predictions=count)
             for rows in task.horizons
         ]
 

@@ -42,6 +42,9 @@ class Predictor(Saveable):
         missing: A number or word that means "no value", or a list. NaN and infinity always do.
         learner: `"auto"`, which needs no tuning; `"lstd"`, on moving averages; or, on tiles,
             `"true-online"`, `"accumulating"`, `"replacing"` or `"swift"`.
+        alpha: For a learner on tiles, the step size before it is divided by the number of active
+            tiles, as in `sweep`. By default 0.1.
+        lam: For any learner but `"auto"`, the trace decay λ. By default 0.9.
         ranges: `{column: (low, high)}` for the tiles. Other inputs are scaled from their past.
         questions: Further predictions, each a `Question`.
         surprise: Also give each prediction's surprise, named `force@1s:surprise`: its recent TD
@@ -52,6 +55,9 @@ class Predictor(Saveable):
         >>> p.step({"force": 1279.0, "emg": 2.7})
         {'force@0.25s': 1279.0, 'force@1s': 1279.0}
     """
+
+    _engine: Engine | None
+    _rows_seen: int
 
     def __init__(
         self,
@@ -64,6 +70,8 @@ class Predictor(Saveable):
         episode: str | None = None,
         missing: float | str | Sequence[float | str] | None = None,
         learner: str = "auto",
+        alpha: float | None = None,
+        lam: float | None = None,
         ranges: Mapping[str, tuple[float, float]] | None = None,
         questions: Question | Sequence[Question] = (),
         surprise: bool = False,
@@ -148,7 +156,7 @@ class Predictor(Saveable):
     def _begin(self, settings: Settings) -> None:
         self._settings, self._rows_seen = settings, 0
         self._outputs = settings.names + settings.surprise * [*map(surprise_name, settings.names)]
-        self._engine: Engine | None = None
+        self._engine = None
         self._log: State | None = None  # How the command line read its log.
 
     @property

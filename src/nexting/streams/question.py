@@ -63,7 +63,9 @@ class Question:
             self._spell_actions()
 
     def _spell_actions(self) -> None:
-        listed = isinstance(self.actions, list | tuple | range) or getattr(self.actions, "ndim", 0)
+        listed = (
+            isinstance(self.actions, list | tuple | range) or getattr(self.actions, "ndim", 0) > 0
+        )
         given = [*self.actions, self.keep] if listed and self.actions is not None else [None]
         if not all(isinstance(action, str | numbers.Real) and label(action) for action in given):
             raise self._refusal("needs a list of names or numbers as actions=, and one as keep=")

@@ -15,7 +15,7 @@ from nexting.checkpoint import Section, State
 from nexting.errors import InputError, unknown
 from nexting.logs.options import LogOptions
 from nexting.streams.horizons import Horizon
-from nexting.streams.models import NAMES
+from nexting.streams.models import DEFAULT_RATES, NAMES
 from nexting.streams.outcome import Prediction
 from nexting.streams.question import Question
 
@@ -34,6 +34,8 @@ class Settings:
     episode: str | None
     missing: list[str]
     learner: str
+    alpha: float | None
+    lam: float | None
     ranges: dict[str, tuple[float, float]]
     questions: list[Question]
     surprise: bool
@@ -52,6 +54,8 @@ class Settings:
             episode=None if given["episode"] is None else _column("episode", given["episode"]),
             missing=list(LogOptions(missing=given["missing"]).words),
             learner=given["learner"],
+            alpha=_rate("alpha", given["alpha"], given["learner"]),
+            lam=_rate("lam", given["lam"], given["learner"]),
             ranges=_ranges(given["ranges"]),
             questions=_listed(given["questions"]),
             surprise=_flag("surprise", given["surprise"]),
@@ -111,7 +115,19 @@ class Settings:
 
 def _listed(given: Any) -> list[Any]:
     is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return list(given) if is_many and getattr(given, "ndim", 1) else [given]
+    return list(given) if is_many and getattr(given, "ndim", 1) > 0 else [given]
+
+
+def _rate(name: str, value: object, learner: str) -> float | None:
+    """A step size or a trace decay, resolved. It is None for a learner that has no such thing."""
+    default = DEFAULT_RATES[learner].get(name)
+    if value is None:
+        return default
+    if default is None:
+        raise InputError(
+            f"the learner {learner!r} takes no {name}; leave it out, or choose 'true-online'"
+        )
+    return checks.positive(name, value) if name == "alpha" else checks.number(name, value, 0, 1)
 
 
 def _flag(what: str, value: object) -> bool:

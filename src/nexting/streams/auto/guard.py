@@ -7,7 +7,7 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.checkpoint import State
-from nexting.compiled import helper, kernel
+from nexting.compiled import kernel, strict_helper
 from nexting.features.records import Records, records, stored
 from nexting.streams.auto.lessons import MISSING, OPENING, Kinds, Lessons
 
@@ -64,7 +64,7 @@ class Guard:
         return arrays | stored(self._own)
 
 
-@helper
+@strict_helper
 def _weigh(losses: Floats, blends: Floats, count: int, mix: Floats) -> None:
     """Mix the first `count` blends with weights exp(−sharpness · (L / min L − 1))."""
     least, total = losses[0], _FAVOUR * 1e-300
@@ -82,7 +82,7 @@ def _weigh(losses: Floats, blends: Floats, count: int, mix: Floats) -> None:
         mix[i] /= total
 
 
-@helper
+@strict_helper
 def _judge(sample: Floats, proposed: float, kept: float, blends: Floats, losses: Floats) -> None:
     """Score each blend against the return so far, with the rest as now proposed."""
     target = sample[_RETURN] + sample[_DISCOUNT] * proposed
@@ -93,7 +93,7 @@ def _judge(sample: Floats, proposed: float, kept: float, blends: Floats, losses:
         losses[j] = kept * losses[j] + abs(error) + 1e-300
 
 
-@helper
+@strict_helper
 def _gains(sample: Floats) -> tuple[float, float, float]:
     """Persistence's error, were the target to stop now; and the gains of stake and proposal."""
     live, so_far = sample[_LIVE], sample[_RETURN]
@@ -102,7 +102,7 @@ def _gains(sample: Floats) -> tuple[float, float, float]:
     return baseline, baseline - live * staked, baseline - live * proposed
 
 
-@helper
+@strict_helper
 def _settle(own: Any, sample: Floats, kept: float) -> None:
     if sample[_LIVE]:
         baseline, earned, lead = _gains(sample)
@@ -111,7 +111,7 @@ def _settle(own: Any, sample: Floats, kept: float) -> None:
         own.lead = kept * own.lead + lead + 1e-300
 
 
-@helper
+@strict_helper
 def _funds(own: Any, samples: Floats, count: int) -> float:
     """What may be staked over a horizon. Open samples' gains are not yet in the balance."""
     baseline, earned, lead = own.baseline, own.earned, own.lead

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.memory import INPUT_FEATURES
 from nexting.features.records import Records, records, stored
-from nexting.learners.lstd import absorb, dot, forget
+from nexting.learners.lstd import dot, forget
 from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
 
 LAMBDA = 0.9
@@ -44,7 +44,7 @@ class Fit(NamedTuple):
 
 
 class LeastSquares:
-    """One learner for each prediction, on the first `n_features` of its features.
+    """One learner for each prediction, on the first `n_features` of its features: a multiple of 4.
 
     Args:
         memories: For each prediction, about how many rows it remembers.
@@ -53,8 +53,11 @@ class LeastSquares:
     def __init__(self, n_features: int, horizons: Floats, memories: Floats) -> None:
         count, every = len(horizons), np.maximum(1, memories // (_ROUNDS * n_features))
         self._paces = np.column_stack([every, np.exp(-every / memories), memories, horizons])
-        self._P = np.tile(_PRIOR * np.eye(n_features), (count, 1, 1))
-        self._vectors, self._scratch = np.zeros((count, 5, n_features)), np.empty((3, n_features))
+        self._P = aligned_zeros((count, n_features, n_features))
+        self._P[:] = _PRIOR * np.eye(n_features)
+        # A loop over arrays that lie close in memory falls back to scalar code, which is slower and
+        # rounds otherwise. So these rows are long, and the outer ones of the scratch stay unused.
+        self._vectors, self._scratch = aligned_zeros((count, 5, 72)), aligned_zeros((5, 136))
         self._own = records(
             count,
             updates=np.int64,
@@ -81,7 +84,9 @@ class LeastSquares:
     def arrays(self) -> State:
         """What a checkpoint keeps, as views."""
         names = ("weights", "steady_weights", "features", "trace", "gain")
-        vectors = {name: self._vectors[:, place] for place, name in enumerate(names)}
+        vectors = {
+            name: self._vectors[:, place, : self._P.shape[1]] for place, name in enumerate(names)
+        }
         return {"P": self._P, **vectors, **stored(self._own)}
 
 
@@ -98,20 +103,48 @@ def _unlearn(P: Floats, vectors: Floats, first: int, last: int) -> None:
 
 @helper
 def _forget(P: Floats, vectors: Floats, turn: int, kept: float, power: float, row: Floats) -> None:
-    forget(P, turn, kept, _PRIOR * max(1.0, _FAINT / power), row)
-    for i in range(len(P)):
-        vectors[_GAIN, i] = dot(P[i], vectors[_Z])
+    """The matrix becomes `kept` times itself, and one entry of its diagonal grows. Pz follows."""
+    prior, i = _PRIOR * max(1.0, _FAINT / power), turn % len(P)
+    forget(P, turn, kept, prior, row)
+    grown = vectors[_GAIN, i] * (1 - kept ** len(P)) / prior
+    for j in range(len(P)):
+        vectors[_GAIN, j] = (vectors[_GAIN, j] - grown * P[j, i]) * (1 / kept)
+
+
+@helper
+def _absorb(P: Floats, u: Floats, x: Floats, g: Floats, xP: Floats) -> None:
+    """As `lstd.absorb`, but four rows at a time, which is faster for so small a matrix."""
+    for j in range(len(x)):
+        xP[j] = 0.0
+    for quarter in range(len(x) // 4):
+        i = 4 * quarter
+        a, b, c, d, at = P[i], P[i + 1], P[i + 2], P[i + 3], (x[i], x[i + 1], x[i + 2], x[i + 3])
+        a_u = b_u = c_u = d_u = 0.0
+        for j in range(len(x)):
+            a_u, b_u, c_u, d_u = (
+                a_u + a[j] * u[j],
+                b_u + b[j] * u[j],
+                c_u + c[j] * u[j],
+                d_u + d[j] * u[j],
+            )
+            xP[j] += at[0] * a[j] + at[1] * b[j] + at[2] * c[j] + at[3] * d[j]
+        g[i], g[i + 1], g[i + 2], g[i + 3] = a_u, b_u, c_u, d_u
+    scale = 1 / (1 + dot(x, g))
+    for i in range(len(x)):
+        g_i = g[i] = g[i] * scale
+        for j in range(len(x)):
+            P[i, j] -= g_i * xP[j]
 
 
 @helper
 def _advance(P: Floats, vectors: Floats, gamma: float, scratch: Floats) -> None:
     """Take in x, whose discount is γ. The gain Pz follows from z = u + γz₋."""
-    x, z, gain, u, g = vectors[_X], vectors[_Z], vectors[_GAIN], scratch[0], scratch[1]
+    x, z, gain, u, g = vectors[_X, : len(P)], vectors[_Z], vectors[_GAIN], scratch[1], scratch[2]
     for i in range(len(x)):
         u[i] = x[i] - gamma * (1 - LAMBDA) * z[i]
         trace = gamma * LAMBDA * z[i] + x[i]
         z[i] = trace if abs(trace) > _NEGLIGIBLE else 0.0
-    absorb(P, u, x, g, scratch[2])
+    _absorb(P, u, x, g, scratch[3])
     share = 1 - gamma * dot(x, gain)
     for i in range(len(x)):
         entry = gamma * gain[i] + share * g[i]
@@ -119,10 +152,10 @@ def _advance(P: Floats, vectors: Floats, gamma: float, scratch: Floats) -> None:
 
 
 @helper
-def _correct(own: Any, vectors: Floats, step: float, memory: float) -> None:
+def _correct(own: Any, vectors: Floats, n: int, step: float, memory: float) -> None:
     own.updates += 1
     share = 2 / min(own.updates + 1, 2 * _AVERAGED * memory)  # Early weights count for less.
-    for i in range(vectors.shape[1]):
+    for i in range(n):
         vectors[_W, i] += step * vectors[_GAIN, i]
         vectors[_STEADY, i] += share * (vectors[_W, i] - vectors[_STEADY, i])
 
@@ -130,7 +163,7 @@ def _correct(own: Any, vectors: Floats, step: float, memory: float) -> None:
 @helper
 def _values(vectors: Floats, x: Floats) -> tuple[float, float]:
     latest = steady = 0.0
-    for i in range(vectors.shape[1]):
+    for i in range(len(x)):
         latest += vectors[_W, i] * x[i]
         steady += vectors[_STEADY, i] * x[i]
     return latest, steady
@@ -154,7 +187,7 @@ def _learn(
         P, vectors, own, n = matrices[k], all_vectors[k], state[k], matrices.shape[1]
         every, kept, memory, horizon = int(paces[k, 0]), paces[k, 1], paces[k, 2], paces[k, 3]
         for t in range(kind.shape[1]):
-            x_next, gamma_next, steps = features[k, t], discount[k, t], kind[k, t] == STEP
+            x_next, gamma_next, steps = features[k, t, :n], discount[k, t], kind[k, t] == STEP
             # A new input starts afresh, and so does everything if the weights ever run away.
             first, count = replaced[k, t], INPUT_FEATURES * (replaced[k, t] > 0)
             if steps and not abs(own.latest) <= _RUNAWAY * horizon * own.largest:
@@ -168,11 +201,12 @@ def _learn(
                     cumulant[k, t] + gamma_next * steady - own.steady,
                 )
                 if own.updates % every == 0:
-                    _forget(P, vectors, own.updates // every, kept, own.power, scratch[0])
-                own.power += (dot(vectors[_X], vectors[_X]) / n + _FAINTEST - own.power) / memory
+                    power = dot(vectors[_X, :n], vectors[_X]) / n + _FAINTEST
+                    own.power += (power - own.power) * (1 - kept)
+                    _forget(P, vectors, own.updates // every, kept, own.power, scratch[1, :n])
                 _advance(P, vectors, own.discount, scratch)
-                pivot = max(1 - gamma_next * dot(vectors[_GAIN], x_next), _LEAST_PIVOT)
-                _correct(own, vectors, errors[0] / pivot, memory)
+                pivot = max(1 - gamma_next * dot(x_next, vectors[_GAIN]), _LEAST_PIVOT)
+                _correct(own, vectors, n, errors[0] / pivot, memory)
                 own.largest = max(own.largest, abs(cumulant[k, t]))
             latest, steady = _values(vectors, x_next)
             out[0, k, t], out[1, k, t] = latest, steady

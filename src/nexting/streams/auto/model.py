@@ -46,7 +46,12 @@ class Auto:
             raise InputError(
                 f"predictions × inputs is {pairs:,}, past the limit of {MAX_PAIRS:,}; use fewer"
             )
-        self._n_inputs, self._memory, self._firsts = task.n_inputs, *_lay_out(task)
+        self._n_inputs, n_targets = task.n_inputs, len(task.targets)
+        self._past = _memory(task.targets, [own_lengths(rows) for rows in task.horizons])
+        self._inputs = _memory(np.arange(task.n_inputs), [*map(input_lengths, task.horizons)])
+        place, horizon = np.divmod(np.arange(len(horizons)), len(task.horizons))
+        self._past_at = (horizon * n_targets + place) * OWN_FEATURES
+        self._inputs_at = horizon * task.n_inputs * INPUT_FEATURES
         self._scaling, self._teacher = Scaling(task.ranges), Teacher(task)
         self._selection, self._guard = Selection(task), Guard(horizons)
         seats = self._selection.n_seats
@@ -57,20 +62,19 @@ class Auto:
 
     def __call__(self, moves: Moves, learn: bool) -> Floats:
         """The predicted changes, [row, prediction]."""
-        n_rows = len(moves.starts)
         # An input's jump may be news. The target's own says nothing of how it moves.
-        changes = np.concatenate((moves.change, moves.change + moves.jump), axis=1)
-        memory, lessons = self._memory(changes, moves.starts, learn), self._teacher(moves, learn)
-        shape = len(self._targets), n_rows
+        past = self._past(moves.change, moves.starts, learn)
+        memory = self._inputs(moves.change + moves.jump, moves.starts, learn)
+        lessons, shape = self._teacher(moves, learn), (len(self._targets), len(past))
         features, replaced = np.empty((*shape, self._widths[0])), np.zeros(shape, np.int64)
         coordinates = np.empty((*shape, self._widths[1]))
         levels, directions = self._scaling(moves, learn), self._scaling.state["direction"].copy()
 
-        _own(self._targets, self._firsts[0], memory, levels, directions, features, coordinates)
+        _own(self._targets, self._past_at, past, levels, directions, features, coordinates)
         quick = self._quick(features, replaced, lessons)
         before = self._selection.seats.copy()
-        seated = self._selection(memory, self._firsts[1], quick.latest_error, lessons)
-        inputs = self._n_inputs, self._firsts[1], memory, levels
+        seated = self._selection(memory, self._inputs_at, quick.latest_error, lessons)
+        inputs = self._n_inputs, self._inputs_at, memory, levels
         _seated(before, seated, *inputs, features, coordinates, replaced)
         broad = self._broad(features, replaced, lessons)
         tiled = broad.steady + self._residual(coordinates, broad.steady_error, lessons)
@@ -79,7 +83,8 @@ class Auto:
     def state(self) -> State:
         """What a checkpoint keeps."""
         return {
-            "memory": self._memory.arrays(),
+            "past": self._past.arrays(),
+            "inputs": self._inputs.arrays(),
             "scaling": stored(self._scaling.state),
             "teacher": self._teacher.arrays(),
             "selection": self._selection.arrays(),
@@ -94,18 +99,10 @@ class Auto:
         refill(self.state(), state)
 
 
-def _lay_out(task: Task) -> tuple[Memory, Ints]:
-    """The features for each horizon in turn, and where each prediction's own and inputs' begin."""
-    targets = np.repeat(task.targets, OWN_FEATURES)
-    inputs = np.repeat(len(task.ranges) + np.arange(task.n_inputs), INPUT_FEATURES)
-    lengths = []
-    for rows in task.horizons:
-        lengths += [own_lengths(rows)] * len(task.targets) + [input_lengths(rows)] * task.n_inputs
-    signals = np.tile(np.append(targets, inputs), len(task.horizons))
-    begins = np.arange(len(task.horizons)) * (len(targets) + len(inputs))
-    own = np.add.outer(np.arange(len(task.targets)) * OWN_FEATURES, begins).ravel()
-    others = np.tile(begins + len(targets), len(task.targets))
-    return Memory(signals, np.concatenate(lengths)), np.array([own, others])
+def _memory(signals: Ints, lengths: list[Floats]) -> Memory:
+    """Features in the order [horizon, signal, length], given each horizon's lengths."""
+    each = np.tile(np.repeat(signals, len(lengths[0])), len(lengths))
+    return Memory(each, np.tile(lengths, len(signals)).ravel())
 
 
 @kernel

@@ -1,13 +1,16 @@
 """True online TD(λ) on tiles, learning what a linear model leaves over.
 
-Each prediction tiles its own few coordinates, so the tables are small enough to be dense.
+Each prediction tiles its own few coordinates. As in `learners.lazy`, the trace is held as e = g·ê
+and the weights as w = u + S·ê, so that a step touches only the active tiles.
 """
+
+from typing import Any
 
 import numpy as np
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
-from nexting.compiled import helper, kernel
+from nexting.compiled import helper, kernel, strict_helper
 from nexting.features.records import Records, records, stored
 from nexting.streams.auto.lessons import MISSING, STEP, Kinds, Lessons
 
@@ -18,7 +21,8 @@ _PAIRS = ((0, 1), (1, 2), (3, 4), (3, 5), (4, 5))
 _TILES, _TILINGS = 6, 4
 _SIDE = _TILES + 1  # A shifted tiling needs one tile more.
 _STEP, _LAMBDA = 0.03, 0.8
-_NEGLIGIBLE = 1e-100
+_LEAST_G, _NEGLIGIBLE = 1e-4, 1e-100
+_U, _E = 0, 1
 
 
 class Residual:
@@ -29,10 +33,11 @@ class Residual:
         groups = [(i, i, 0) for i in range(n_coordinates)] + [(i, j, _SIDE) for i, j in pairs]
         self._groups = np.array(groups)  # Two coordinates, and the stride of the second.
         size = _TILINGS * (n_coordinates * _SIDE + len(pairs) * _SIDE**2)
-        self._tables = np.zeros((n_predictions, 2, size))
+        self._tables = np.zeros((n_predictions, size, 2))
         self._last = np.zeros((n_predictions, n_coordinates))
-        self._own = records(n_predictions, discount=float, v_old=float)
-        self._active = np.empty((2, len(groups) * _TILINGS), np.uint64)
+        scalars = ("g", "S", "discount", "v", "v_old", "e_x")
+        self._own = records(n_predictions, **dict.fromkeys(scalars, float))
+        self._active = np.empty((2, len(groups) * _TILINGS), np.int64)
 
     def __call__(self, coordinates: Floats, errors: Floats, lessons: Lessons) -> Floats:
         """The return of the linear model's TD `errors`, indexed [prediction, row]."""
@@ -43,7 +48,7 @@ class Residual:
 
     def arrays(self) -> State:
         """What a checkpoint keeps, as views."""
-        tables = {"weights": self._tables[:, 0], "trace": self._tables[:, 1]}
+        tables = {"u": self._tables[..., _U], "trace": self._tables[..., _E]}
         return {**tables, "coordinates": self._last, **stored(self._own)}
 
 
@@ -58,7 +63,8 @@ def _place(coordinate: float) -> int:
 def _find(groups: Ints, point: Floats, active: Ints) -> None:
     first = 0
     for g in range(len(groups)):
-        a, b, stride = _place(point[groups[g, 0]]), _place(point[groups[g, 1]]), groups[g, 2]
+        a, b = _place(point[np.uint64(groups[g, 0])]), _place(point[np.uint64(groups[g, 1])])
+        stride = groups[g, 2]
         for j in range(_TILINGS):
             across, down = (a + j) // _TILINGS, (b + 3 * j % _TILINGS) // _TILINGS
             active[g * _TILINGS + j] = first + across + stride * down
@@ -66,26 +72,42 @@ def _find(groups: Ints, point: Floats, active: Ints) -> None:
 
 
 @helper
-def _total(table: Floats, active: Ints) -> float:
-    total = 0.0
-    for q in range(len(active)):
-        total += table[active[q]]
-    return total
+def _decay(own: Any, table: Floats) -> None:
+    """e ← γλe. Before g grows too small to divide by, it and S are folded into the table."""
+    own.g *= own.discount * _LAMBDA
+    if not own.g > _LEAST_G:
+        for i in range(len(table)):
+            table[i, _U] += own.S * table[i, _E]
+            table[i, _E] = own.g * table[i, _E] + _NEGLIGIBLE
+        own.g, own.S = 1.0, 0.0
 
 
-@helper
-def _update(w: Floats, e: Floats, x: Ints, k: float, target: float, v_old: float) -> None:
-    """e ← ke + α(1 − k e·x)x, with k = γλ
+@strict_helper
+def _update(own: Any, table: Floats, x: Ints, x_next: Ints, target: float) -> tuple[float, float]:
+    """e ← e + α(1 − γλ e·x)x, with e·x from before the decay
     w ← w + δe + (v − v_old)(e − αx), with δ = target − v
+
+    Returns what that adds to u·x′ and to ê·x′.
     """
-    alpha, v = _STEP / len(x), _total(w, x)
-    increment, along_e = alpha * (1 - k * _total(e, x)), target - v_old
-    for i in range(len(w)):
-        e[i] = k * e[i] + _NEGLIGIBLE
-        w[i] += along_e * e[i]
+    alpha, shared = _STEP / len(x), 0
+    onto_e = alpha * (1 - own.discount * _LAMBDA * own.e_x) / own.g
+    onto_u = -alpha * (own.v - own.v_old) - own.S * onto_e
     for q in range(len(x)):
-        e[x[q]] += increment
-        w[x[q]] += along_e * increment - alpha * (v - v_old)
+        table[np.uint64(x[q]), _U] += onto_u
+        table[np.uint64(x[q]), _E] += onto_e
+        shared += x[q] == x_next[q]
+    own.S += (target - own.v_old) * own.g
+    return shared * onto_u, shared * onto_e
+
+
+@strict_helper
+def _read(table: Floats, x: Ints) -> tuple[float, float]:
+    """u·x and ê·x. Summed in order, since vector gathers are slower than plain loads."""
+    u = e = 0.0
+    for q in range(len(x)):
+        u += table[np.uint64(x[q]), _U]
+        e += table[np.uint64(x[q]), _E]
+    return u, e
 
 
 @kernel
@@ -102,17 +124,22 @@ def _learn(
     values: Floats,
 ) -> None:
     for k in range(len(state)):
-        w, e, own, x, x_next = tables[k, 0], tables[k, 1], state[k], active[0], active[1]
+        table, own, x, x_next = tables[k], state[k], active[0], active[1]
         _find(groups, last[k], x)
         for t in range(kind.shape[1]):
             _find(groups, coordinates[k, t], x_next)
-            v_next = _total(w, x_next)
-            if kind[k, t] == STEP:
-                target = errors[k, t] + discount[k, t] * v_next
-                _update(w, e, x, own.discount * _LAMBDA, target, own.v_old)
-            values[k, t] = _total(w, x_next)
+            steps = kind[k, t] == STEP
+            if steps:
+                _decay(own, table)
+            u, e = _read(table, x_next)
+            v_next = u + own.S * e
+            if steps:
+                added = _update(own, table, x, x_next, errors[k, t] + discount[k, t] * v_next)
+                u, e = u + added[0], e + added[1]
+            values[k, t] = u + own.S * e
             if kind[k, t] != MISSING:
-                own.v_old, own.discount = v_next, discount[k, t] * (kind[k, t] == STEP)
+                own.v, own.v_old, own.e_x = values[k, t], v_next, own.g * e
+                own.discount = steps * discount[k, t]
                 x, x_next = x_next, x
                 for i in range(last.shape[1]):
                     last[k, i] = coordinates[k, t, i]

@@ -4,7 +4,7 @@ import numpy as np
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
-from nexting.compiled import helper, kernel
+from nexting.compiled import kernel, strict_helper
 from nexting.features.memory import INPUT_FEATURES
 from nexting.features.records import Records, records, stored
 from nexting.streams.auto.least_squares import LAMBDA
@@ -40,7 +40,7 @@ class Selection:
         """Who sits where on each row, indexed [prediction, row, seat].
 
         Args:
-            memory: All the memory features, [row, feature].
+            memory: The inputs' memory features, [row, feature].
             firsts: Where each prediction's inputs begin among them.
             errors: The TD errors to be explained, [prediction, row].
         """
@@ -58,7 +58,17 @@ class Selection:
         return {"seats": self.seats, **sums, **stored(self._own)}
 
 
-@helper
+@strict_helper
+def _tally(sums: Floats, x: Floats, error: float, kept: float, decay: float) -> None:
+    """Add zδ and its square to their sums, then take x into z. Nothing decays to a subnormal."""
+    for j in range(sums.shape[1]):
+        product = sums[0, j] * error + _NEGLIGIBLE
+        sums[0, j] = decay * sums[0, j] + x[j] + _NEGLIGIBLE
+        sums[1, j] = kept * sums[1, j] + product
+        sums[2, j] = kept * sums[2, j] + product * product
+
+
+@strict_helper
 def _challenge(seats: Ints, sums: Floats, target: int, scores: Floats) -> None:
     """Give the weakest seat to the best input without one, if that is clearly better."""
     for i in range(len(scores)):
@@ -106,11 +116,8 @@ def _select(
                     1 - 1 / _MEMORY,
                     discount[k, t] * LAMBDA,
                 )
-            for j in range(sums.shape[1] * (kind[k, t] != MISSING)):
-                product = sums[0, j] * error + steps * _NEGLIGIBLE
-                sums[0, j] = decay * sums[0, j] + x[j] + _NEGLIGIBLE
-                sums[1, j] = kept * sums[1, j] + product
-                sums[2, j] = kept * sums[2, j] + product * product
+            if kind[k, t] != MISSING:
+                _tally(sums, x, error, kept, decay)
             if steps and own.updates % _EVERY == 0:
                 _challenge(seats[k], sums, targets[k], scores)
             for seat in range(seats.shape[1]):
