@@ -181,7 +181,9 @@ def test_ranges_fix_the_tiles():
     assert ratio(frame, 5, learner="true-online", ranges=dict.fromkeys(frame, (-3, 3))) < 0.9
 
 
-@pytest.mark.parametrize("hole", [-200, None, np.inf, "n/a", "ERR", pd.NA, 1e300])
+@pytest.mark.parametrize(
+    "hole", [-200, None, np.inf, "n/a", "ERR", pd.NA, 1e300, np.float32("nan")]
+)
 def test_every_way_to_be_missing_is_the_same(hole):
     frame = plant(200)
     holes = np.random.default_rng(0).random(frame.shape) < 0.1
@@ -254,6 +256,7 @@ def test_settings_that_do_not_fit_the_columns_are_refused(arguments, message):
         (lambda p: p.step({"y": 1.0, "x0": 2.0}), "'x1'"),
         (lambda p: p.step({"y": 1.0, "x0": "oops", "x1": 0}), "'x0' is 'oops'"),
         (lambda p: p.step([1.0, 2.0]), "3 values a row"),
+        (lambda p: p.run(plant(9), learn=np.ones(9, bool)), "True or False"),
         (lambda p: p.step("row"), "must be a number"),
         (lambda p: p.run(plant(9).assign(x1=[*range(8), "oops"])), "'oops' on row 8"),
         (lambda p: p.run(plant(9).set_axis(["y", "x0", "y"], axis=1)), "two columns"),

@@ -124,7 +124,8 @@ class Columns:
         if value is None or value is pd.NA:
             return math.nan
         if isinstance(value, numbers.Real | np.bool_):
-            return float(value) if abs(value) < 10**300 else math.nan  # type: ignore[operator]
+            too_large = isinstance(value, int) and abs(value) > MAX_MAGNITUDE  # Even for a float.
+            return math.nan if too_large else float(value)
         text = str(value).strip()
         number = math.nan if text in self._words else to_number(text, ".")
         if number is None:

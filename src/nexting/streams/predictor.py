@@ -15,7 +15,7 @@ from nexting.streams.columns import Columns, as_array, as_frame, frame_roles, ro
 from nexting.streams.engine import Engine
 from nexting.streams.outcome import Outcome, Prediction, surprise_name
 from nexting.streams.question import Question
-from nexting.streams.settings import Settings
+from nexting.streams.settings import Settings, flag
 
 Row = Mapping[Any, Any] | ArrayLike
 
@@ -120,6 +120,7 @@ class Predictor(Saveable):
             self._engine = self._engine_for(roles, columns)
 
     def _step(self, given: Any, learn: bool = True) -> Outcome:
+        learn = flag("learn", learn)
         row = given if type(given) is dict else self._as_mapping(given)
         engine = self._engine or self._engine_for(row_roles(self._settings, row), [*map(str, row)])
         row = engine.columns.spelled_row(row)
@@ -128,17 +129,17 @@ class Predictor(Saveable):
             actions = {name: [row[name]] for name in engine.columns.actions}
             rho = engine.answers.ratios(values, actions, [self._rows_seen])
         self._engine, self._rows_seen = engine, self._rows_seen + 1
-        return engine.advance(values, np.array([engine.timeline.opens(row)]), rho, bool(learn))
+        return engine.advance(values, np.array([engine.timeline.opens(row)]), rho, learn)
 
     def _run(self, given: object, learn: bool = True) -> Outcome:
-        frame = as_frame(given, self._array_order())
+        learn, frame = flag("learn", learn), as_frame(given, self._array_order())
         engine = self._engine or self._engine_for(frame_roles(self._settings, frame), [*frame])
         frame = engine.columns.spelled_frame(frame)
         values, rho = engine.columns.frame_values(frame), None
         if engine.answers:
             rho = engine.answers.ratios(values, frame, frame.index)  # type: ignore[arg-type]
         self._engine, self._rows_seen = engine, self._rows_seen + len(frame)
-        return engine.advance(values, engine.timeline.starts(frame), rho, bool(learn))
+        return engine.advance(values, engine.timeline.starts(frame), rho, learn)
 
     @property
     def _predictions(self) -> list[Prediction]:

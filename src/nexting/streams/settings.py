@@ -58,7 +58,7 @@ class Settings:
             lam=_rate("lam", given["lam"], given["learner"]),
             ranges=_ranges(given["ranges"]),
             questions=_listed(given["questions"]),
-            surprise=_flag("surprise", given["surprise"]),
+            surprise=flag("surprise", given["surprise"]),
         )
         settings._check_predictions()
         return settings
@@ -130,7 +130,8 @@ def _rate(name: str, value: object, learner: str) -> float | None:
     return checks.positive(name, value) if name == "alpha" else checks.number(name, value, 0, 1)
 
 
-def _flag(what: str, value: object) -> bool:
+def flag(what: str, value: object) -> bool:
+    """`value` as one bool."""
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{what} is {reprlib.repr(value)}; it must be True or False")
     return bool(value)
