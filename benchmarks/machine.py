@@ -65,7 +65,7 @@ def bandwidth(footprint: int) -> float:
 
 
 def vector_loops(module: str, known: set[Any]) -> tuple[int, int]:
-    """In a module's newly compiled kernels, the loops of packed arithmetic and their widest bits."""
+    """A module's newly compiled loops of packed arithmetic: how many, and the widest's bits."""
     kernels = [k for k in _kernels(module) if k.signatures and k not in known]
     known.update(kernels)
     code = "".join(kernel.inspect_asm(kernel.signatures[0]) for kernel in kernels)

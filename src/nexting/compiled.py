@@ -14,6 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
     # Sums may be reordered and fused, so loops vectorise. Full fastmath would delete NaN checks.
+    # Keep a sum out of any loop that stores, or its order could hang on where the arrays lie.
     "fastmath": {"contract", "reassoc"},
     "error_model": "numpy",
     # Without reference counts a view costs nothing. In return, compiled code cannot allocate.

@@ -106,7 +106,7 @@ def without_zeros(rows: Rows) -> Rows:
 def _even_bounds(array: Ints | Floats) -> Ints:
     if array.ndim == 1:
         return np.array((0, len(array)))
-    return np.arange(len(array) + 1) * array.shape[1]
+    return np.arange(len(array) + 1, dtype=np.int64) * int(array.shape[1])
 
 
 def _check_shape(name: str, shape: tuple[int, ...], n_features: int) -> None:

@@ -53,7 +53,7 @@ def offsets(n_signals: int, tilings: int) -> Floats:
             steps += signal * _GOLDEN % 1
         orders.append((0.0, *steps))
         taken.add(orders[-1])
-    return np.array(orders[:n_signals]) / tilings
+    return np.array(orders[:n_signals], np.float64) / tilings
 
 
 @strict_helper

@@ -40,11 +40,9 @@ def absorb(P: Floats, z: Floats, d: Floats, g: Floats, dP: Floats) -> None:
     """
     dP[:] = 0.0
     for i in range(len(z)):
-        total, d_i = 0.0, d[i]
+        g[i], d_i = dot(P[i], z), d[i]
         for j in range(len(z)):
-            total += P[i, j] * z[j]
             dP[j] += d_i * P[i, j]
-        g[i] = total
     pivot = 1 + dot(d, g)
     scale = 1 / (_LEAST_PIVOT if abs(pivot) < _LEAST_PIVOT else pivot)
     for i in range(len(z)):

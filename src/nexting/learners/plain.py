@@ -1,8 +1,10 @@
 """What learners share that hold their weights as a plain array."""
 
+from typing import Any
+
 import numpy as np
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.features.rows import Rows, entry
@@ -21,7 +23,7 @@ def predict_rows(w: Floats, rows: Rows, out: Floats, k: int) -> None:
 
 
 @kernel
-def _predict(weights: Floats, rows: tuple[Ints, Ints, Floats], out: Floats) -> None:
+def _predict(weights: Floats, rows: tuple[Any, ...], out: Floats) -> None:
     for k in range(len(weights)):
         predict_rows(weights[k], Rows(*rows), out, k)
 

@@ -133,7 +133,7 @@ def plan_block(arrays: tuple[Any, ...], block: tuple[Any, ...], overlaps: Floats
 
 
 @kernel
-def read(arrays: tuple[Any, ...], asked: tuple[Ints, Ints, Floats], out: Floats) -> None:
+def read(arrays: tuple[Any, ...], asked: tuple[Any, ...], out: Floats) -> None:
     """Predict for each row."""
     memory, rows = Memory(*arrays), Rows(*asked)
     for t in range(len(out)):

@@ -85,6 +85,7 @@ class LazyLearner(Learner):
         if type(cumulant) is int and abs(cumulant) < 1e15:
             cumulant = float(cumulant)
         is_number = isinstance(cumulant, float)
+        result: float | Floats
         if is_number and not self._settings.is_bank:
             first = result = self._step(self._store.arrays, indices, values, cumulant, NO_VALUES)
         elif not self._lone and (is_number or _is_plain_row(cumulant, len(self._diverged_at))):

@@ -110,7 +110,7 @@ def overlap(pool: Pool, move: Move, rows: Rows, t: int) -> float:
 
 
 @strict_helper
-def _holds(pool: Pool, slot: Any, i: int, first: int, end: int) -> bool:
+def _holds(pool: Pool, slot: Any, i: Any, first: int, end: int) -> bool:
     return bool(first <= slot < end and pool.indices[slot] == i)
 
 
@@ -163,9 +163,10 @@ def _copy_whole(pool: Pool, move: Move, row: Floats) -> None:
     move.end = move.first + len(row)
     x = pool.values[move.left : move.left_end]
     indices, values = pool.indices[move.first : move.end], pool.values[move.first : move.end]
-    x_next = next_next = 0.0
     for i in range(len(row)):
         indices[i], values[i] = i, row[i]
+    x_next = next_next = 0.0
+    for i in range(len(row)):
         x_next += x[i] * row[i]
         next_next += row[i] * row[i]
     move.binary, move.x_next, move.next_next = False, x_next, next_next
