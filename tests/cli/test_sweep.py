@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +75,10 @@ def test_bad_input_is_refused_before_any_work(command, tmp_path, arguments, mess
     assert message in result.err
     assert "parts done" not in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["log.csv"]
+
+
+def test_predict_gives_a_swept_setting_its_score(command):
+    setting = "--learner", "replacing", "--alpha", "0.3", "--lam", "0.5"
+    command("sweep", *ASKED, *setting, "--out", "sweep.csv")
+    [scored] = json.loads(command("predict", *ASKED, *setting, "--json").out)["predictions"]
+    assert scored["mae"] == pytest.approx(pd.read_csv("sweep.csv")["mae"].item())

@@ -33,6 +33,10 @@ Learner = Annotated[
     str | None,
     _asks("NAME", "auto (the default), true-online, accumulating, replacing, lstd or swift."),
 ]
+Alpha = Annotated[
+    float | None, _asks("A", "For a learner on tiles: the step size, as `nexting sweep` gives it.")
+]
+Lam = Annotated[float | None, _asks("L", "For a learner other than auto: the trace decay, λ.")]
 Config = Annotated[
     str | None, _asks("FILE.toml", "Settings, and general questions. Flags take precedence.")
 ]
@@ -61,6 +65,8 @@ def predict(
     horizon: Horizon = None,
     input: Input = None,
     learner: Learner = None,
+    alpha: Alpha = None,
+    lam: Lam = None,
     config: Config = None,
     out: Out = None,
     surprise: Surprise = None,
@@ -82,9 +88,9 @@ def predict(
     from nexting.cli.predicting.settings import Settings, read_config
 
     flags = {
-        "target": target, "horizon": horizon, "input": input, "learner": learner, "out": out,
-        "surprise": surprise, "report": report, "as_json": json, "save": save,
-        "save_every": save_every, "resume": resume,
+        "target": target, "horizon": horizon, "input": input, "learner": learner, "alpha": alpha,
+        "lam": lam, "out": out, "surprise": surprise, "report": report, "as_json": json,
+        "save": save, "save_every": save_every, "resume": resume,
     }  # fmt: skip
     settings = (read_config(config) if config else Settings()).overridden(flags | vars(options))
     check_outputs(settings, file, config)

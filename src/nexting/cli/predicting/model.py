@@ -80,6 +80,8 @@ class Model:
             "inputs": settings.input,
             "questions": settings.question,
             "learner": settings.learner,
+            "alpha": settings.alpha,
+            "lam": settings.lam,
             "ranges": settings.ranges,
             "time": settings.time,
             "rate": settings.rate,

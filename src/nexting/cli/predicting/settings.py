@@ -49,6 +49,8 @@ class Settings(BaseModel):
     input: _OneOrMore[str] = Field(default=None, description="a name in quotes, or a list of them")
     question: _OneOrMore[Annotated[Question, BeforeValidator(_question)]] = None
     learner: str | None = None
+    alpha: float | None = Field(default=None, description="a number")
+    lam: float | None = Field(default=None, description="a number from 0 to 1")
     ranges: dict[str, list[float]] | None = Field(
         default=None, description="a table of name = [low, high]"
     )
