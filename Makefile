@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := learners machine networks sweeps logs accuracy
+BENCHMARKS := learners machine networks sweeps reading logs accuracy
 
 .PHONY: demo test lint docs bench test-wheel test-lowest
 .PRECIOUS: .venv/with-%
@@ -18,7 +18,7 @@ lint: .venv/with-test .venv/with-lint
 	$(BIN)/lint-imports
 
 docs: .venv/with-docs
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 # BLAS gets one thread, as we do, and chooses its own code for this processor.
 bench: .venv/with-bench
