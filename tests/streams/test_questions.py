@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.streams.scorer import Scorer, caveat
+from nexting.reports.results import Result
+from nexting.streams.scorer import Scorer
 from tests.streams.signals import assert_same, stepped
 
 POLICY = {"action": "move", "actions": ["left", "right"], "probability": "chance"}
@@ -111,7 +112,7 @@ def test_only_what_was_seen_through_is_scored():
     rows, _, if_right, rows_if_right = scored(frame)
     bumps = np.flatnonzero(frame["bump"])
     assert rows[1].scored_rows == bumps[-1] - bumps[0]  # The baseline needs a first event.
-    assert "against the mean so far" in caveat(*rows)
+    assert "against the mean so far" in Result(*rows).caveat
     assert rows_if_right[1].ratio < 0.5
     assert 0 < rows_if_right[1].scored_rows < rows[1].scored_rows / 2
     assert if_right[1].scored_rows < 5
@@ -120,7 +121,7 @@ def test_only_what_was_seen_through_is_scored():
 def test_where_nothing_can_be_scored_it_says_so():
     for prediction, score in scored(corridor(50, right=0)):
         assert score.mae is None
-        assert caveat(prediction, score).startswith("cannot be scored")
+        assert Result(prediction, score).caveat.startswith("cannot be scored")
 
 
 @pytest.mark.parametrize(
@@ -160,3 +161,11 @@ def test_an_impossible_row_is_refused_and_changes_nothing(cell, message):
 def test_a_question_that_makes_no_sense_is_refused(arguments, message):
     with pytest.raises(nx.InputError, match=message):
         nx.Question("q", **arguments)
+
+
+def test_which_way_a_signal_goes_later_never_reaches_an_earlier_answer():
+    jumped = np.r_[0, 1, 2, 3, np.full(96, 100.0)]  # Nothing here counts as a plain change.
+    for later in (np.arange(100.0), -np.arange(100.0)):
+        frame = pd.DataFrame({"x": np.r_[jumped, 100 + later], "bump": np.arange(200) % 7 == 0})
+        by_block, by_row = (nx.Predictor(inputs="x", questions=ASKED[0]) for _ in range(2))
+        assert_same(by_block.run(frame), stepped(by_row, frame))

@@ -18,6 +18,9 @@ _MEMORY = 100_000  # rows
 class Scaling:
     """Maps each signal to the range from -1 to 1, whatever its units, offset and sign.
 
+    A signal's first change or jump says which way is up. Until then its distance from any moving
+    average is 0, so a whole block of distances may be turned by the direction at the block's end.
+
     Args:
         ranges: For each signal, a fixed `(low, high)`, or None to use its running mean and spread.
     """
@@ -33,7 +36,7 @@ class Scaling:
     def __call__(self, moves: Moves, learn: bool) -> Floats:
         """The first of the moves' signals, scaled. One that has not moved yet is at 0."""
         scaled = np.empty((len(moves.held), len(self.state)))
-        _scale(self.state, moves.held, moves.change, moves.observed, learn, scaled)
+        _scale(self.state, moves.held, moves.change, moves.jump, moves.observed, learn, scaled)
         return scaled
 
 
@@ -52,13 +55,19 @@ def _absorb(signal: Any, value: float, change: float) -> None:
 
 @kernel
 def _scale(
-    state: Records, held: Floats, change: Floats, observed: Bools, learn: bool, scaled: Floats
+    state: Records,
+    held: Floats,
+    change: Floats,
+    jump: Floats,
+    observed: Bools,
+    learn: bool,
+    scaled: Floats,
 ) -> None:
     for t in range(len(held)):
         for i in range(len(state)):
             signal, value = state[i], held[t, i]
-            if signal.direction == 0 and change[t, i] != 0:  # It also says which way is up.
-                signal.direction = 1.0 if change[t, i] > 0 else -1.0
+            if signal.direction == 0:
+                signal.direction = np.sign(change[t, i] + jump[t, i])
             if learn and observed[t, i] and not signal.fixed:
                 _absorb(signal, value, change[t, i])
             place = signal.direction * (value - signal.mean) / (_EDGE * signal.spread)

@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass
 
 from nexting.streams.outcome import Prediction
-from nexting.streams.scorer import caveat
 from nexting.streams.scoring import Score
 
 HEADINGS = ("Target", "Horizon", "Rows scored", "Error", "Persistence", "Ratio")
@@ -47,8 +46,20 @@ class Result:
 
     @property
     def caveat(self) -> str | None:
-        """What the score of a general question leaves out."""
-        return caveat(self.prediction, self.score) if self.prediction.question else None
+        """What the score of a general question leaves out, or why there is none."""
+        if (question := self.prediction.question) is None:
+            return None
+        needs = []
+        if question.until is not None:
+            within = "" if question.horizon is None else ", or the horizon ran out,"
+            needs.append(f"{question.until!r} came{within} before the episode ended")
+        if question.keep is not None:
+            needs.append(f"{question.keep!r} really was kept for the whole return")
+        condition = " and ".join(needs)
+        if not self.score.scored_rows:
+            return f"cannot be scored: there is no row after which {condition}"
+        against = ", against the mean so far," if self.prediction.is_sum else ""
+        return f"scored{against} only on rows after which {condition}; these may not be typical"
 
     def cells(self) -> list[str]:
         """A row of the table that has these `HEADINGS`."""

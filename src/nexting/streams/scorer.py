@@ -65,21 +65,3 @@ class Scorer:
         self._waiting = [Outcome._make(array[count:].copy() for array in rows)]
         self._n_waiting = self._n_unsettled = len(rows.signal) - count
         return done
-
-
-def caveat(prediction: Prediction, score: Score) -> str | None:
-    """In plain words, why nothing was scored, or what a general question's score leaves out."""
-    question = prediction.question
-    if question is None:
-        return None if score.scored_rows else "too short to score"
-    needs = []
-    if question.until is not None:
-        within = "" if question.horizon is None else ", or the horizon ran out,"
-        needs.append(f"{question.until!r} came{within} before the episode ended")
-    if question.keep is not None:
-        needs.append(f"{question.keep!r} really was kept for the whole return")
-    condition = " and ".join(needs)
-    if not score.scored_rows:
-        return f"cannot be scored: there is no row after which {condition}"
-    against = ", against the mean so far," if prediction.is_sum else ""
-    return f"scored{against} only on rows after which {condition}; these may not be typical"
