@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nexting.streams.auto.lessons import MISSING, OPENING, STEP
+from nexting.streams.auto.lessons import JUMP, MISSING, OPENING, STEP
 
 
 def realised_return(signal, t, gamma, cuts):
@@ -137,3 +137,88 @@ def guarded(experts, lessons, horizon, blends):
         )
         limit = funds / delay
     return changes
+
+
+def changes_and_jumps(signal, starts):
+    """Each row's plain change, and its jump once cut down. A missing value is NaN."""
+    changes, jumps = np.zeros((2, len(signal)))
+    sizes, limit, last, open_jump, its_cut = [], 0.0, math.nan, 0.0, 0.0
+    for t, value in enumerate(signal):
+        if starts[t]:
+            last, open_jump = math.nan, 0.0
+        step, last = value - last, last if math.isnan(value) else value
+        if math.isnan(step) or step == 0:
+            continue
+        sizes.append(abs(step))
+        if len(sizes) <= 3:
+            limit = math.pi**2 * min(sizes)
+            continue
+        if abs(step + open_jump) < abs(open_jump) / math.pi:
+            jumps[t], open_jump = -its_cut, 0.0
+        elif abs(step) > limit:
+            jumps[t] = its_cut = np.sign(step) * limit / 4
+            open_jump = step
+        else:
+            changes[t] = step
+        limit = np.clip(math.pi**2 * abs(step), 0.999 * limit, 2 * limit)
+    return changes, jumps
+
+
+def scaled(signal, changes, jumps):
+    """Where each value stands against the running mean and spread, for a signal with no holes."""
+    up = np.sign(next(move for move in changes + jumps if move))
+    first = np.flatnonzero(changes)[0]
+    mean, spread, places = signal[first] - changes[first] / 2, abs(changes[first]), [0.0] * first
+    for t in range(first, len(signal)):
+        if t > first:
+            pull, count = np.clip((signal[t] - mean) / spread, -6, 6), t - first + 2
+            mean, spread = mean + pull * spread / count, spread * (1 + (pull**2 - 1) / (2 * count))
+        places.append(up * (signal[t] - mean) / (2.43 * spread))
+    return np.clip(places, -1, 1)
+
+
+def lesson(t, observed, changes, jumps, starts, horizon):
+    """Look back from row t for the last value, and spread the change evenly over the wait."""
+    if not observed[t]:
+        return (MISSING,)
+    before = next((s for s in reversed(range(t)) if observed[s]), None)
+    if before is None or t - before > horizon or starts[before + 1 : t + 1].any():
+        return (OPENING,)
+    gamma, rows = 1 - 1 / horizon, t - before
+    cumulant = sum(gamma**k * changes[t] / rows for k in range(rows))
+    return (JUMP,) if jumps[t] else (STEP, cumulant, gamma**rows)
+
+
+def surprises(signal, predicted, gamma):
+    """For an unbroken episode of under 10,000 rows, in which the signal always moves."""
+    errors = (1 - gamma) * signal[1:] + gamma * predicted[1:] - predicted[:-1]
+    recent, ratios = 0.0, [0.0]
+    for n, error in enumerate(errors):
+        usual = np.mean(errors[:n] ** 2) if n else 0.0
+        recent += (error**2 - recent) / 5
+        ratios.append(math.sqrt(recent / (usual + (n < 200) * recent * 5 / (n + 5))))
+        recent = min(recent, 100 * usual)
+    return ratios
+
+
+def mean_sum_so_far(t, cumulants, ends):
+    """The mean, over the rows whose event has come by row t, of the sum up to that event."""
+    events = np.flatnonzero(ends[: t + 1])
+    sums = [
+        cumulants[s + 1 : events[events > s][0] + 1].sum() for s in range(max(events, default=0))
+    ]
+    return np.mean(sums) if sums else math.nan
+
+
+def rates_of_a_question(ends, rho):
+    """Each row's step size and trace decay, in an unbroken episode with no discount."""
+    steps, decays, ratios, waiting, usual_wait = [], [], [], 0.0, 0.0
+    for t in range(len(ends)):
+        cut = t == 0 or rho[t - 1] == 0
+        waiting = 1 + (0 if cut or ends[t] else waiting)
+        usual_wait += (waiting - usual_wait) / (len(ratios) + 1)
+        ratios += [] if cut else [rho[t - 1]]
+        step = max(0.5 / (1 + len(ratios) / 1000), 0.02) / (1 + usual_wait / 30)
+        steps.append(0.0 if cut else min(step * ratios[-1] / np.mean(ratios), 1))
+        decays.append(1 - 1 / (10 + max(waiting, usual_wait) / 5) if rho[t] else 0.0)
+    return np.array(steps), np.array(decays)
