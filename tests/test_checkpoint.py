@@ -85,7 +85,9 @@ def test_sigkill_at_100_random_moments_always_leaves_a_checkpoint_that_loads(pat
             if number == 1:
                 os.write(tell_ready, b".")
 
-    for delay in np.random.default_rng(0).uniform(0, 0.01, 100):
+    for kills, delay in enumerate(np.random.default_rng(0).uniform(0, 0.01, 5_000)):
+        if kills >= 100 and any(path.parent.glob(".*.tmp")):
+            break
         child = in_child(save_for_ever)
         os.read(ready, 1)
         time.sleep(delay)

@@ -4,7 +4,6 @@ After adding to the interface, record it with `python -m tests.test_interface`. 
 may gain an optional argument, and must never change otherwise.
 """
 
-import dataclasses
 import inspect
 import subprocess
 import sys
@@ -26,8 +25,7 @@ def signature(function):
 
 def members(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("nexting")]
-    names = {name for base in ours for name in vars(base)}
-    names |= {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
+    names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
     return sorted(name for name in names if name == "__call__" or not name.startswith("_"))
 
 

@@ -21,4 +21,4 @@ def test_a_pages_examples_run_in_order(name, tmp_path, monkeypatch):
     shutil.copy(resources.files("nexting.cli") / "demo_data" / "biceps_emg.csv", tmp_path)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(PAGES[name], "utf-8")
-    assert "nexting" in repr(runpy.run_path("page.py").values())
+    assert runpy.run_path("page.py").keys() & {"nx", "LazyLearner"}

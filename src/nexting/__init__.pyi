@@ -5,6 +5,7 @@ from .errors import LogWarning as LogWarning
 from .features.sparse import Sparse as Sparse
 from .features.tiles import TileCoder as TileCoder
 from .learners.accumulating import AccumulatingTD as AccumulatingTD
+from .learners.base import Probed as Probed
 from .learners.emphatic import EmphaticTD as EmphaticTD
 from .learners.gtd import GTD as GTD
 from .learners.lstd import LSTD as LSTD
@@ -23,6 +24,7 @@ from .reports.report import report as report
 from .reports.sweep_figure import plot_sweep as plot_sweep
 from .streams.predictor import Predictor as Predictor
 from .streams.question import Question as Question
+from .streams.scoring import Score as Score
 from .streams.scoring import score as score
 from .studies.network_scores import NetworkScore as NetworkScore
 from .studies.network_scores import score_network as score_network

@@ -3,11 +3,15 @@
 import math
 import numbers
 import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
 from nexting.arrays import Floats
 from nexting.errors import InputError
+
+Kind = TypeVar("Kind")
 
 
 def whole_number(name: str, value: object, low: int = 0, high: float = math.inf) -> int:
@@ -34,6 +38,39 @@ def positive(name: str, value: object) -> float:
     if (checked := number(name, value)) <= 0:
         raise InputError(f"{name} is {checked:g}; it must be above 0")
     return checked
+
+
+def flag(name: str, value: object) -> bool:
+    """`value` as one bool."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} is {reprlib.repr(value)}; it must be True or False")
+    return bool(value)
+
+
+def choice(name: str, value: object, *choices: str) -> str:
+    """`value` as one of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        allowed = " or ".join(map(repr, choices))
+        raise InputError(f"{name} is {reprlib.repr(value)}; it must be {allowed}")
+    return value
+
+
+def instance(name: str, value: object, kind: type[Kind]) -> Kind:
+    """`value` as an object of one of our public classes."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} is {reprlib.repr(value)}; it must be a {kind.__name__}")
+    return value
+
+
+def is_many(value: object) -> TypeGuard[Iterable[Any]]:
+    """Whether `value` is a list or the like, as against one word, number or table."""
+    is_one = isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0
+    return isinstance(value, Iterable) and not is_one
+
+
+def listed(value: object) -> list[Any]:
+    """`value` as a list, which may be given as its one member."""
+    return list(value) if is_many(value) else [value]
 
 
 def floats(name: str, value: object) -> Floats:

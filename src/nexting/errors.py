@@ -16,6 +16,9 @@ class DivergenceError(ArithmeticError):
         prediction: Its place in the bank, which is 0 for a single prediction.
     """
 
+    row: int
+    prediction: int
+
     def __init__(self, row: int, prediction: int, advice: str) -> None:
         super().__init__(row, prediction, advice)
         self.row = row

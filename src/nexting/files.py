@@ -14,6 +14,11 @@ from nexting.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def is_device(path: Path) -> bool:
+    """Whether an output is a pipe or a device, which is written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
     target = Path(path)
@@ -21,8 +26,10 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"cannot write {path}: it is a folder; name a file")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {target.parent}")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
+    if target.exists() and not os.access(target, os.W_OK):
         raise InputError(f"cannot write {path}: permission denied")
+    if not is_device(target) and not os.access(folder := target.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied in the folder {folder}")
     for source in inputs:
         if target.exists() and Path(source).exists() and target.samefile(source):
             raise InputError(f"cannot write {path}: that would overwrite the input {source}")
@@ -32,7 +39,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 def whole_file(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once all is on the disk."""
     check_output(path)
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device cannot be replaced.
+    if is_device(Path(path)):
         with Path(path).open("wb") as stream:
             yield stream
         return

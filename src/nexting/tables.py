@@ -1,5 +1,10 @@
 """CSV output in which users' text stays text."""
 
+import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, cast
+
 import pandas as pd
 
 from nexting.files import PathLike, whole_file
@@ -22,11 +27,22 @@ def as_text(cell: str) -> str:
     return cell
 
 
+@contextmanager
+def csv_file(path: PathLike) -> Iterator[IO[bytes]]:
+    """As `whole_file`, and compressed if the name ends in `.gz`."""
+    with whole_file(path) as stream:
+        if str(path).lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=stream, mtime=0) as packed:
+                yield cast("IO[bytes]", packed)
+        else:
+            yield stream
+
+
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
     """Write a table without its index, whole or not at all. Booleans are `true` and `false`."""
     worded = table.select_dtypes(exclude="number").columns
     shown = table.assign(**{name: table[name].map(_cell) for name in worded})
-    with whole_file(path) as stream:
+    with csv_file(path) as stream:
         shown.rename(columns=as_text).to_csv(stream, index=False, lineterminator="\n")
 
 

@@ -192,7 +192,7 @@ def test_a_network_saved_in_python_can_be_tested_frozen(network):
         ("steps.csv --observation sight", "unknown column 'sight'"),
         ("steps.csv --observation action", "named twice"),
         ("steps.csv --figure steps.csv", "would overwrite the input"),
-        ("steps.csv --figure out.csv", "need a file each"),
+        ("steps.csv --figure out.csv", "give each its own file"),
         ("unnamed.csv", "name one with --observation"),
         ("dark.csv", "always 'dark'"),
         ("volts.csv", "line 1002: 'observation' is '1000.5', past the limit of 1,000"),

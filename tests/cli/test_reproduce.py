@@ -77,3 +77,12 @@ def test_bad_input_is_refused_before_any_work(command, tmp_path, monkeypatch, ar
     assert result.code == 2
     assert message in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_a_table_never_takes_the_place_of_the_data(command, tmp_path):
+    data = tmp_path / "myoelectric.csv"
+    data.write_text(text := "x\n" + "".join(f"{np.sin(t / 9):.3f}\n" for t in range(400)))
+    asked = "--quick", "--data", data, "--target", "x", "--out", tmp_path
+    result = command("reproduce", "myoelectric", *asked)
+    assert (result.code, data.read_text()) == (2, text)
+    assert "would overwrite the input" in result.err

@@ -56,7 +56,7 @@ def test_a_world_gives_what_python_gives(command):
         ((*ASKED, "--learner", "sarsa"), "unknown learner 'sarsa'"),
         ((*ASKED, "--out", "absent/sweep.csv"), "there is no folder absent"),
         ((*ASKED, "--out", "log.csv"), "would overwrite the input"),
-        ((*ASKED, "--figure", "sweep.pdf"), "ends in .png"),
+        ((*ASKED, "--figure", "sweep.pdf"), "end it in .png"),
         ((*ASKED, "--horizon", "1s"), "the rate is not known"),
         ((*ASKED, "--input", "egm"), "did you mean 'emg'"),
         ((*ASKED, "--runs", "3"), "--runs is for --world"),

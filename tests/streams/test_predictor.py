@@ -300,3 +300,13 @@ def test_a_checkpoint_that_does_not_add_up_is_refused(damage, tmp_path):
     checkpoint.write(tmp_path / "model.nx", "Predictor", state)
     with pytest.raises(nx.InputError, match="cannot load checkpoint"):
         nx.load(tmp_path / "model.nx")
+
+
+def test_time_and_episode_may_be_spelled_otherwise_in_later_rows():
+    frame, by_block, by_row = untidy(), build(), build()
+    later = frame[200:].rename(columns={"time": "Time", "trial": " TRIAL"})
+    for predictor in (by_block, by_row):
+        predictor.run(frame[:200])
+    expected = build().run(frame)[200:]
+    assert_same(by_block.run(later), expected)
+    assert_same(stepped(by_row, later), expected)

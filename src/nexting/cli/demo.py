@@ -1,12 +1,13 @@
 """`nexting demo`: predict a real recording that ships with the package, and draw the result."""
 
 import shlex
-from importlib import resources
+from pathlib import Path
 
 from nexting.cli.console import tell
 
-_PICTURE = "nexting-demo.png"
-_TARGET, _HORIZON, _RATE = "amplitude", 33, 40
+RECORDING, TARGET = Path(__file__).with_name("demo_data") / "biceps_emg.csv", "amplitude"
+
+_PICTURE, _HORIZON, _RATE = "nexting-demo.png", 33, 40
 
 
 def demo() -> None:
@@ -21,9 +22,8 @@ def demo() -> None:
     from nexting.reports.style import save_png
 
     check_output(_PICTURE)
-    with resources.as_file(resources.files("nexting.cli") / "demo_data/biceps_emg.csv") as path:
-        digest = replay(str(path), Settings(target=[_TARGET], horizon=[_HORIZON]), drawn=True)
+    digest = replay(str(RECORDING), Settings(target=[TARGET], horizon=[_HORIZON]), drawn=True)
     save_png(draw_demo(digest, _RATE), _PICTURE)
-    same = f"nexting predict {shlex.quote(str(path))} --target {_TARGET} --horizon {_HORIZON}"
+    same = f"nexting predict {shlex.quote(str(RECORDING))} --target {TARGET} --horizon {_HORIZON}"
     print(f"\nThe picture is in {_PICTURE}. For the full report, or with a log of your own:")
     print(f"  {same} --report report.html")

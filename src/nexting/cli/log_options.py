@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nexting.cli.flags import flag
+
 if TYPE_CHECKING:
     from nexting.logs.options import LogOptions
 
-
-def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the log")
-
+_LOG = "Reading the log"
 
 File = Annotated[
     str,
@@ -23,28 +22,24 @@ File = Annotated[
     ),
 ]
 Time = Annotated[
-    str | None, _flag(metavar="NAME", help="The time column, if its name or dates do not show it.")
+    str | None, flag(_LOG, "NAME", "The time column, if its name or dates do not show it.")
 ]
-Rate = Annotated[
-    float | None, _flag(metavar="HZ", help="Rows a second. By default, from the time column.")
-]
-Episode = Annotated[str | None, _flag(metavar="NAME", help="A column whose changes open episodes.")]
+Rate = Annotated[float | None, flag(_LOG, "HZ", "Rows a second. By default, from the time column.")]
+Episode = Annotated[str | None, flag(_LOG, "NAME", "A column whose changes open episodes.")]
 Missing = Annotated[
-    list[str] | None, _flag(metavar="VALUE", help="A number or word that means missing. Repeats.")
+    list[str] | None, flag(_LOG, "VALUE", "A number or word that means missing. Repeats.")
 ]
-Encoding = Annotated[str | None, _flag(metavar="NAME", help="The encoding, if it is not UTF-8.")]
-Delimiter = Annotated[
-    str | None, _flag(metavar="SIGN", help="What separates cells: a sign, tab or space.")
+Encoding = Annotated[str | None, flag(_LOG, "NAME", "The encoding, if it is not UTF-8.")]
+Delimiter = Annotated[str | None, flag(_LOG, "SIGN", "What separates cells: a sign, tab or space.")]
+Decimal = Annotated[str | None, flag(_LOG, "MARK", "Settles 1,234: point or comma.")]
+DayFirst = Annotated[
+    bool | None, flag(_LOG, None, "Settles 03/04/2024.", "--day-first/--month-first")
 ]
-Decimal = Annotated[str | None, _flag(metavar="MARK", help="Settles 1,234: point or comma.")]
-DayFirst = Annotated[bool | None, _flag("--day-first/--month-first", help="Settles 03/04/2024.")]
 TimeUnit = Annotated[
-    str | None, _flag(metavar="UNIT", help="Of a numeric time: ns, us, ms, s, min, h or d.")
+    str | None, flag(_LOG, "UNIT", "Of a numeric time: ns, us, ms, s, min, h or d.")
 ]
-Header = Annotated[
-    int | None, _flag(metavar="LINE", help="The line that names the columns; 0 for none.")
-]
-Sheet = Annotated[str | None, _flag(metavar="NAME", help="A workbook's sheet, by name or number.")]
+Header = Annotated[int | None, flag(_LOG, "LINE", "The line that names the columns; 0 for none.")]
+Sheet = Annotated[str | None, flag(_LOG, "NAME", "A workbook's sheet, by name or number.")]
 
 _FLAGS = {
     "time": Time,
@@ -86,8 +81,8 @@ def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
     flags = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-        for name, flag in _FLAGS.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _FLAGS.items()
     ]
     run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}

@@ -1,19 +1,17 @@
 """`nexting network`: learn a TD network from a world, or from a file of steps."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nexting.cli.flags import flag
 from nexting.cli.log_options import with_log_options
+from nexting.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
     from nexting.logs.options import LogOptions
 
 _WORLD, _FILE, _MODEL, _RESULTS = "From a world", "From a file", "The network", "Results"
-
-
-def _flag(panel: str, metavar: str | None, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
 
 
 File = Annotated[
@@ -25,44 +23,40 @@ File = Annotated[
 ]
 World = Annotated[
     str | None,
-    _flag(
+    flag(
         _WORLD, "NAME", "cycle, ring, random-walk, float-reset, a size as in ring:8; a POMDP file."
     ),
 ]
-Steps = Annotated[int | None, _flag(_WORLD, "N", "Random steps to take. By default, 20,000.")]
-Seed = Annotated[int | None, _flag(_WORLD, "N", "Fixes the walk. By default, 0.")]
+Steps = Annotated[int | None, flag(_WORLD, "N", "Random steps to take. By default, 20,000.")]
+Seed = Annotated[int | None, flag(_WORLD, "N", "Fixes the walk. By default, 0.")]
 EpisodeLength = Annotated[
-    int | None, _flag(_WORLD, "N", "Start afresh every N steps. 50 if a state has no way out.")
+    int | None, flag(_WORLD, "N", "Start afresh every N steps. 50 if a state has no way out.")
 ]
-Action = Annotated[str | None, _flag(_FILE, "NAME", "The actions' column, if it is not 'action'.")]
+Action = Annotated[str | None, flag(_FILE, "NAME", "The actions' column, if it is not 'action'.")]
 Observation = Annotated[
     list[str] | None,
-    _flag(
-        _FILE, "NAME", "The observations' column, if it is not 'observation'. Repeats, for bits."
-    ),
+    flag(_FILE, "NAME", "The observations' column, if it is not 'observation'. Repeats, for bits."),
 ]
 Asked = Annotated[
     str | None,
-    _flag(_MODEL, "FAMILY:DEPTH", "chain:5, tree:3 or lines:8. By default, one to suit."),
+    flag(_MODEL, "FAMILY:DEPTH", "chain:5, tree:3 or lines:8. By default, one to suit."),
 ]
 Learner = Annotated[
-    str | None, _flag(_MODEL, "NAME", "least-squares (the default), or td for the paper's.")
+    str | None, flag(_MODEL, "NAME", "least-squares (the default), or td for the paper's.")
 ]
-Alpha = Annotated[float | None, _flag(_MODEL, "A", "The step size of td. By default, 1.")]
-Lam = Annotated[float | None, _flag(_MODEL, "L", "λ, from 0 to 1. By default, 1.")]
-Lookahead = Annotated[int | None, _flag(_MODEL, "N", "End each trace after N targets.")]
-History = Annotated[int | None, _flag(_MODEL, "N", "Add the N steps before the last as inputs.")]
-Gradient = Annotated[str | None, _flag(_MODEL, "NAME", "For td: paper or cross-entropy.")]
-AnswerNetwork = Annotated[str | None, _flag(_MODEL, "NAME", "For td: per-action or printed.")]
-Frozen = Annotated[bool, _flag(_MODEL, None, "Answer without learning.", "--frozen")]
-Resume = Annotated[str | None, _flag(_MODEL, "FILE", "Carry on from a saved network.")]
-Bin = Annotated[int | None, _flag(_RESULTS, "N", "Steps in a bin of the learning curve.")]
-Out = Annotated[
-    str | None, _flag(_RESULTS, "FILE.csv", "Write each step and the answers after it.")
-]
-Figure = Annotated[str | None, _flag(_RESULTS, "FILE.png", "Draw the curve and the questions.")]
-Json = Annotated[bool, _flag(_RESULTS, None, "Print the curve and the answers as JSON.", "--json")]
-Save = Annotated[str | None, _flag(_RESULTS, "FILE", "Save the network at the end.")]
+Alpha = Annotated[float | None, flag(_MODEL, "A", "The step size of td. By default, 1.")]
+Lam = Annotated[float | None, flag(_MODEL, "L", "λ, from 0 to 1. By default, 1.")]
+Lookahead = Annotated[int | None, flag(_MODEL, "N", "End each trace after N targets.")]
+History = Annotated[int | None, flag(_MODEL, "N", "Add the N steps before the last as inputs.")]
+Gradient = Annotated[str | None, flag(_MODEL, "NAME", "For td: paper or cross-entropy.")]
+AnswerNetwork = Annotated[str | None, flag(_MODEL, "NAME", "For td: per-action or printed.")]
+Frozen = Annotated[bool, flag(_MODEL, None, "Answer without learning.", "--frozen")]
+Resume = Annotated[str | None, flag(_MODEL, "FILE", "Carry on from a saved network.")]
+Bin = Annotated[int | None, flag(_RESULTS, "N", "Steps in a bin of the learning curve.")]
+Out = Annotated[str | None, flag(_RESULTS, "FILE.csv", "Write each step and the answers after it.")]
+Figure = Annotated[str | None, flag(_RESULTS, "FILE.png", "Draw the curve and the questions.")]
+Json = Annotated[bool, flag(_RESULTS, None, "Print the curve and the answers as JSON.", "--json")]
+Save = Annotated[str | None, flag(_RESULTS, "FILE", "Save the network at the end.")]
 
 
 @with_log_options
@@ -96,7 +90,7 @@ def network(
     from nexting.cli.networking import models, outputs, sources
     from nexting.studies.network_scores import Scorecard
 
-    outputs.check_outputs(out, figure, save, inputs=[file, world], resume=resume)
+    check_outputs([file, world], resume, out=out, figure=figure, save=save)
     saved = models.load_network(resume) if resume else None
     walk = {"steps": steps, "seed": seed, "episode_length": episode_length}
     source = sources.open_source(file, world, walk, action, observation or [], options, saved)

@@ -1,61 +1,58 @@
 """`nexting predict`: learn from a log or a live stream, row by row, and score the predictions."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from nexting.cli.flags import flag
 from nexting.cli.log_options import File, with_log_options
+from nexting.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
     from nexting.logs.options import LogOptions
 
+_ASKS, _RESULTS, _KEEPS = "What to predict", "Results", "Checkpoints"
 
-def _asks(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="What to predict")
-
-
-def _gives(*names: str, metavar: str | None = None, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Results")
-
-
-def _keeps(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Checkpoints")
-
-
-Target = Annotated[list[str] | None, _asks("NAME", "A column to predict. Repeats.")]
+Target = Annotated[list[str] | None, flag(_ASKS, "NAME", "A column to predict. Repeats.")]
 Horizon = Annotated[
-    list[str] | None, _asks("H", "How far ahead: rows (33) or a duration (0.5s). Repeats.")
+    list[str] | None, flag(_ASKS, "H", "How far ahead: rows (33) or a duration (0.5s). Repeats.")
 ]
 Input = Annotated[
-    list[str] | None, _asks("NAME", "A column to predict from. Repeats. By default, every signal.")
+    list[str] | None,
+    flag(_ASKS, "NAME", "A column to predict from. Repeats. By default, every signal."),
 ]
 Learner = Annotated[
     str | None,
-    _asks("NAME", "auto (the default), true-online, accumulating, replacing, lstd or swift."),
+    flag(_ASKS, "NAME", "auto (the default), true-online, accumulating, replacing, lstd or swift."),
 ]
 Alpha = Annotated[
-    float | None, _asks("A", "For a learner on tiles: the step size, as `nexting sweep` gives it.")
+    float | None,
+    flag(_ASKS, "A", "For a learner on tiles: the step size, as `nexting sweep` gives it."),
 ]
-Lam = Annotated[float | None, _asks("L", "For a learner other than auto: the trace decay, λ.")]
+Lam = Annotated[
+    float | None, flag(_ASKS, "L", "For a learner other than auto: the trace decay, λ.")
+]
 Config = Annotated[
-    str | None, _asks("FILE.toml", "Settings, and general questions. Flags take precedence.")
+    str | None, flag(_ASKS, "FILE.toml", "Settings, and general questions. Flags take precedence.")
 ]
 Out = Annotated[
-    str | None, _gives(metavar="FILE", help="Write the predictions as CSV; - for standard output.")
+    str | None, flag(_RESULTS, "FILE", "Write the predictions as CSV; - for standard output.")
 ]
 Surprise = Annotated[
-    bool | None, _gives("--surprise", help="Add a column of surprise for each prediction.")
+    bool | None, flag(_RESULTS, None, "Add a column of surprise for each prediction.", "--surprise")
 ]
 Report = Annotated[
-    str | None, _gives(metavar="FILE.html", help="Write a page that shows whether to trust them.")
+    str | None, flag(_RESULTS, "FILE.html", "Write a page that shows whether to trust them.")
 ]
-Json = Annotated[bool | None, _gives("--json", help="Print the scores as JSON.")]
+Json = Annotated[bool | None, flag(_RESULTS, None, "Print the scores as JSON.", "--json")]
 Save = Annotated[
     str | None,
-    _keeps("FILE", "Save the model while running, on SIGINT or SIGTERM, and at the end."),
+    flag(_KEEPS, "FILE", "Save the model while running, on SIGINT or SIGTERM, and at the end."),
 ]
-SaveEvery = Annotated[float | None, _keeps("SECONDS", "The time between saves. By default, 60.")]
-Resume = Annotated[str | None, _keeps("FILE", "Carry on from a saved model, with its settings.")]
+SaveEvery = Annotated[
+    float | None, flag(_KEEPS, "SECONDS", "The time between saves. By default, 60.")
+]
+Resume = Annotated[
+    str | None, flag(_KEEPS, "FILE", "Carry on from a saved model, with its settings.")
+]
 
 
 @with_log_options
@@ -83,7 +80,6 @@ def predict(
     With - as FILE, answer each row of standard input as it arrives.
     """
     from nexting.cli.predicting.live import follow
-    from nexting.cli.predicting.outputs import check_outputs
     from nexting.cli.predicting.replay import replay
     from nexting.cli.predicting.settings import Settings, read_config
 
@@ -93,7 +89,8 @@ def predict(
         "save": save, "save_every": save_every, "resume": resume,
     }  # fmt: skip
     settings = (read_config(config) if config else Settings()).overridden(flags | vars(options))
-    check_outputs(settings, file, config)
+    written = {"out": settings.out_file, "report": settings.report, "save": settings.save}
+    check_outputs([file, config], settings.resume, **written)
     if file == "-":
         follow(settings)
     else:

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nexting.cli.console import print_json, print_table, tell
+from nexting.cli.demo import RECORDING, TARGET
+from nexting.cli.flags import flag
 from nexting.cli.log_options import with_log_options
+from nexting.cli.outputs import check_outputs
 from nexting.cli.running import Scheduler, Workers, resumable
 from nexting.errors import InputError, unknown
 
@@ -24,11 +27,7 @@ _EXPERIMENTS = {  # Name: its function in `studies`, and that of its figures in 
     "cost": ("true_online.cost.reproduce", "true_online_figures.cost"),
     "td-networks": ("td_networks.reproduce", "network_figures.figures"),
 }
-_DEMO, _DEMO_TARGET = Path(__file__).with_name("demo_data") / "biceps_emg.csv", "amplitude"
-
-
-def _myoelectric(*names: str, metavar: str, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="For myoelectric")
+_ARM = "For myoelectric"
 
 
 @with_log_options
@@ -38,14 +37,14 @@ def reproduce(
     quick: Annotated[bool, typer.Option("--quick", help="A smaller, rougher run.")] = False,
     json: Annotated[bool, typer.Option("--json", help="Print the claims as JSON.")] = False,
     data: Annotated[
-        Path | None, _myoelectric(metavar="FILE", help="A log. By default, the demo's recording.")
+        Path | None, flag(_ARM, "FILE", "A log. By default, the demo's recording.")
     ] = None,
     targets: Annotated[
-        list[str] | None, _myoelectric("--target", metavar="NAME", help="To predict. Repeats.")
+        list[str] | None, flag(_ARM, "NAME", "To predict. Repeats.", "--target")
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        _myoelectric("--input", metavar="NAME", help="To tile. Repeats. By default, every signal."),
+        flag(_ARM, "NAME", "To tile. Repeats. By default, every signal.", "--input"),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -67,7 +66,7 @@ def reproduce(
         for each in chosen:
             tell(f"running {each}")
             result = _find("studies", _EXPERIMENTS[each][0])(runner, quick, *given.get(each, ()))
-            _write(each, result, out)
+            _write(each, result, out, data)
             claims += result.claims
             for note in result.notes:
                 (tell if json else print)(note)
@@ -83,8 +82,8 @@ def _arm(
 
     if data and not targets:
         raise InputError("--data needs a column to predict; name it with --target")
-    asked = {"targets": targets or _DEMO_TARGET, "horizons": 1 / (1 - GAMMA), "inputs": inputs}
-    return Arm.of(read_recording(data or _DEMO, options, tell, **asked))
+    asked = {"targets": targets or TARGET, "horizons": 1 / (1 - GAMMA), "inputs": inputs}
+    return Arm.of(read_recording(data or RECORDING, options, tell, **asked))
 
 
 def _find(package: str, path: str) -> Any:
@@ -99,13 +98,14 @@ def _make_folder(folder: Path) -> None:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
 
 
-def _write(name: str, result: "Reproduction", folder: Path) -> None:
+def _write(name: str, result: "Reproduction", folder: Path, data: Path | None) -> None:
     import pandas as pd
 
     from nexting.reports.style import save_png
     from nexting.tables import write_csv
 
     for stem, table in {**result.tables, f"{name}-claims": pd.DataFrame(result.claims)}.items():
+        check_outputs([data], out=folder / f"{stem}.csv")
         write_csv(table, folder / f"{stem}.csv")
     for stem, figure in _find("reports", _EXPERIMENTS[name][1])(result).items():
         save_png(figure, folder / f"{stem}.png")

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nexting.cli.console import print_table, tell
+from nexting.cli.flags import flag
 from nexting.cli.log_options import with_log_options
+from nexting.cli.outputs import check_outputs
 from nexting.cli.running import Scheduler, Workers, resumable
 from nexting.errors import InputError, unknown
-from nexting.files import check_output
+from nexting.files import is_device
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,29 +23,31 @@ if TYPE_CHECKING:
 
 _Names = list[str] | None
 _WORLDS = "one-state", "two-state", "random:K,B,SIGMA"
-
-
-def _repeated(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"{help} Repeats.")
-
-
-def _of_world(metavar: str, help: str, default: str | bool = False) -> Any:
-    return typer.Option(metavar=metavar, help=help, show_default=default, rich_help_panel="A world")
+_WORLD = "A world"
 
 
 @with_log_options
 def sweep(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The log.")] = None,
     *,
-    targets: Annotated[_Names, _repeated("--target", "NAME", "A column to predict.")] = None,
-    horizons: Annotated[_Names, _repeated("--horizon", "H", "Rows, or a duration.")] = None,
-    inputs: Annotated[_Names, _repeated("--input", "NAME", "By default, every signal.")] = None,
+    targets: Annotated[
+        _Names, flag(None, "NAME", "A column to predict. Repeats.", "--target")
+    ] = None,
+    horizons: Annotated[
+        _Names, flag(None, "H", "Rows, or a duration. Repeats.", "--horizon")
+    ] = None,
+    inputs: Annotated[
+        _Names, flag(None, "NAME", "By default, every signal. Repeats.", "--input")
+    ] = None,
     alpha: Annotated[list[str], typer.Option(metavar="A,B", help="Step sizes.")],
     lam: Annotated[list[str], typer.Option(metavar="A,B", help="Trace decays, from 0 to 1.")],
     learners: Annotated[
         _Names,
-        _repeated(
-            "--learner", "NAME", "true-online (the default), accumulating, replacing, swift."
+        flag(
+            None,
+            "NAME",
+            "true-online (the default), accumulating, replacing, swift. Repeats.",
+            "--learner",
         ),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="A row for each setting.")],
@@ -53,14 +57,19 @@ def sweep(
     workers: Workers = None,
     scheduler: Scheduler = None,
     world: Annotated[
-        str | None, _of_world("NAME", f"In place of FILE: {', '.join(_WORLDS)}.")
+        str | None, flag(_WORLD, "NAME", f"In place of FILE: {', '.join(_WORLDS)}.")
     ] = None,
     features: Annotated[
-        str | None, _of_world("KIND", "Of a random world: tabular, binary or normal.", "tabular")
+        str | None,
+        flag(_WORLD, "KIND", "Of a random world: tabular (the default), binary or normal."),
     ] = None,
-    steps: Annotated[int | None, _of_world("N", "Transitions in a run.", "1000")] = None,
-    runs: Annotated[int | None, _of_world("N", "Runs of each setting.", "50")] = None,
-    seed: Annotated[int | None, _of_world("N", "Draws the world and its runs.", "0")] = None,
+    steps: Annotated[
+        int | None, flag(_WORLD, "N", "Transitions in a run. By default, 1,000.")
+    ] = None,
+    runs: Annotated[int | None, flag(_WORLD, "N", "Runs of each setting. By default, 50.")] = None,
+    seed: Annotated[
+        int | None, flag(_WORLD, "N", "Draws the world and its runs. By default, 0.")
+    ] = None,
     options: "LogOptions",
 ) -> None:
     """Try learners at many α and λ, on a log or a world. If stopped, run it again to resume."""
@@ -69,7 +78,9 @@ def sweep(
     from nexting.studies.sweep_tables import log_table, world_table
 
     grid = Grid(learners or "true-online", _numbers("--alpha", alpha), _numbers("--lam", lam))
-    _check_outputs(out, figure, file)
+    if str(file) == "-":
+        raise InputError("a sweep cannot resume on standard input; save the log to a file")
+    check_outputs([file], out=out, figure=figure)
     sampling = {"features": features, "steps": steps, "runs": runs, "seed": seed}
     sampling = {name: value for name, value in sampling.items() if value is not None}
     work: Callable[..., pd.DataFrame]
@@ -84,28 +95,18 @@ def sweep(
             raise InputError(f"--{next(iter(sampling))} is for --world; a log is one run as it is")
         asked = {"targets": targets, "horizons": horizons, "inputs": inputs}
         work = partial(log_table, recording=read_recording(file, options, tell, **asked))
-    is_device = out.exists() and not out.is_file()
-    with resumable(None if is_device else Path(f"{out}.parts"), workers, scheduler) as runner:
+    with resumable(None if is_device(out) else Path(f"{out}.parts"), workers, scheduler) as runner:
         table = work(runner, grid)
         _write(table, out, figure)
     _print_best(table)
 
 
-def _numbers(flag: str, lists: list[str]) -> list[float]:
+def _numbers(name: str, lists: list[str]) -> list[float]:
     text = ",".join(lists)
     try:
         return [float(number) for number in text.split(",")]
     except ValueError:
-        raise InputError(f"{flag} has {text!r}; give numbers with commas, like 0.1,0.5") from None
-
-
-def _check_outputs(out: Path, figure: Path | None, file: Path | None) -> None:
-    if str(file) == "-":
-        raise InputError("a sweep cannot resume on standard input; save the log to a file")
-    for path in filter(None, (out, figure)):
-        check_output(path, [file] if file else [])
-    if figure and (figure.suffix.lower() != ".png" or figure.resolve() == out.resolve()):
-        raise InputError(f"--figure is {figure}; name a file of its own that ends in .png")
+        raise InputError(f"{name} has {text!r}; give numbers with commas, like 0.1,0.5") from None
 
 
 def _study(name: str, **sampling: Any) -> "Study":

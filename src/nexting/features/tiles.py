@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self, TypeGuard
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,7 +60,7 @@ class TileCoder(Saveable):
         self._tiles = _checked_tiles(tiles, n_signals)
         self._tilings = checks.whole_number("tilings", tilings, 1, MAX_TILINGS)
         self._size = 0 if size is None else checks.whole_number("size", size, 1, MAX_FEATURES)
-        self._bias = bool(bias)
+        self._bias = checks.flag("bias", bias)
         self._wrap = _checked_wrap(wrap, n_signals)
         self._groups = _checked_groups(groups, n_signals)
         if sum(map(len, self._groups)) * self._tilings > _MAX_OFFSETS:
@@ -147,14 +147,15 @@ def _checked_ranges(ranges: ArrayLike) -> Floats:
 
 
 def _checked_tiles(tiles: object, n_signals: int) -> list[int]:
-    counts = list(tiles) if _is_list(tiles) else [tiles] * n_signals
+    counts = list(tiles) if checks.is_many(tiles) else [tiles] * n_signals
     if len(counts) != n_signals:
         raise InputError(f"tiles has {len(counts)} entries; give one, or one for each signal")
     return [checks.whole_number("tiles", count, 1, MAX_TILES) for count in counts]
 
 
 def _checked_wrap(wrap: object, n_signals: int) -> Bools:
-    entries = list(wrap) if _is_list(wrap) else [wrap] * n_signals
+    wrap = list(wrap) if checks.is_many(wrap) else wrap
+    entries = wrap if isinstance(wrap, list) else [wrap] * n_signals
     if not entries or not all(isinstance(entry, bool | np.bool_) for entry in entries):
         return np.isin(np.arange(n_signals), _signal_numbers("wrap", wrap, n_signals))
     if len(entries) != n_signals:
@@ -165,17 +166,14 @@ def _checked_wrap(wrap: object, n_signals: int) -> Bools:
 def _checked_groups(groups: object, n_signals: int) -> list[list[int]]:
     if groups is None:
         return [list(range(n_signals))]
-    lists = [_signal_numbers("a group", g, n_signals) for g in groups] if _is_list(groups) else []
+    given = groups if checks.is_many(groups) else []
+    lists = [_signal_numbers("a group", group, n_signals) for group in given]
     if not lists or not all(0 < len(group) == len(set(group)) for group in lists):
         raise InputError(f"groups is {groups!r}; give lists of signal numbers, without repeats")
     return lists
 
 
 def _signal_numbers(name: str, signals: object, n_signals: int) -> list[int]:
-    if not _is_list(signals):
+    if not checks.is_many(signals):
         raise InputError(f"{name} is {signals!r}; give a list of signal numbers")
     return [checks.whole_number(f"a signal in {name}", s, 0, n_signals - 1) for s in signals]
-
-
-def _is_list(value: object) -> TypeGuard[Sequence[object]]:
-    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0

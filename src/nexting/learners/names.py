@@ -14,3 +14,6 @@ LEARNERS: dict[str, type[Learner]] = {
     "lstd": LSTD,
     "swift": SwiftTD,
 }
+
+WITH_ALPHA = tuple(name for name, kind in LEARNERS.items() if kind is not LSTD)
+"""Those that have a step size."""

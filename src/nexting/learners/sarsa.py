@@ -72,14 +72,14 @@ class TrueOnlineSarsa(Saveable):
 
     def step(self, x: Features, reward: float, *, learn: bool = True) -> int:
         """Choose the action to take in `x`, learn from the last one, and return the choice."""
-        reward = checks.number("reward", reward)
+        reward, learn = checks.number("reward", reward), checks.flag("learn", learn)
         action, chosen = self._choose(x)
-        self._td.step(chosen, reward, learn=bool(learn))
+        self._td.step(chosen, reward, learn=learn)
         return action
 
     def end(self, reward: float, *, learn: bool = True) -> None:
         """Learn from the last action, which led to a terminal state."""
-        self._td.end(checks.number("reward", reward), learn=bool(learn))
+        self._td.end(checks.number("reward", reward), learn=checks.flag("learn", learn))
 
     def predict(self, x: Features) -> Floats:
         """Each action's value in the state `x`. Nothing changes."""

@@ -1,6 +1,5 @@
 """What is fixed when a learner is built."""
 
-import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -49,10 +48,8 @@ def resolve(
 ) -> Settings:
     """Check a constructor's arguments, and give predictions with equal (α, γ, λ) one trace."""
     n_features = checks.whole_number("n_features", n_features, 1)
-    if not isinstance(on_divergence, str) or on_divergence not in ("raise", "mark"):
-        raise InputError(f"on_divergence is {on_divergence!r}; it must be 'raise' or 'mark'")
-    if not isinstance(independent, bool | np.bool_):
-        raise InputError(f"independent is {reprlib.repr(independent)}; it must be True or False")
+    checks.choice("on_divergence", on_divergence, "raise", "mark")
+    independent = checks.flag("independent", independent)
     arrays = {name: checked_rate(name, value) for name, value in rates.items()}
     bank_size = _bank_size(n_predictions, arrays)
     count = bank_size or 1
@@ -66,7 +63,7 @@ def resolve(
         n_features=n_features,
         n_predictions=count,
         is_bank=bank_size is not None,
-        independent=bool(independent),
+        independent=independent,
         on_divergence=on_divergence,
         rates=full,
         trace_of=trace_of.ravel(),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.logs.columns import Columns
+from nexting.logs.findings import Findings
 from nexting.logs.options import LogOptions
 from nexting.logs.roles import Roles, find_column
 
@@ -57,6 +58,8 @@ class Earlier:
 
 class Log:
     """A log whose layout and roles have been decided."""
+
+    findings: Findings
 
     def __init__(
         self, layout: str, header: list[str], columns: Columns, roles: Roles, earlier: Earlier

@@ -76,7 +76,7 @@ class LogOptions:
 
 
 def _missing(value: Any) -> tuple[str, ...]:
-    values = value if isinstance(value, list | tuple | set) else [value]
+    values = checks.listed(value)
     if not all(isinstance(item, str | numbers.Real) for item in values):
         raise InputError(f"missing is {value!r}; it must be a number, a word or a list of them")
     return tuple(str(item).strip() for item in values)
@@ -109,12 +109,6 @@ def _time_unit(value: Any) -> str:
     return str(value)
 
 
-def _day_first(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"day_first is {value!r}; it must be True or False")
-    return value
-
-
 _CHECKS: dict[str, Any] = {
     "rate": lambda value: checks.positive("rate", value),
     "header": lambda value: checks.whole_number("header", value, 0, 1000),
@@ -122,6 +116,6 @@ _CHECKS: dict[str, Any] = {
     "encoding": _encoding,
     "delimiter": _delimiter,
     "decimal": _decimal,
-    "day_first": _day_first,
+    "day_first": lambda value: checks.flag("day_first", value),
     "time_unit": _time_unit,
 }

@@ -17,6 +17,7 @@ from nexting.files import PathLike
 from nexting.logs import source
 from nexting.logs.blocks import Block, to_block
 from nexting.logs.columns import decide_columns
+from nexting.logs.episodes import episode_changes, labels
 from nexting.logs.findings import Findings, warn
 from nexting.logs.formats import open_table
 from nexting.logs.log import Earlier, Log, listed, naming
@@ -127,7 +128,7 @@ class FileLog(Log):
         )
         roles = replace(roles, signals=tuple(n for n in roles.signals if n not in columns.labels))
         super().__init__(table.description, header, columns, roles, earlier)
-        self._second, self._episode = np.nan, None
+        self._second, self._episode = np.nan, ""
 
     def blocks(self) -> Iterator[Block]:
         """All the rows, once, in constant memory. The warnings follow the last of them."""
@@ -148,10 +149,9 @@ class FileLog(Log):
         seconds = self.roles.seconds(block.frame[self.roles.time])
         steps, self._second = np.diff(seconds, prepend=self._second), seconds[-1]
         if self.roles.episode:  # A clock may well start again with an episode.
-            labels = block.frame[self.roles.episode].to_numpy()
-            known = np.flatnonzero(labels.astype(bool))
-            names = np.append([self._episode], labels[known])
-            steps[known[names[1:] != names[:-1]]], self._episode = np.nan, names[-1]
+            episodes = labels(block.frame[self.roles.episode])
+            changes, self._episode = episode_changes(episodes, self._episode)
+            steps[changes] = np.nan
         for (topic, what), odd in irregularities(steps, self.roles).items():
             self.findings.add_each(topic, what, block.lines[odd])
 

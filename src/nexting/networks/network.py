@@ -1,6 +1,5 @@
 """What both kinds of TD network share: checked input, episodes, blocks and checkpoints."""
 
-import reprlib
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +29,7 @@ class Network(Saveable):
     def __init__(
         self, questions: Questions, lam: float, lookahead: int | None, history: int
     ) -> None:
-        if not isinstance(questions, Questions):
-            raise InputError(f"questions is {reprlib.repr(questions)}; it must be a Questions")
+        checks.instance("questions", questions, Questions)
         self._questions, self._wiring = questions, questions._wiring
         self._lam = checks.number("lam", lam, 0, 1)
         self._history = checks.whole_number("history", history, 0, MAX_HISTORY)

@@ -1,6 +1,5 @@
 """The TD(λ) network of Tanner and Sutton (2005)."""
 
-import reprlib
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from nexting import checks
 from nexting.arrays import Floats
 from nexting.compiled import helper, kernel
-from nexting.errors import InputError
 from nexting.networks.memory import (
     STEPS,
     TRACES,
@@ -74,8 +72,10 @@ class TDNetwork(Network):
         super().__init__(questions, lam, lookahead, history)
         self._options = {
             "alpha": checks.number("alpha", alpha, 0, MAX_ALPHA),
-            "gradient": _either("gradient", gradient, "paper", "cross-entropy"),
-            "answer_network": _either("answer_network", answer_network, "per-action", "printed"),
+            "gradient": checks.choice("gradient", gradient, "paper", "cross-entropy"),
+            "answer_network": checks.choice(
+                "answer_network", answer_network, "per-action", "printed"
+            ),
         }
         n, printed = len(questions), answer_network == "printed"
         n_cues = count_cues(self._wiring, self._history + 1) - printed
@@ -167,10 +167,3 @@ def _add_input(w: Floats, amount: float, layout: _Layout, memory: Memory, k: int
 def _first_answer(layout: _Layout, memory: Memory, k: int) -> np.uint64:
     """Where y_{k−1} lies in x_k. Indices are unsigned, as in `row`, for speed."""
     return np.uint64(layout.first_answer + layout.answer_stride * memory.actions[row(memory, k)])
-
-
-def _either(name: str, value: object, *choices: str) -> str:
-    if not isinstance(value, str) or value not in choices:
-        allowed = " or ".join(map(repr, choices))
-        raise InputError(f"{name} is {reprlib.repr(value)}; it must be {allowed}")
-    return value

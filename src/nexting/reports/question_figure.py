@@ -1,6 +1,5 @@
 """A drawing of a question network, with its answers and its learning curve if it has them."""
 
-import reprlib
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.errors import InputError
 from nexting.networks.questions import Questions
@@ -30,8 +30,7 @@ def plot_network(questions: Questions, score: NetworkScore | None = None) -> Fig
         questions: The network. Its nodes show their numbers.
         score: What `score_network` gave. The nodes then show their answers, below the curve.
     """
-    if not isinstance(questions, Questions):
-        raise InputError(f"questions is {reprlib.repr(questions)}; it must be a Questions")
+    checks.instance("questions", questions, Questions)
     fits = isinstance(score, NetworkScore) and len(score.questions) == len(questions)
     if score is not None and not fits:
         raise InputError("score is not one of these questions; give what score_network returned")

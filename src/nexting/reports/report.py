@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from nexting import checks
 from nexting.files import PathLike, check_output
 from nexting.reports.digest import Digest
 from nexting.reports.page import write_page
@@ -28,6 +29,7 @@ def report(
     Returns:
         Each prediction's score by its name, general questions included.
     """
+    checks.instance("predictor", predictor, Predictor)
     check_output(path)
     outcome = predictor._run(frame)
     settings = predictor._resolved()

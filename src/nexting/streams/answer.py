@@ -13,11 +13,11 @@ from nexting.features.records import Records, records
 from nexting.features.sparse import Sparse
 from nexting.learners.base import Learner
 from nexting.learners.true_online import TrueOnlineTD
+from nexting.logs.episodes import labels
 from nexting.streams.columns import Columns
 from nexting.streams.outcome import Outcome
 from nexting.streams.question import Question
 from nexting.streams.tiled import Tiles
-from nexting.streams.timeline import labels
 
 _SHORTEST_TRACE, _TRACE_SHARE = 10, 0.2  # In rows, and as a share of the wait.
 _FIRST_STEP, _LAST_STEP, _HALVED_AFTER = 0.5, 0.02, 1000  # Steps are shared by the active tiles.

@@ -15,7 +15,7 @@ from nexting.arrays import Floats
 from nexting.errors import InputError
 from nexting.logs.cells import to_number
 from nexting.logs.options import LogOptions
-from nexting.logs.roles import Roles, decide_roles, find_column, roles_from_names
+from nexting.logs.roles import Roles, decide_roles, find_column, matches, roles_from_names
 from nexting.streams.settings import Settings
 
 MAX_MAGNITUDE = 1e100
@@ -49,6 +49,7 @@ class Columns:
         self.actions = self._all_found(actions)
         self._places = {name: place for place, name in enumerate(self.numeric)}
         self._needed = frozenset(self.numeric + self.actions)
+        self._usual = self._needed.union(filter(None, (roles.time, roles.episode)))
         options = LogOptions(missing=settings.missing)
         self._words, self._markers = options.words, options.markers
 
@@ -78,22 +79,22 @@ class Columns:
 
     def spelled_row(self, row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """The same for a row."""
-        if row.keys() >= self._needed:
+        if row.keys() >= self._usual or row.keys() == self._needed:
             return row
         spellings = self.spellings([str(key) for key in row])
         return {spellings.get(str(key), str(key)): value for key, value in row.items()}
 
     def spellings(self, available: Sequence[str]) -> dict[str, str]:
-        """The usual names of needed columns that are spelled otherwise here. None may be absent."""
+        """The usual names of columns spelled otherwise here. Time and episode may be absent."""
         spellings = {}
-        for name in sorted(self._needed.difference(available)):
-            try:
-                spellings[find_column(name, set(available) - self._needed)] = name
-            except InputError:
+        for name in sorted(self._usual.difference(available)):
+            if len(found := matches(name, set(available) - self._usual)) == 1:
+                spellings[found[0]] = name
+            elif name in self._needed:
                 raise InputError(
                     f"column {name!r} is absent, and the predictor reads it; "
                     "give it, as NaN where it has no value"
-                ) from None
+                )
         return spellings
 
     def frame_values(self, frame: pd.DataFrame) -> Floats:

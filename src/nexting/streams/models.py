@@ -10,14 +10,14 @@ from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
 from nexting.features.records import refill
 from nexting.learners.base import Learner
 from nexting.learners.lstd import LSTD
-from nexting.learners.names import LEARNERS
+from nexting.learners.names import LEARNERS, WITH_ALPHA
 from nexting.streams.auto.model import Auto
 from nexting.streams.task import Model, Task
 from nexting.streams.tiled import Tiles
 
 NAMES = ("auto", *LEARNERS)
 
-DEFAULT_RATES = {name: {"alpha": 0.1, "lam": 0.9} for name in LEARNERS}
+DEFAULT_RATES = {name: {"alpha": 0.1, "lam": 0.9} for name in WITH_ALPHA}
 DEFAULT_RATES |= {"auto": {}, "lstd": {"lam": 0.9}}
 """The rates that each learner takes."""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from nexting import checks
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
 from nexting.logs.roles import Roles
@@ -15,7 +16,7 @@ from nexting.streams.columns import Columns, as_array, as_frame, frame_roles, ro
 from nexting.streams.engine import Engine
 from nexting.streams.outcome import Outcome, Prediction, surprise_name
 from nexting.streams.question import Question
-from nexting.streams.settings import Settings, flag
+from nexting.streams.settings import Settings
 
 Row = Mapping[Any, Any] | ArrayLike
 
@@ -24,12 +25,13 @@ class Predictor(Saveable):
     """Learns, row by row, the weighted mean of each target's coming values, in its own units.
 
     At a horizon of h rows, the prediction on row t estimates (1 − γ) Σₖ γᵏ target[t + 1 + k], with
-    γ = 1 − 1/h. No later row reaches it. Single steps, blocks of any size and resuming from a
+    γ = 1 − 1/h. The first row or frame settles the columns' roles and the rate. Given those, no
+    later row reaches a prediction, and single steps, blocks of any size and resuming from a
     checkpoint all give the same bits.
 
-    The first row or frame settles the columns' roles and the rate. A missing value is replaced by
-    the last one observed, and is never learned as a target. A prediction is NaN only before its
-    target's first value. A step in time of over ten usual steps opens a new episode.
+    A missing value is replaced by the last one observed, and is never learned as a target. A
+    prediction is NaN only before its target's first value. A step in time of over ten usual steps
+    opens a new episode.
 
     Args:
         targets: The columns to predict. Names match whatever their case and spacing.
@@ -120,7 +122,7 @@ class Predictor(Saveable):
             self._engine = self._engine_for(roles, columns)
 
     def _step(self, given: Any, learn: bool = True) -> Outcome:
-        learn = flag("learn", learn)
+        learn = checks.flag("learn", learn)
         row = given if type(given) is dict else self._as_mapping(given)
         engine = self._engine or self._engine_for(row_roles(self._settings, row), [*map(str, row)])
         row = engine.columns.spelled_row(row)
@@ -132,7 +134,7 @@ class Predictor(Saveable):
         return engine.advance(values, np.array([engine.timeline.opens(row)]), rho, learn)
 
     def _run(self, given: object, learn: bool = True) -> Outcome:
-        learn, frame = flag("learn", learn), as_frame(given, self._array_order())
+        learn, frame = checks.flag("learn", learn), as_frame(given, self._array_order())
         engine = self._engine or self._engine_for(frame_roles(self._settings, frame), [*frame])
         frame = engine.columns.spelled_frame(frame)
         values, rho = engine.columns.frame_values(frame), None

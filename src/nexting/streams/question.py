@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
+from nexting import checks
 from nexting.errors import InputError, unknown
 from nexting.logs.cells import label
 from nexting.streams.horizons import Horizon
@@ -63,10 +64,7 @@ class Question:
             self._spell_actions()
 
     def _spell_actions(self) -> None:
-        listed = (
-            isinstance(self.actions, list | tuple | range) or getattr(self.actions, "ndim", 0) > 0
-        )
-        given = [*self.actions, self.keep] if listed and self.actions is not None else [None]
+        given = [*self.actions, self.keep] if checks.is_many(self.actions) else [None]
         if not all(isinstance(action, str | numbers.Real) and label(action) for action in given):
             raise self._refusal("needs a list of names or numbers as actions=, and one as keep=")
         *actions, keep = (label(action) or "" for action in given)

@@ -10,9 +10,10 @@ from nexting import checks
 from nexting.arrays import Bools, Floats
 from nexting.errors import InputError
 from nexting.learners.signals import episode_starts
+from nexting.logs.episodes import episode_changes, labels
+from nexting.streams.columns import MAX_MAGNITUDE
 from nexting.streams.horizons import Horizon
 from nexting.streams.returns import realised_returns
-from nexting.streams.timeline import episode_changes, labels
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def score(
     is scored where at least 99% of that weight was observed, and the weight is renormalised.
 
     Args:
-        signal: One value for each row, NaN where it is missing.
+        signal: One value for each row, NaN or infinite where it is missing.
         predicted: The prediction made on each row, NaN where there is none.
         horizon: A number of rows, or a duration such as `"0.5s"`.
         rate: Rows a second, for a duration.
@@ -98,7 +99,9 @@ def score(
     """
     rows = Horizon.parse(horizon).rows(None if rate is None else checks.positive("rate", rate))
     values = _series("signal", signal)
+    values = np.where(np.abs(values) > MAX_MAGNITUDE, np.nan, values)
     predictions = _series("predicted", predicted, len(values))
+    checks.finite("predicted", np.where(np.isnan(predictions), 0.0, predictions))
     cuts = episode_starts(starts, len(values))
     if episode is not None:
         if np.shape(episode) != values.shape:
@@ -115,5 +118,4 @@ def _series(name: str, given: Any, length: int | None = None) -> Floats:
     if series.ndim != 1 or length not in (None, len(series)):
         rows = "row" if length is None else f"of the signal's {length} rows"
         raise InputError(f"{name} has shape {series.shape}; give one value for each {rows}")
-    checks.finite(name, np.where(np.isnan(series), 0.0, series))
     return series

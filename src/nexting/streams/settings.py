@@ -4,11 +4,9 @@ import math
 import numbers
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
-
-import numpy as np
 
 from nexting import checks
 from nexting.checkpoint import Section, State
@@ -47,7 +45,7 @@ class Settings:
             raise unknown("learner", given["learner"], NAMES)
         settings = cls(
             targets=_columns("targets", given["targets"]),
-            horizons=[Horizon.parse(horizon).label for horizon in _listed(given["horizons"])],
+            horizons=[Horizon.parse(horizon).label for horizon in checks.listed(given["horizons"])],
             inputs=None if given["inputs"] is None else _columns("inputs", given["inputs"]),
             rate=None if given["rate"] is None else checks.positive("rate", given["rate"]),
             time=None if given["time"] is None else _column("time", given["time"]),
@@ -57,8 +55,8 @@ class Settings:
             alpha=_rate("alpha", given["alpha"], given["learner"]),
             lam=_rate("lam", given["lam"], given["learner"]),
             ranges=_ranges(given["ranges"]),
-            questions=_listed(given["questions"]),
-            surprise=flag("surprise", given["surprise"]),
+            questions=checks.listed(given["questions"]),
+            surprise=checks.flag("surprise", given["surprise"]),
         )
         settings._check_predictions()
         return settings
@@ -98,7 +96,10 @@ class Settings:
     def _check_predictions(self) -> None:
         for question in self.questions:
             if not isinstance(question, Question):
-                raise InputError(f"questions holds {reprlib.repr(question)}; give nexting.Question")
+                raise InputError(
+                    f"questions holds {reprlib.repr(question)}; give nexting.Question "
+                    "(nexting.Questions is for TD networks)"
+                )
         if self.targets and not self.horizons:
             raise InputError("there is no horizon; give one such as 33 (rows) or 0.5s")
         count = len(self.targets) * len(self.horizons) + len(self.questions)
@@ -113,11 +114,6 @@ class Settings:
             self.predictions(self.rate)
 
 
-def _listed(given: Any) -> list[Any]:
-    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return list(given) if is_many and getattr(given, "ndim", 1) > 0 else [given]
-
-
 def _rate(name: str, value: object, learner: str) -> float | None:
     """A step size or a trace decay, resolved. It is None for a learner that has no such thing."""
     default = DEFAULT_RATES[learner].get(name)
@@ -130,13 +126,6 @@ def _rate(name: str, value: object, learner: str) -> float | None:
     return checks.positive(name, value) if name == "alpha" else checks.number(name, value, 0, 1)
 
 
-def flag(what: str, value: object) -> bool:
-    """`value` as one bool."""
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{what} is {reprlib.repr(value)}; it must be True or False")
-    return bool(value)
-
-
 def _column(what: str, name: object) -> str:
     if not isinstance(name, str | numbers.Integral):
         raise InputError(f"{what} holds {reprlib.repr(name)}; give a column's name")
@@ -144,7 +133,7 @@ def _column(what: str, name: object) -> str:
 
 
 def _columns(what: str, names: object) -> list[str]:
-    return [_column(what, name) for name in _listed(names)]
+    return [_column(what, name) for name in checks.listed(names)]
 
 
 def _ranges(given: object) -> dict[str, tuple[float, float]]:

@@ -13,14 +13,12 @@ from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.errors import InputError, unknown
 from nexting.learners.base import Learner
-from nexting.learners.names import LEARNERS
+from nexting.learners.names import LEARNERS, WITH_ALPHA
 
 MAX_SETTINGS = 100_000
 
 RUNAWAY = 1e3
 """A setting has diverged, overflow or not, if its error is so many times that of not learning."""
-
-_WITHOUT_ALPHA = ("lstd", "auto")
 
 
 @dataclass(frozen=True)
@@ -84,12 +82,9 @@ class Grid:
 
 
 def _checked_learners(learners: str | Iterable[str]) -> list[str]:
-    names: list[Any] = (
-        list(learners) if np.iterable(learners) and not isinstance(learners, str) else [learners]
-    )
-    known = [name for name in LEARNERS if name not in _WITHOUT_ALPHA]
+    names, known = checks.listed(learners), list(WITH_ALPHA)
     for name in names:
-        if name in _WITHOUT_ALPHA:
+        if name in ("auto", *LEARNERS) and name not in known:
             raise InputError(f"learner {name!r} has no alpha to sweep; use {', '.join(known)}")
         if name not in known:
             raise unknown("learner", name, known)

@@ -41,10 +41,14 @@ class Baird:
         67.6
     """
 
+    gamma: float
+    features: Floats
+    initial_weights: Floats
+
     def __init__(self) -> None:
         self.gamma = 0.99
-        self.features: Floats = np.column_stack([np.diag([2.0] * 6 + [1.0]), [1.0] * 6 + [2.0]])
-        self.initial_weights: Floats = np.array([1.0] * 6 + [10.0, 1.0])
+        self.features = np.column_stack([np.diag([2.0] * 6 + [1.0]), [1.0] * 6 + [2.0]])
+        self.initial_weights = np.array([1.0] * 6 + [10.0, 1.0])
 
     def sample(self, steps: int, *, seed: int = 0) -> BairdSample:
         """A first row, then one for each of `steps` transitions under the behaviour policy."""

@@ -1,6 +1,5 @@
 """A partially observable world: seeded experience, and the exact answer to any question."""
 
-import reprlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,9 +11,9 @@ from nexting.errors import InputError
 from nexting.networks.questions import Questions
 from nexting.networks.symbols import Names, checked_names, mask, symbols
 from nexting.networks.wiring import ANY, OBSERVATION
+from nexting.worlds.chain import MAX_STEPS
 from nexting.worlds.pomdp_walk import Dynamics, Experience, follow, walk
 
-MAX_STEPS = 10_000_000
 MAX_NUMBERS = 2**25
 TOLERANCE = 1e-4  # How far from 1 the sum of probabilities may be, as files round them.
 
@@ -94,7 +93,7 @@ class POMDP:
         """The observations' names, which are numerals unless given."""
         return self._observation_names
 
-    def sample(self, steps: int, seed: int = 0, *, episode_length: int | None = None) -> Experience:
+    def sample(self, steps: int, *, seed: int = 0, episode_length: int | None = None) -> Experience:
         """Take up to ten million uniformly random actions.
 
         Args:
@@ -139,8 +138,7 @@ class POMDP:
         return follow(self._dynamics, self._dynamics.start, taken, seen, opens)
 
     def _check_fit(self, questions: Questions) -> None:
-        if not isinstance(questions, Questions):
-            raise InputError(f"questions is {reprlib.repr(questions)}; it must be a Questions")
+        checks.instance("questions", questions, Questions)
         if questions._bits:
             raise InputError("the questions are about bits, and this world shows symbols")
         for what, asked, size in (

@@ -124,6 +124,31 @@ def test_a_signal_saves_a_replay_between_blocks_and_writes_nothing_else(
     assert resumed(command, lines[line:]) == unbroken[line:]
 
 
+def test_a_replay_that_fails_after_a_save_says_where_to_resume(command, log, asked, cut_small):
+    cut_small(nx.InputError("line 1502 is bad"))
+    result = command("predict", log, *asked, "--save=model.nx", "--save-every", 1e-6)
+    assert result.code == 2
+    line = int(result.err.splitlines()[-2].rpartition("the rows after line ")[2])
+    assert nx.load("model.nx")._rows_seen == line - 1
+
+
+@pytest.mark.parametrize(
+    ("failure", "code", "files"),
+    [(nx.InputError("bad"), 2, ["out.csv"]), (OSError(errno.EIO, "bad"), 1, [])],
+)
+def test_a_stream_that_fails_keeps_what_was_learned(
+    command, feed, lines, asked, failure, code, files
+):
+    def failing():
+        yield from lines[:201]
+        raise failure
+
+    feed(failing())
+    assert command("predict", "-", *asked, "--save=model.nx", "--out=out.csv").code == code
+    assert nx.load("model.nx")._rows_seen == 200
+    assert sorted(path.name for path in Path().iterdir()) == ["model.nx", *files]
+
+
 def test_with_nothing_to_save_a_signal_stops_a_replay_at_once(command, log, asked, monkeypatch):
     monkeypatch.setattr(nx.Predictor, "_run", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert command("predict", log, *asked, "--out", "out.csv").code == "stopped by SIGTERM"

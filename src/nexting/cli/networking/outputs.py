@@ -1,8 +1,6 @@
 """Running the steps, and what `nexting network` writes and prints."""
 
 import math
-import os
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -13,38 +11,20 @@ from nexting.arrays import Floats
 from nexting.cli.console import print_json, print_table, progress_bar, tell
 from nexting.cli.networking.models import learner_name
 from nexting.cli.networking.sources import Source
-from nexting.errors import InputError
-from nexting.files import check_output, whole_file
 from nexting.networks.curves import SOLVED, steps_to_solve
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions
 from nexting.studies.network_scores import Judged, NetworkScore, Scorecard
-from nexting.tables import as_text
+from nexting.tables import as_text, csv_file
 
 _CURVE_ROWS, _BAR = 12, 40
-
-
-def check_outputs(
-    out: str | None,
-    figure: str | None,
-    save: str | None,
-    inputs: Sequence[str | None],
-    resume: str | None,
-) -> None:
-    """No output may be an input or another output, but a network may be saved where it was."""
-    written = [os.path.realpath(path) for path in (out, figure, save) if path]
-    if len(set(written)) < len(written):
-        raise InputError("--out, --figure and --save need a file each; two of them are the same")
-    for path, guarded in ((out, [*inputs, resume]), (figure, [*inputs, resume]), (save, inputs)):
-        if path:
-            check_output(path, filter(None, guarded))
 
 
 def run(source: Source, network: Network, card: Scorecard, out: str | None) -> None:
     """Take every step, and write it to `out` with the answers after it."""
     questions, done = network.questions, 0
     tell(f"network: {learner_name(network)}, questions: {len(questions)}, depth: {questions.depth}")
-    with progress_bar("Steps") as move, whole_file(out) if out else nullcontext() as stream:
+    with progress_bar("Steps") as move, csv_file(out) if out else nullcontext() as stream:
         for steps in source.blocks(questions):
             answers = card.run(steps)
             if stream:

@@ -8,7 +8,6 @@ import numpy as np
 
 from nexting.checkpoint import Section, State
 from nexting.cli.console import tell
-from nexting.cli.networking.breaks import Breaks
 from nexting.cli.networking.labels import Labels
 from nexting.errors import InputError
 from nexting.logs.log import listed, naming
@@ -18,6 +17,7 @@ from nexting.logs.roles import find_column
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions
 from nexting.networks.symbols import BIT
+from nexting.streams.timeline import Timeline
 from nexting.studies.network_scores import Judged, against_outcomes
 
 _ACTION, _OBSERVATION = ("action", "actions"), ("observation", "observations", "obs")
@@ -44,13 +44,15 @@ class Recording:
         decided = earlier.section("log") if "log" in earlier else None
         if decided:
             action, observations = _saved_columns(earlier, action, observations)
-        self._breaks = Breaks.restore(earlier) if decided else Breaks()
         known = saved.questions if saved else None
         named = (*observations, *filter(None, [action]))
         usual = _ACTION * (not action and not decided) + _OBSERVATION * (not observations)
         with open_log(path, replace(options, labels=named, optional_labels=usual), decided) as log:
             with naming(path):
                 self._choose_columns(log, action, observations, usual, known)
+            self._timeline = Timeline(log.roles)
+            if decided:
+                self._timeline.recall(earlier.section("timeline"))
             self._read(log, options.words, path)
             self._log = log.state()
 
@@ -65,7 +67,8 @@ class Recording:
         """How the file was read, and whether the next row goes on from its last."""
         seen = [labels.column for labels in self._seen]
         action = self._taken.column if self._taken else None
-        return {"log": self._log, "action": action, "observations": seen} | vars(self._breaks)
+        timeline = self._timeline.state()
+        return {"log": self._log, "action": action, "observations": seen, "timeline": timeline}
 
     def _choose_columns(
         self,
@@ -98,7 +101,10 @@ class Recording:
                 log.findings.add(
                     "skipped", "a blank, which ends its episode,", blank[0], len(blank)
                 )
-            starts.append(self._breaks.starts(block.frame, whole, log.roles)[whole])
+            after_blank = np.append(False, ~whole[:-1])
+            starts.append((self._timeline.starts(block.frame) | after_blank)[whole])
+            if not whole[-1]:
+                self._timeline.start()
             with naming(path):
                 for labels in columns:
                     labels.add(cells[labels.column][whole], block.lines[whole])

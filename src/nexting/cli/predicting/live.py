@@ -2,7 +2,6 @@
 
 import copy
 import gc
-from contextlib import suppress
 
 import numpy as np
 
@@ -24,25 +23,33 @@ _ROWS_SCORED_TOGETHER = 128
 def follow(settings: Settings) -> None:
     """Predict until the input ends, the output closes or a signal comes. Each is a good end.
 
-    The model is saved first, for the rows that it learned from cannot be had again.
+    The model is saved first, and also where reading or writing fails, for the rows that it learned
+    from cannot be had again.
     """
     model = Model(settings)
     on_stdout = not settings.as_json or settings.out in (None, "-")
     with open_live(model.options, model.decided) as log, Interruptions() as interruptions:
-        run, heard = Run(log, model, settings), False
+        run = Run(log, model, settings)
+        ending: Exception | None = None
         _warm_up(run.predictor)
         with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
             scoring = _Batches(run.digest)
-            with suppress(BrokenPipeError):
+            try:
                 csv.begin(log.roles.time, run.predictor.names)
                 _answer_rows(log, run, csv, scoring, interruptions)
-                heard = True
+            except BrokenPipeError:
+                ending = BrokenPipeError()  # Without its errno, from which Typer makes a failure.
+            except InputError as error:  # The lines written so far are whole, and are kept.
+                ending = error
+            except OSError:
+                run.checkpoints.save()
+                raise
             run.checkpoints.save()
             scoring.hand_over()
             run.digest.finish()
         run.write_report("standard input")
-    if not heard:
-        raise BrokenPipeError
+    if ending:
+        raise ending
     run.print_results(aside=on_stdout)
 
 
@@ -59,7 +66,7 @@ def _answer_rows(
             csv.add(outcome, None if row.stamp is None else [row.stamp])
         finally:
             scoring.add(outcome, row.stamp)
-        run.checkpoints.save_if_due()
+        run.checkpoints.save_if_due(row.line)
 
 
 def _warm_up(predictor: Predictor) -> None:

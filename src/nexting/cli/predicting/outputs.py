@@ -1,47 +1,21 @@
 """Where the predictions and the scores go."""
 
-import gzip
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
 from nexting.cli.console import print_json, print_table
 from nexting.cli.predicting import csv_text
 from nexting.cli.predicting.settings import Settings
-from nexting.errors import InputError
-from nexting.files import check_output, whole_file
 from nexting.reports.results import HEADINGS, Result
 from nexting.streams.outcome import Outcome, surprise_name
+from nexting.tables import csv_file
 
 _Sink = Callable[[bytes], object]
 
 _MOST_WINS_TOLD = 8
-_OTHER_FORMATS = (
-    ".bz2", ".json", ".jsonl", ".npy", ".npz", ".parquet", ".xls", ".xlsx", ".xz", ".zip", ".zst",
-)  # fmt: skip
-
-
-def check_outputs(settings: Settings, file: str, config: str | None) -> None:
-    """Refuse, before any work, outputs that cannot be written or would destroy another file."""
-    named = {"--out": _out_file(settings), "--report": settings.report, "--save": settings.save}
-    outputs = {flag: path for flag, path in named.items() if path is not None}
-    log = "/dev/stdin" if file == "-" else Path(file).expanduser()
-    for flag, path in outputs.items():
-        if path == "-":
-            raise InputError(f"{flag} cannot go to standard output; name a file")
-        model = None if flag == "--save" else settings.resume
-        check_output(path, [source for source in (log, config, model) if source])
-    for (first, one), (second, other) in combinations(outputs.items(), 2):
-        if Path(one).resolve() == Path(other).resolve():
-            raise InputError(f"{first} and {second} both name {other}; give each its own file")
-    if Path(settings.out or "").suffix.lower() in _OTHER_FORMATS:
-        raise InputError(
-            f"cannot write {settings.out}: --out writes CSV; end it in .csv or .csv.gz"
-        )
 
 
 @contextmanager
@@ -49,13 +23,8 @@ def prediction_csv(settings: Settings, *, on_stdout: bool) -> Iterator["Predicti
     """Standard output gets each line at once. A file appears only if the block ends well."""
     with ExitStack() as stack:
         sinks: list[_Sink] = []
-        if path := _out_file(settings):
-            stream = stack.enter_context(whole_file(path))
-            if path.lower().endswith(".gz"):
-                packed = gzip.GzipFile("", "wb", compresslevel=1, fileobj=stream, mtime=0)
-                sinks.append(stack.enter_context(packed).write)
-            else:
-                sinks.append(stream.write)
+        if settings.out_file:
+            sinks.append(stack.enter_context(csv_file(settings.out_file)).write)
         if on_stdout:
             sinks.append(_print_at_once)
         yield PredictionCsv(sinks, settings.surprise)
@@ -103,10 +72,6 @@ def print_results(rows: int, results: Sequence[Result], *, as_json: bool, aside:
 def _in_words(result: Result) -> str:
     saving = f", with {result.percent_less_error}% less error" if result.wins else ""
     return result.verdict + saving + (f" ({result.caveat})" if result.caveat else "")
-
-
-def _out_file(settings: Settings) -> str | None:
-    return None if settings.out == "-" else settings.out
 
 
 def _print_at_once(text: bytes) -> None:

@@ -19,22 +19,25 @@ from nexting.reports.digest import Digest
 def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
     """Predict a whole file, write the outputs and print the scores.
 
-    The model is saved last, so that a command that failed can be given again as it stands.
+    The model is saved last. A run that fails has changed no file, unless it lasted until a save
+    at the interval, and then it says where to resume.
     """
     model, on_stdout = Model(settings), settings.out == "-"
     interruptions = Interruptions(patient=settings.save is not None)
     with open_log(file, model.options, model.decided) as log, interruptions:
         run = Run(log, model, settings, drawn=drawn)
-        with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
+        with (
+            run.checkpoints.telling_where_to_resume(),
+            run.noting_warnings(),
+            prediction_csv(settings, on_stdout=on_stdout) as csv,
+        ):
             csv.begin(log.roles.time, run.predictor.names)
             blocks = interruptions.until_signalled(log.blocks(), may_stall=not Path(file).is_file())
             last_line = _predict_blocks(blocks, run, csv)
             if interruptions.cut_short:
                 run.checkpoints.save()
-                tell(
-                    f"stopped by {interruptions.received}; only the model was written: give "
-                    f"--resume {settings.save} the rows after {log.findings.place} {last_line}"
-                )
+                advice = run.checkpoints.how_to_resume(last_line)
+                tell(f"stopped by {interruptions.received}; only the model was written: {advice}")
                 raise typer.Exit(1)
             run.digest.finish()
             run.write_report(Path(file).name)
@@ -54,7 +57,7 @@ def _predict_blocks(blocks: Iterable[Block], run: Run, csv: PredictionCsv) -> in
             stamps = None if block.stamps is None else block.stamps.tolist()
             csv.add(outcome, stamps)
             run.digest.add(outcome, stamps)
-            run.checkpoints.save_if_due()
             last_line = int(block.lines[-1])
+            run.checkpoints.save_if_due(last_line)
             move_bar(block.done, 1)
     return last_line

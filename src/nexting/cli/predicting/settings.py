@@ -19,10 +19,6 @@ MAX_CONFIG_BYTES = 10_000_000
 _PLURALS = {"targets": "target", "horizons": "horizon", "inputs": "input", "questions": "question"}
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list) else [value]
-
-
 def _question(table: object) -> Question:
     if not isinstance(table, dict) or "name" not in table:
         raise InputError("each question must be a [[question]] table with a name")
@@ -34,7 +30,7 @@ def _question(table: object) -> Question:
 
 
 _Item = TypeVar("_Item")
-_OneOrMore = Annotated[list[_Item] | None, BeforeValidator(_listed)]
+_OneOrMore = Annotated[list[_Item] | None, BeforeValidator(checks.listed)]
 
 
 class Settings(BaseModel):
@@ -74,6 +70,11 @@ class Settings(BaseModel):
     time_unit: str | None = None
     header: int | None = Field(default=None, description="a line's number")
     sheet: str | int | None = Field(default=None, description="a name in quotes, or a number")
+
+    @property
+    def out_file(self) -> str | None:
+        """`out`, unless that is standard output."""
+        return None if self.out == "-" else self.out
 
     def overridden(self, flags: Mapping[str, Any]) -> Self:
         """These settings, with each flag that was given in the place of its key."""

@@ -71,7 +71,7 @@ def _em_error(fit: _Fit) -> Floats:
 
 def _td_error(fit: _Fit) -> Floats:
     """In every family of questions, node a asks about the observation after the action a."""
-    actions, observations, *_ = fit.problem.world.sample(fit.steps + TEST_STEPS, fit.seed)
+    actions, observations, *_ = fit.problem.world.sample(fit.steps + TEST_STEPS, seed=fit.seed)
     learn = np.arange(len(actions)) < fit.steps
     answers = TDNetwork(fit.problem.questions).run(actions, observations, learn=learn)
     return _test_error(answers, fit.problem.world, actions, observations)
