@@ -265,9 +265,9 @@ class Learner(Saveable):
         starts[0] |= not self._in_episode
         self._prepare(block)
         self._in_episode, self._primed = True, False
-        # Return from the kernel about every 50 ms, so that Ctrl-C is heard.
+        # Return from the kernel several times a second, so that Ctrl-C is heard.
         cost = self._row_cost(int(rows.bounds[-1]) // length) + count * len(probes.indices)
-        for piece in pieces(block, 1 + int(5e7 / cost)):
+        for piece in pieces(block, 1 + int(3e8 / cost)):
             self._learn(piece)
             sound = self._account_for(piece.predictions, piece.probed)
         self._primed = sound and len(given) == 1

@@ -57,6 +57,7 @@ def kernels_for(rule: Rule, lone: bool) -> Kernels:
         for t in range(len(starts)):
             first, end = rows.bounds[t], rows.bounds[t + 1]
             _expect(panel, pool, rows.indices[end + _AHEAD : 2 * end - first + _AHEAD])
+            _expect_values(rows.values[2 * end - first : 3 * end - 2 * first])
             find_room(pool, last, end - first)
             plan(pool, last, move, (rows.indices, rows.values, first, end), True)
             _receive(panel, signals, t)
@@ -164,6 +165,13 @@ def _expect(panel: Panel, pool: Pool, indices: Ints) -> None:
         prefetch(panel.w, indices[k])
         prefetch(panel.e, indices[k])
         prefetch(panel.place, indices[k])
+
+
+@strict_helper
+def _expect_values(values: Floats) -> None:
+    """Prefetch a later row, a cache line at a time."""
+    for k in range(0, len(values), 8):
+        prefetch(values, k)
 
 
 @strict_helper
