@@ -65,5 +65,8 @@ def mark_divergence(predictions: Floats, probed: Floats, diverged_at: Ints, firs
                 diverged_at[k] = first_row + t
             if diverged_at[k] >= 0:
                 predictions[t, k] = np.nan
-                probed[t, :, k] = np.nan
+        for q in range(probed.shape[1]):
+            for k in range(len(diverged_at)):
+                if diverged_at[k] >= 0:
+                    probed[t, q, k] = np.nan
     return True

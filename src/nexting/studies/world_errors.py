@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from nexting import checks
 from nexting.arrays import Bools, Floats
 from nexting.compiled import kernel
-from nexting.features.sparse import Sparse
+from nexting.features.rows import as_rows, without_zeros
 from nexting.studies.grid import RUNAWAY, Bank, Grid
 from nexting.studies.runner import Runner
 from nexting.worlds.chain import MAX_STEPS, Chain
@@ -93,7 +92,8 @@ def _tasks(grid: Grid, study: Study) -> list[_Task]:
 
 def _errors(task: _Task, world: _Solved) -> Floats:
     n_probes, n_features = world.probes.shape
-    bank, probes = task.bank.build(n_features, world.gamma), _sparse(world.probes)
+    bank = task.bank.build(n_features, world.gamma)
+    probes = without_zeros(as_rows("probes", world.probes, n_features)[0])  # Checked just once.
     totals = np.zeros((len(task.runs), len(task.bank.alpha)))
     length = max(_FEWEST_ROWS, _PROBED_AT_ONCE // (n_probes * totals.shape[1] + n_features))
     for run, total in zip(task.runs, totals, strict=True):
@@ -110,13 +110,6 @@ def _errors(task: _Task, world: _Solved) -> Floats:
         unlearned = np.sum(world.targets**2) + np.mean(rewards**2)
         total[bank.diverged | ~(total <= RUNAWAY**2 * unlearned)] = np.nan
     return totals
-
-
-def _sparse(probes: Floats) -> Sparse | csr_array:
-    """Tabular features give probes of one entry each, and `Sparse` is the quicker to check."""
-    rows = csr_array(probes)
-    is_tabular = (np.diff(rows.indptr) == 1).all()
-    return Sparse(rows.indices[:, None], rows.data[:, None]) if is_tabular else rows
 
 
 @kernel
