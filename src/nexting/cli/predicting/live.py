@@ -17,7 +17,7 @@ from nexting.reports.digest import Digest
 from nexting.streams.outcome import Outcome
 from nexting.streams.predictor import Predictor
 
-_ROWS_SCORED_TOGETHER = 128
+_ROWS_SCORED_TOGETHER = 512  # So that far fewer than one row in a hundred waits for the scoring.
 
 
 def follow(settings: Settings) -> None:
