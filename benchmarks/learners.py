@@ -1,7 +1,9 @@
 """The linear learners beside their peers. Each pair is first checked to learn the same thing."""
 
+import operator
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -98,8 +100,10 @@ def robot(smooth: bool) -> None:
 
     agree("NumPy", _weights_after(w.learner(), w, 100), in_numpy())
     report("  against NumPy with shared traces and BLAS", race(ours, in_numpy, (steps, 100), 5))
-    ratio = race(_running(w.learner(threads=2), w), ours, (steps, steps), rounds=5)
+    ratio = race(_running(w.learner(threads=2), w), ours, (steps, steps), rounds=15)
     report("  two threads against one", ratio)
+    ratio = race(_at_once(ours, _running(w.learner(), w)), ours, (2 * steps, steps), rounds=15)
+    report("  this machine's ceiling: two separate learners at once", ratio)
     ratio = race(ours, _stepping(w.learner(), list(w.x[:500]), w.cumulants), (steps, 500), 5)
     report("  by block against one step a call", ratio)
 
@@ -147,6 +151,14 @@ def _kind(smooth: bool) -> str:
 
 def _running(learner: nx.TrueOnlineTD, w: Workload) -> Callable[[], object]:
     return lambda: learner.run(w.x, w.cumulants)
+
+
+def _at_once(*works: Callable[[], object]) -> Callable[[], None]:
+    def work() -> None:
+        with ThreadPoolExecutor(len(works)) as pool:
+            list(pool.map(operator.call, works))
+
+    return work
 
 
 def _stepping(learner: Any, rows: list[Any], cumulants: Any) -> Callable[[], None]:

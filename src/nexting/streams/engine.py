@@ -18,7 +18,7 @@ from nexting.streams.timeline import Timeline
 
 # A block goes through in pieces, whose numbers stay in the cache. With many predictions they have
 # more rows than that, to be worth fetching each model, but never so many that Ctrl-C has to wait.
-_CACHED, _MOST, _WORTHWHILE = 2**17, 2**21, 128
+_CACHED, _MOST, _WORTHWHILE = 2**19, 2**21, 128
 
 
 class Engine:
