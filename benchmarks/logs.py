@@ -81,8 +81,8 @@ def growth(logs: list[Path]) -> None:
     print(f"Ten times the rows: {slower}, {large / small - 1:+.1%} peak memory")
 
 
-def delays(name: str, command: list[str], log: Path, n_rows: int = 5000) -> None:
-    """From writing a row into one pipe until its answer is read from another, at `RATE`."""
+def delays(name: str, command: list[str], log: Path, period: float, n_rows: int = 5000) -> None:
+    """From writing a row into one pipe until its answer is read from another."""
     with log.open("rb") as text:
         lines = [text.readline() for _ in range(n_rows + 1)]
     pipe, taken = subprocess.PIPE, []
@@ -95,7 +95,8 @@ def delays(name: str, command: list[str], log: Path, n_rows: int = 5000) -> None
             if not child.stdout.read(2**16).endswith(b"\n"):
                 raise RuntimeError(f"{name} did not answer {line!r}")
             taken.append(time.perf_counter() - began)
-            time.sleep(max(0.0, 1 / RATE - taken[-1]))
+            if period:
+                time.sleep(max(0.0, period - taken[-1]))
         child.communicate()
     median, high, worst = map(duration, np.percentile(taken[1:], [50, 99, 100]))
     print(f"{name:<40}median {median}, 99th percentile {high}, worst {worst}", flush=True)
@@ -108,9 +109,12 @@ def main() -> None:
         write_log(short, 1)
         against_read_csv(short)
         saving = ["--save", str(Path(folder, "live.nx")), "--save-every", "1"]
-        delays("Delay of the pipes alone", [sys.executable, "-c", ECHO], short)
-        delays("Delay of a live prediction", [*PREDICT, "-"], short)
-        delays("The same, saving every second", [*PREDICT, "-", *saving], short)
+        # Between paced rows the cores fall asleep, and a virtual machine's can be slow to wake.
+        for pace, period in (("at 1 kHz", 1 / RATE), ("back to back", 0)):
+            print(f"Delay, with rows {pace}")
+            delays("  of the pipes alone", [sys.executable, "-c", ECHO], short, period)
+            delays("  of a live prediction", [*PREDICT, "-"], short, period)
+            delays("  the same, saving every second", [*PREDICT, "-", *saving], short, period)
         write_log(long, 10)
         pd.read_csv(short, nrows=1000).to_csv(tiny := Path(folder, "1,000 rows.csv"), index=False)
         growth([tiny, short, long])
