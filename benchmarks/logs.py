@@ -5,19 +5,24 @@ the predictions are written to a file.
 """
 
 import io
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from benchmarks.timing import duration, race, report
 from benchmarks.workloads import signals
 from nexting.cli.predicting import csv_text
+from nexting.cli.predicting.live import follow
 from nexting.cli.predicting.replay import replay
 from nexting.cli.predicting.settings import Settings
 
@@ -81,8 +86,8 @@ def growth(logs: list[Path]) -> None:
     print(f"Ten times the rows: {slower}, {large / small - 1:+.1%} peak memory")
 
 
-def delays(name: str, command: list[str], log: Path, period: float, n_rows: int = 5000) -> None:
-    """From writing a row into one pipe until its answer is read from another."""
+def delays(name: str, command: list[str], log: Path, n_rows: int = 5000) -> None:
+    """From writing a row into one pipe until its answer is read from another, at `RATE`."""
     with log.open("rb") as text:
         lines = [text.readline() for _ in range(n_rows + 1)]
     pipe, taken = subprocess.PIPE, []
@@ -95,10 +100,38 @@ def delays(name: str, command: list[str], log: Path, period: float, n_rows: int 
             if not child.stdout.read(2**16).endswith(b"\n"):
                 raise RuntimeError(f"{name} did not answer {line!r}")
             taken.append(time.perf_counter() - began)
-            if period:
-                time.sleep(max(0.0, period - taken[-1]))
+            time.sleep(max(0.0, 1 / RATE - taken[-1]))
         child.communicate()
-    median, high, worst = map(duration, np.percentile(taken[1:], [50, 99, 100]))
+    _print_delays(name, taken[1:])
+
+
+class _Feed(io.RawIOBase):
+    """Hands over a line at each read, and notes when it is asked."""
+
+    def __init__(self, log: IO[bytes], n_rows: int) -> None:
+        self._lines, self.asked = islice(log, n_rows + 1), list[float]()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self.asked.append(time.perf_counter())
+        line = next(self._lines, b"")
+        buffer[: len(line)] = line
+        return len(line)
+
+
+def own_delays(log: Path, n_rows: int = 20_000) -> None:
+    """From one read until the next, with no pipe: so no core has to be woken."""
+    with log.open("rb") as text, Path(os.devnull).open("w") as sink:
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(feed := _Feed(text, n_rows)))
+        with redirect_stdout(sink), redirect_stderr(sink):
+            follow(Settings(target=["a"], horizon=[33], rate=RATE))
+    _print_delays("Delay within the command", np.diff(feed.asked)[1:])
+
+
+def _print_delays(name: str, taken: ArrayLike) -> None:
+    median, high, worst = map(duration, np.percentile(taken, [50, 99, 100]))
     print(f"{name:<40}median {median}, 99th percentile {high}, worst {worst}", flush=True)
 
 
@@ -109,12 +142,10 @@ def main() -> None:
         write_log(short, 1)
         against_read_csv(short)
         saving = ["--save", str(Path(folder, "live.nx")), "--save-every", "1"]
-        # Between paced rows the cores fall asleep, and a virtual machine's can be slow to wake.
-        for pace, period in (("at 1 kHz", 1 / RATE), ("back to back", 0)):
-            print(f"Delay, with rows {pace}")
-            delays("  of the pipes alone", [sys.executable, "-c", ECHO], short, period)
-            delays("  of a live prediction", [*PREDICT, "-"], short, period)
-            delays("  the same, saving every second", [*PREDICT, "-", *saving], short, period)
+        own_delays(short)
+        delays("Delay of the pipes alone", [sys.executable, "-c", ECHO], short)
+        delays("Delay of a live prediction", [*PREDICT, "-"], short)
+        delays("The same, saving every second", [*PREDICT, "-", *saving], short)
         write_log(long, 10)
         pd.read_csv(short, nrows=1000).to_csv(tiny := Path(folder, "1,000 rows.csv"), index=False)
         growth([tiny, short, long])
