@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside the peers. `make bench` runs them all."""
