@@ -1,6 +1,8 @@
 """What both kinds of network promise."""
 
+import gc
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -150,9 +152,11 @@ def test_memory_does_not_grow_with_the_stream(make):
     tracemalloc.start()
     for _ in range(100):
         network.run(ACTIONS, SEEN)
+    gc.collect()  # Python's own free lists and attribute cache fill up too, to a fixed size.
+    sys._clear_type_cache()
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert held < 30_000  # Under a byte a step.
+    assert held < 3_000  # Over 30,000 steps.
 
 
 @pytest.mark.parametrize(
