@@ -102,7 +102,7 @@ def _frame(results: pd.DataFrame) -> tuple[float, float]:
     """Keep the good settings in view, however large the errors of those close to diverging."""
     errors = results["error"]
     shown = errors[errors <= max(3 * errors.min(), errors.quantile(0.25))]
-    levels = pd.concat([shown, results.get("persistence_mae")]).dropna()
+    levels = pd.Series([*shown, *results.get("persistence_mae", ())], dtype=float).dropna()
     if not levels.any():
         return 0, 1
     room = 0.15 * (levels.max() - levels.min() or levels.max())
