@@ -133,6 +133,9 @@ FORMS = {
     ),
     "times of day past midnight": Form(_timed(time=_MOMENTS.strftime("%H:%M:%S.%f"))),
     "JSON Lines": Form(CLEAN.to_json(orient="records", lines=True), "log.jsonl"),
+    "a JSON array with an object on each line": Form(
+        CLEAN.to_json(orient="records").replace("},", "},\n  ").replace("[", "[\n  "), "log.json"
+    ),
     "Parquet": Form(_written(CLEAN.to_parquet), "log.parquet"),
     "Parquet indexed by date": Form(
         _written(CLEAN[["force", "emg"]].set_axis(_MOMENTS.tz_localize("UTC")).to_parquet), "a.pq"

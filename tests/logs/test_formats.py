@@ -80,7 +80,7 @@ def test_a_pickled_array_is_refused(tmp_path):
         (TEXT.encode("utf-16"), "a.csv", "--encoding"),
         ("t,°C\n1,2\n".encode("cp1252"), "a.csv", "--encoding"),
         ('{"a": 1}\n', "a.txt", "extension .jsonl"),
-        ('[{"a": 1}]', "a.json", "not JSON Lines"),
+        ('[{"a": 1}, {"a": 2}]', "a.json", "not JSON Lines"),
         (gzip.compress(TEXT.encode())[:-40], "a.csv.gz", "cannot be unpacked as gzip"),
         (TEXT, "a.csv.gz", "cannot be unpacked as gzip"),
         (TEXT, "a.xlsx", "not a workbook"),

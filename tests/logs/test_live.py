@@ -107,3 +107,5 @@ def test_a_stream_that_cannot_be_read_is_refused(content, told):
 def test_a_date_in_digits_alone_runs_on_past_the_minute():
     before, after = rows_of("time,a\n20240101100059,1\n20240101100100,2\n")
     assert after.values["time"] - before.values["time"] == 1
+    before, after = rows_of("date,a\n20231231,1\n20240101,2\n")
+    assert after.values["date"] - before.values["date"] == 86_400

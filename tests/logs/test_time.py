@@ -109,5 +109,29 @@ def test_stamps_are_read_alike_together_and_alone():
 @pytest.mark.parametrize(("form", "step"), [("%Y%m%d%H%M%S", "20s"), ("%Y%m%d%H%M", "20min")])
 def test_a_date_in_digits_alone_is_not_taken_for_time_since_1970(read, form, step):
     moments = pd.date_range("2024-01-31 23:50", periods=50, freq=step)
-    assert read(timed(moments.strftime(form)))["time"].tolist() == moments.tolist()
+    for name in ("time", "date"):
+        assert read(timed(moments.strftime(form), name))[name].tolist() == moments.tolist()
+        assert read.warnings == []
+
+
+@pytest.mark.parametrize("told", [{}, {"time": "date"}])
+def test_eight_digits_are_a_date_under_that_name(read, told):
+    days = pd.date_range("2023-12-01", periods=50, freq="7D")
+    frame = read(timed(days.strftime("%Y%m%d"), "date"), **told)
+    assert frame["date"].tolist() == days.tolist()
+    assert "time: 'date'; a row every 7 d" in frame.attrs["notes"]
     assert read.warnings == []
+
+
+def test_eight_digits_and_a_time_of_day_are_one_stamp(read):
+    moments = pd.date_range("2024-01-30", periods=50, freq="31h")
+    frame = read(timed(moments.strftime("%Y%m%d,%H:%M:%S"), "Date,Time"))
+    assert list(frame) == ["Time", "a"]
+    assert frame["Time"].tolist() == moments.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "told"), [("millis", {}), ("updates", {}), ("date", {"time_unit": "s"})]
+)
+def test_eight_digits_are_otherwise_a_number(read, name, told):
+    assert read(timed([20010101, 20010103, 20010105], name), **told)[name][0] == 20010101

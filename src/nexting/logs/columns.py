@@ -11,7 +11,14 @@ import pandas as pd
 from nexting.errors import InputError
 from nexting.logs import clock
 from nexting.logs.cells import decimal_marks, either_number, plain_numbers, to_number
-from nexting.logs.dates import DAY, day_comes_first, is_all_digits, to_daytime, to_moment
+from nexting.logs.dates import (
+    DAY,
+    day_comes_first,
+    is_all_digits,
+    is_digit_date,
+    to_daytime,
+    to_moment,
+)
 from nexting.logs.options import LogOptions
 from nexting.logs.roles import choose_time, find_column
 from nexting.logs.stamps import TimeColumn
@@ -80,6 +87,8 @@ def decide_columns(
     cells = {name: column for name, column in cells.items() if header[places[name]] or any(column)}
     labels = options.labels_among(cells)
     others = {name: column for name, column in cells.items() if name not in labels}
+    if not options.time_unit:
+        others = {name: _dashed_if_dates(name, column) for name, column in others.items()}
     numeric = [name for name in others if name in signals or _is_numeric(others[name])]
     decimal = options.decimal or _decimal([others[name] for name in numeric])
     clocks = {n: column for n, column in others.items() if n not in signals or options.time}
@@ -97,6 +106,13 @@ def decide_columns(
 
 def _cells(rows: Sequence[Sequence[str]], place: int, missing: tuple[str, ...]) -> list[str]:
     return ["" if place >= len(row) or row[place] in missing else row[place] for row in rows]
+
+
+def _dashed_if_dates(name: str, cells: list[str]) -> list[str]:
+    """Dates in digits alone, written so that they are not taken for a signal."""
+    if not all(is_digit_date(name, cell) for cell in cells if cell):
+        return cells
+    return [c and f"{c[:4]}-{c[4:6]}-{c[6:8]}T{c[8:]}".removesuffix("T") for c in cells]
 
 
 def _is_numeric(cells: list[str]) -> bool:

@@ -23,9 +23,12 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _ELAPSED_DAYS = re.compile(r"(\d{1,5}) days?,? (.+)")
-_ALL_DIGITS = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d(?:[0-5]\d){1,2})")
+_DAY_DIGITS = r"(?:19|20)\d\d[01]\d[0-3]\d"
+_ALL_DIGITS = re.compile(_DAY_DIGITS + r"[0-2]\d(?:[0-5]\d){1,2}")
+_DATE_NAME = re.compile(r"(?<![a-z])date|yyyymmdd", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d.])")
 _FORMS = {
+    _DAY_DIGITS: "%Y%m%d",
     r"\d{4} \d\d? \d\d?": "%Y %m %d",
     r"\d\d? [a-z]{3} \d{4}": "%d %b %Y",
     r"\d\d? [a-z]{3} \d\d": "%d %b %y",
@@ -71,6 +74,12 @@ def iso_moments(stamps: list[str]) -> NDArray[np.datetime64] | None:
 def is_all_digits(text: str) -> bool:
     """Whether a number reads as a date and a time, as 20240331140000 does."""
     return bool(_ALL_DIGITS.fullmatch(text))
+
+
+def is_digit_date(name: str, text: str) -> bool:
+    """Whether a number such as 20240331 is a date. Only its column's name can tell."""
+    dated = re.fullmatch(_DAY_DIGITS, text) or is_all_digits(text)
+    return bool(dated and _DATE_NAME.search(name))
 
 
 def is_iso(text: str) -> bool:

@@ -37,9 +37,10 @@ def json_frames(chunks: Iterator[str], findings: Findings) -> Iterator[pd.DataFr
 def _rows(chunks: Iterator[str], findings: Findings) -> Iterator[tuple[int, dict[str, str]]]:
     lines = (line for chunk in chunks for line in chunk.removesuffix("\n").split("\n"))
     for number, line in enumerate(lines, 1):
-        if row := _row(line):
+        text = line.strip().strip("[], ")  # The objects may be the items of an array.
+        if row := _row(text):
             yield number, row
-        elif line.strip():
+        elif text:
             findings.add("skipped", "no JSON object", number, example=line)
 
 

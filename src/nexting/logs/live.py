@@ -13,7 +13,7 @@ from nexting.errors import InputError
 from nexting.logs import source
 from nexting.logs.cells import decimal_marks, label, to_number
 from nexting.logs.columns import Columns, distinct, reordered
-from nexting.logs.dates import day_comes_first, is_all_digits, is_time, to_daytime
+from nexting.logs.dates import day_comes_first, is_all_digits, is_digit_date, is_time, to_daytime
 from nexting.logs.findings import Findings, warn
 from nexting.logs.live_lines import Opening, wait_for_header
 from nexting.logs.log import Earlier, Log, naming
@@ -132,8 +132,9 @@ class LiveLog(Log):
     def _time(self, time: TimeColumn, stamp: str, cell: str, line: int) -> float:
         """A number as it would be in a file's frame, or a date or time of day as seconds."""
         time.decimal, what = self._columns.decimal, repr(time.name)
+        dated = not time.unit and (is_all_digits(cell) or is_digit_date(time.name, cell))
         try:
-            if (value := time.number(cell)) is None or (is_all_digits(cell) and not time.unit):
+            if dated or (value := time.number(cell)) is None:
                 time.kind = "date" if to_daytime(stamp) is None else "daytime"
                 if time.day_first is None:
                     time.day_first = day_comes_first([stamp])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
+from nexting.logs.clock import UNITS
 from nexting.logs.columns import Columns
 from nexting.logs.findings import Findings
 from nexting.logs.options import LogOptions
@@ -114,12 +115,17 @@ class Log:
         if rate is None:
             pace = "the rate is unknown, so horizons are in rows unless --rate gives it"
         else:
-            pace = f"{rate:.6g} Hz" if rate >= 1 else f"a row every {1 / rate:.6g} s"
+            pace = f"{rate:.6g} Hz" if rate >= 1 else f"a row every {_in_largest_unit(1 / rate)}"
         if time is None or self.roles.time is None:
             return f"no time column; {pace}"
         names = " and ".join(repr(self._header[at] or time.name) for at in time.places)
         order = {True: ", day first", False: ", month first", None: ""}[time.day_first]
         return f"{names}{order}; {pace}"
+
+
+def _in_largest_unit(seconds: float) -> str:
+    unit = next((unit for unit in ("d", "h", "min") if seconds >= UNITS[unit]), "s")
+    return f"{seconds / UNITS[unit]:.6g} {unit}"
 
 
 def listed(names: Sequence[str]) -> str:
