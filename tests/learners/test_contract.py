@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nexting as nx
+from nexting.features.rows import as_rows, without_zeros
 from tests.learners.streams import (
     N,
     assert_close,
@@ -89,6 +90,19 @@ def test_probes_are_predictions_after_each_row(kind, seed, count, dense):
     for t in range(20):
         assert_same(stream.run(learner, slice(t, t + 1), X)[0], predictions[t])
         assert_close(probed[t], asked.dense @ learner.weights.T)
+
+
+@given(seed=seeds, count=counts)
+def test_probe_errors_are_the_sums_of_those_of_probes(kind, seed, count):
+    stream, rng = random_stream(seed, kind, 20, vary=False), np.random.default_rng(seed)
+    X, starts = stream.dense, rng.random(20) < 0.1
+    probes = np.vstack([np.diag(rng.normal(size=N)), X[:2], np.zeros(N)])
+    targets, rows = rng.normal(size=len(probes)), without_zeros(as_rows("probes", probes, N)[0])
+    probed = make(kind, n_predictions=count).run(X, stream.cumulants, starts=starts, probes=probes)
+    gaps = probed.probes.reshape(20, len(probes), -1) - targets[:, None]
+    learner = make(kind, n_predictions=count)
+    errors = learner._probe_errors(X, stream.cumulants, starts, rows, targets)
+    assert_close(errors, np.square(gaps).sum(axis=1))
 
 
 @given(seed=seeds)

@@ -6,10 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Floats, aligned_empty
+from nexting.arrays import Bools, Floats, aligned_empty
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import DivergenceError, InputError
-from nexting.features.rows import EMPTY_ROW, NO_ROWS, Rows, as_rows, one_row, without_zeros
+from nexting.features.rows import (
+    EMPTY_ROW,
+    NO_ROWS,
+    NO_VALUES,
+    Rows,
+    as_rows,
+    one_row,
+    without_zeros,
+)
 from nexting.features.sparse import Sparse
 from nexting.learners.block import Block, mark_divergence, pieces
 from nexting.learners.settings import Settings
@@ -243,6 +251,13 @@ class Learner(Saveable):
             raise InputError(f"{type(self).__name__} cannot use {name}=; it takes {takes}")
         return given | {"cumulant": cumulant} | ({} if learn is True else {"learn": learn})
 
+    def _probe_errors(
+        self, X: Floats, cumulants: Floats, starts: Bools, probes: Rows, targets: Floats
+    ) -> Floats:
+        """As `run`, but return the probes' total squared error, as [row, prediction]."""
+        rows, given = as_rows("X", X, self.n_features)[0], self._given(cumulants, True)
+        return self._advance(rows, given, len(X), starts, probes, targets).probed[:, 0]
+
     def _advance_one(self, x: Features, given: State, starts: bool | None = None) -> Any:
         block = self._advance(one_row("x", x, self.n_features), given, None, starts)
         return self._one(block.predictions[0])
@@ -254,12 +269,13 @@ class Learner(Saveable):
         n_rows: int | None,
         starts: Any = None,
         probes: Rows = NO_ROWS,
+        targets: Floats = NO_VALUES,
     ) -> Block:
         self._refuse_if_failed()
         length, count = len(rows.bounds) - 1, self._settings.n_predictions
         signals, starts = gather(self._settings, given, n_rows), episode_starts(starts, length)
-        probed = aligned_empty((length, len(probes.bounds) - 1, count))
-        block = Block(rows, signals, starts, probes, np.empty((length, count)), probed)
+        probed = aligned_empty((length, 1 if len(targets) else len(probes.bounds) - 1, count))
+        block = Block(rows, signals, starts, probes, np.empty((length, count)), probed, targets)
         if not length:
             return block
         starts[0] |= not self._in_episode

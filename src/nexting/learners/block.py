@@ -15,7 +15,11 @@ DIVERGED = 1e100
 
 
 class Block(NamedTuple):
-    """Checked inputs, and room for `predictions` [row, k] and `probed` [row, probe, k]."""
+    """Checked inputs, and room for `predictions` [row, k] and `probed` [row, probe, k].
+
+    Given `targets`, one a probe, `probed` is [row, 1, k]: the sum of the probes' squared errors.
+    Writing out each probe, only to sum them, would take most of a sweep's time.
+    """
 
     rows: Rows
     signals: Signals
@@ -23,6 +27,7 @@ class Block(NamedTuple):
     probes: Rows
     predictions: Floats
     probed: Floats
+    targets: Floats
 
     def plain(self) -> tuple[Any, ...]:
         """The same in plain tuples, which are quicker to pass to a kernel than named ones."""
@@ -43,6 +48,7 @@ def pieces(block: Block, length: int) -> Iterator[Block]:
             block.probes,
             block.predictions[span],
             block.probed[span],
+            block.targets,
         )
 
 

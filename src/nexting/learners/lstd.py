@@ -12,7 +12,7 @@ from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.features.rows import Rows, scatter
 from nexting.learners.block import Block
-from nexting.learners.plain import PlainLearner, predict_rows
+from nexting.learners.plain import PlainLearner, probe
 from nexting.learners.settings import OnDivergence, check_size, resolve
 from nexting.learners.signals import Signals, at
 
@@ -126,7 +126,7 @@ def _learn(
                 if learns:
                     correct(weights[k], g, delta[k])
                 block[4][t, k] = dot(weights[k], x_next)
-                predict_rows(weights[k], probes, block[5][t], k)
+                probe(weights[k], probes, block[6], block[5][t], k)
             for i in range(len(x)):
                 x[i] = x_next[i]
             m.decay[group] = at(s.gamma, t, lead) * at(s.lam, t, lead)

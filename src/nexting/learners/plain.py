@@ -12,20 +12,32 @@ from nexting.learners.base import Learner
 
 
 @helper
-def predict_rows(w: Floats, rows: Rows, out: Floats, k: int) -> None:
-    """Fill column k of `out` with the product of w and each row."""
-    for t in range(len(out)):
-        total = 0.0
-        for place in range(rows.bounds[t], rows.bounds[t + 1]):
-            i, value = entry(rows.indices, rows.values, rows.bounds[t], place)
-            total += value * w[i]
-        out[t, k] = total
+def probe(w: Floats, probes: Rows, targets: Floats, probed: Floats, k: int) -> None:
+    """Fill column k of one row of a block's `probed`."""
+    if len(targets):
+        error = 0.0
+        for q in range(len(targets)):
+            error += (_product(w, probes, q) - targets[q]) ** 2
+        probed[0, k] = error
+    else:
+        for q in range(len(probed)):
+            probed[q, k] = _product(w, probes, q)
+
+
+@helper
+def _product(w: Floats, rows: Rows, t: int) -> float:
+    total = 0.0
+    for place in range(rows.bounds[t], rows.bounds[t + 1]):
+        i, value = entry(rows.indices, rows.values, rows.bounds[t], place)
+        total += value * w[i]
+    return total
 
 
 @kernel
 def _predict(weights: Floats, rows: tuple[Any, ...], out: Floats) -> None:
     for k in range(len(weights)):
-        predict_rows(weights[k], Rows(*rows), out, k)
+        for t in range(len(out)):
+            out[t, k] = _product(weights[k], Rows(*rows), t)
 
 
 class PlainLearner(Learner):

@@ -12,7 +12,7 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.rows import Rows, entry, scatter
 from nexting.learners.block import Block
-from nexting.learners.plain import PlainLearner, predict_rows
+from nexting.learners.plain import PlainLearner, probe
 from nexting.learners.settings import OnDivergence, check_size, resolve
 from nexting.learners.signals import Signals, at
 
@@ -137,7 +137,7 @@ def _learn(
             v_delta[k] = _arrive(own, o, active, x, learn)
             block[4][t, k] = _value(own.w, active, x)
             v_old[k] = v if gamma else block[4][t, k]  # Past a termination, as after `start`.
-            predict_rows(own.w, probes, block[5][t], k)
+            probe(own.w, probes, block[6], block[5][t], k)
 
 
 class SwiftTD(PlainLearner):

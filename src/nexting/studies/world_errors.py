@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexting import checks
-from nexting.arrays import Bools, Floats
-from nexting.compiled import kernel
+from nexting.arrays import Floats
 from nexting.features.rows import as_rows, without_zeros
 from nexting.studies.grid import RUNAWAY, Bank, Grid
 from nexting.studies.runner import Runner
@@ -16,8 +15,7 @@ from nexting.worlds.reward_process import RewardProcess
 MAX_ERRORS = 50_000_000
 _PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.
 _NARROWEST, _WIDEST = 32, 1024  # Settings in a bank.
-_PROBED_AT_ONCE = 2**18  # They stay in the cache,
-_FEWEST_ROWS = 12  # but a call has a cost of its own.
+_NUMBERS_AT_ONCE = 2**16  # In a block of rows, so that it stays in the cache.
 
 
 @dataclass(frozen=True)
@@ -91,32 +89,23 @@ def _tasks(grid: Grid, study: Study) -> list[_Task]:
 
 
 def _errors(task: _Task, world: _Solved) -> Floats:
-    n_probes, n_features = world.probes.shape
+    n_features = world.probes.shape[1]
     bank = task.bank.build(n_features, world.gamma)
     probes = without_zeros(as_rows("probes", world.probes, n_features)[0])  # Checked just once.
     totals = np.zeros((len(task.runs), len(task.bank.alpha)))
-    length = max(_FEWEST_ROWS, _PROBED_AT_ONCE // (n_probes * totals.shape[1] + n_features))
+    length = 1 + _NUMBERS_AT_ONCE // (totals.shape[1] + n_features)
     for run, total in zip(task.runs, totals, strict=True):
         states, rewards, starts = world.chain.path(task.steps, (task.seed, run))
         bank.weights = np.zeros(n_features)
         for first in range(0, len(starts), length):
             rows = slice(first, first + length)
-            features = world.features[states[rows]]
-            seen = bank.run(features, rewards[rows], starts=starts[rows], probes=probes)
-            _add_squared_errors(seen.probes, world.targets, starts[rows], total)
-            del seen  # Now the next block reuses this memory, while it is still in the cache.
+            X, opening = world.features[states[rows]], starts[rows]
+            errors = bank._probe_errors(X, rewards[rows], opening, probes, world.targets)
+            errors[opening] = 0.0
+            with np.errstate(over="ignore"):
+                total += errors.sum(axis=0)
         total /= task.steps
         # Zero weights can be exactly right, so the rewards set the scale too.
         unlearned = np.sum(world.targets**2) + np.mean(rewards**2)
         total[bank.diverged | ~(total <= RUNAWAY**2 * unlearned)] = np.nan
     return totals
-
-
-@kernel
-def _add_squared_errors(probed: Floats, targets: Floats, starts: Bools, total: Floats) -> None:
-    for t in range(len(probed)):
-        if not starts[t]:
-            for probe in range(len(targets)):
-                target, row = targets[probe], probed[t, probe]
-                for k in range(len(total)):
-                    total[k] += (row[k] - target) ** 2

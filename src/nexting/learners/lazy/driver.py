@@ -12,7 +12,8 @@ from nexting.compiled import kernel, strict_helper
 from nexting.features.rows import Rows, is_sound
 from nexting.learners.block import DIVERGED
 from nexting.learners.lazy.moves import Indices, Pool, find_room, overlap, plan, rewind
-from nexting.learners.lazy.panel import Panel, predict, put, take
+from nexting.learners.lazy.panel import Panel, put, take
+from nexting.learners.lazy.predictions import predict, probe
 from nexting.learners.lazy.prefetch import prefetch
 from nexting.learners.lazy.transition import transition_for
 from nexting.learners.rule import Rule
@@ -51,7 +52,7 @@ def kernels_for(rule: Rule, lone: bool) -> Kernels:
     def learn_alone(arrays: tuple[Any, ...], block: tuple[Any, ...]) -> None:
         """Plan each move and make it at once."""
         memory, rows, signals = Memory(*arrays), Rows(*block[0]), Signals(*block[1])
-        starts, probes, predictions, probed = block[2], Rows(*block[3]), block[4], block[5]
+        starts, probes, (predictions, probed, targets) = block[2], Rows(*block[3]), block[4:]
         pool, last, move = _pool(memory), memory.moves[0], memory.moves[1]
         panel = Panel(memory.scalars[0], *_views(memory, 0, True, auxiliary))
         for t in range(len(starts)):
@@ -64,8 +65,8 @@ def kernels_for(rule: Rule, lone: bool) -> Kernels:
             transition(panel, pool, move, starts[t])
             memory.moves[0] = move
             predictions[t, 0] = panel.p.w.at_x[0]
-            for q in range(probed.shape[1]):
-                predict(panel, probes, q, overlap(pool, move, probes, q), probed[t, q])
+            for q in range(len(probes.bounds) - 1):
+                probe(panel, probes, targets, q, overlap(pool, move, probes, q), probed[t])
 
     @kernel
     def learn_panels(
@@ -73,15 +74,15 @@ def kernels_for(rule: Rule, lone: bool) -> Kernels:
     ) -> None:
         """Take some panels, one after another, through a block whose moves are planned."""
         memory, signals, starts = Memory(*arrays), Signals(*block[1]), block[2]
-        probes, predictions, probed = Rows(*block[3]), block[4], block[5]
+        probes, (predictions, probed, targets) = Rows(*block[3]), block[4:]
         for index in range(first, end):
             panel = Panel(memory.scalars[index], *_views(memory, index, False, auxiliary))
             for t in range(len(starts)):
                 _receive(panel, signals, t)
                 transition(panel, _pool(memory), memory.moves[t + 1], starts[t])
                 put(panel, panel.p.w.at_x, predictions[t])
-                for q in range(probed.shape[1]):
-                    predict(panel, probes, q, overlaps[t, q], probed[t, q])
+                for q in range(overlaps.shape[1]):
+                    probe(panel, probes, targets, q, overlaps[t, q], probed[t])
 
     @kernel
     def step(

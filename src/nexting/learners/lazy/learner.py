@@ -125,7 +125,8 @@ class LazyLearner(Learner):
     def _learn_planned(self, block: Block, cost: float) -> None:
         self._store.make_room(len(block.starts), _n_entries(block.rows))
         learn, n_panels = kernels_for(self._rule, False).learn, len(self._layout.panels)
-        arguments = self._store.arrays, block.plain(), np.empty(block.probed.shape[:2])
+        overlaps = np.empty((len(block.starts), len(block.probes.bounds) - 1))
+        arguments = self._store.arrays, block.plain(), overlaps
         plan_block(*arguments)
         if min(self._threads, n_panels) == 1 or cost < _WORTH_A_THREAD:
             learn(*arguments, 0, n_panels)

@@ -20,7 +20,6 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.compiled import strict_helper
-from nexting.features.rows import Rows, entry
 from nexting.learners.lazy.columns import add, multiply
 from nexting.learners.lazy.moves import Indices
 
@@ -37,7 +36,7 @@ SCALARS = np.dtype(
     [
         *_columns("cumulant alpha beta rho learn gamma_next lam_next interest_next"),
         *_columns("gamma lam interest v_old delta carried_0 carried_1 along_next"),
-        *_columns("g E e_x e_next e_gain"),
+        *_columns("g E e_x e_next e_gain probe_error"),
         ("w", _VECTOR),
         ("h", _VECTOR),
         ("member", "u8", (MAX_WIDTH,)),  # Each column's place in the bank.
@@ -92,26 +91,6 @@ def put(panel: Panel, columns: Floats, bank: Floats) -> None:
 
 
 @strict_helper
-def predict(panel: Panel, rows: Rows, t: int, with_x: float, bank: Floats) -> None:
-    """Put w times row t into `bank`, given that row's product with x."""
-    p = panel.p
-    total = bank[p.member[0] :] if p.in_order else p.w.gain[:]
-    first, end = rows.bounds[t], rows.bounds[t + 1]
-    for j in range(panel.width if first == end else 0):
-        total[j] = 0.0
-    for k in range(first, end):
-        i, value = entry(rows.indices, rows.values, first, k)
-        if k == first:  # One pass for a row with one entry, which probes often are.
-            for j in range(panel.width):
-                total[j] = with_x * p.w.U[j] + value * _weight(panel, i, j)
-        else:
-            for j in range(panel.width):
-                total[j] += value * _weight(panel, i, j)
-    if not p.in_order:
-        put(panel, total, bank)
-
-
-@strict_helper
 def look(panel: Panel, indices: Indices, values: Floats, whole: bool) -> None:
     """Multiply ê, ŵ and ĥ by a row, into `e_next` and each `at_next`."""
     p = panel.p
@@ -142,12 +121,6 @@ def release(panel: Panel, indices: Indices, values: Floats, whole: bool, sign: f
     if p.n_live < len(panel.order):
         for i in indices:
             _wake(panel, i)
-
-
-@strict_helper
-def _weight(panel: Panel, i: int, j: int) -> Any:
-    """ŵ + S·ê"""
-    return panel.w[i, j] + panel.p.w.S[j] * (panel.e[i, 0] if panel.shared else panel.e[i, j])
 
 
 @strict_helper
