@@ -136,11 +136,12 @@ def main() -> None:
     for case in cases():
         first, step = seconds(case.work), best(case.work) / case.n_steps
         loops, bits = vector_loops(case.module, known)
-        compiled = f"compiled in {first - step * case.n_steps:.1f} s, {loops} vector loops"
+        compiling = first - step * case.n_steps
+        compiled = f"compiled in {compiling:.1f} s, {loops} vector loops"
         print(
             f"{case.name:<24}{duration(step):>8} a step, {case.flops / step / peak:4.0%} of peak "
             f"arithmetic, {case.traffic / step / bandwidth(case.footprint):4.0%} of bandwidth"
-            + (f"; {compiled}" + f" of up to {bits} bits" * bool(loops) if first > 0.9 else "")
+            + (f"; {compiled}" + f" of up to {bits} bits" * bool(loops) if compiling > 0.9 else "")
         )
 
 
