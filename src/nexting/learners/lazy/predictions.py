@@ -44,16 +44,9 @@ def probe(
 
 @helper
 def _add_weight_error(panel: Panel, i: int, value: float, target: float) -> None:
-    p = panel.p
-    if panel.shared:  # Chosen outside the loops, or they would not be vectorised.
-        trace = panel.e[i, 0]
-        for j in range(panel.width):
-            gap = value * (panel.w[i, j] + p.w.S[j] * trace) - target
-            p.probe_error[j] += gap * gap
-    else:
-        for j in range(panel.width):
-            gap = value * (panel.w[i, j] + p.w.S[j] * panel.e[i, j]) - target
-            p.probe_error[j] += gap * gap
+    for j in range(panel.width):
+        gap = value * _weight(panel, i, j) - target
+        panel.p.probe_error[j] += gap * gap
 
 
 @strict_helper
