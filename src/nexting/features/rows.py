@@ -64,8 +64,6 @@ def _is_sound(indices: Ints, values: Floats, n_features: int) -> bool:
 
 def as_rows(name: str, x: Any, n_features: int) -> tuple[Rows, bool]:
     """Check features of any accepted kind. Also say whether they came as a block or as one row."""
-    if type(x) is Rows:
-        return x, True
     if isinstance(x, Sparse):
         values = NO_VALUES if x.values is None else x.values.ravel()
         rows, block = Rows(_even_bounds(x.indices), x.indices.ravel(), values), x.indices.ndim == 2
