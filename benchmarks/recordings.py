@@ -3,13 +3,13 @@
 import os
 import warnings
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import nexting as nx
+from nexting.cli.demo import RECORDING
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class Recording:
 
     def read(self) -> pd.DataFrame:
         """The log, as `read_log` reads it."""
-        demo = Path(str(files("nexting.cli") / "demo_data" / "biceps_emg.csv"))
-        path = Path(os.environ["NEXTING_TEST_DATA"], self.path) if self.path else demo
+        path = Path(os.environ["NEXTING_TEST_DATA"], self.path) if self.path else RECORDING
         with warnings.catch_warnings(action="ignore", category=nx.LogWarning):
             frame: pd.DataFrame = nx.read_log(path, **self.options)
         return frame

@@ -3,10 +3,11 @@
 import re
 import runpy
 import shutil
-from importlib import resources
 from pathlib import Path
 
 import pytest
+
+from nexting.cli.demo import RECORDING
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -18,7 +19,7 @@ PAGES = {
 
 @pytest.mark.parametrize("name", PAGES)
 def test_a_pages_examples_run_in_order(name, tmp_path, monkeypatch):
-    shutil.copy(resources.files("nexting.cli") / "demo_data" / "biceps_emg.csv", tmp_path)
+    shutil.copy(RECORDING, tmp_path)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(PAGES[name], "utf-8")
     assert runpy.run_path("page.py").keys() & {"nx", "LazyLearner"}

@@ -1,8 +1,9 @@
 import re
 import shlex
-from importlib import resources
 
 from PIL import Image
+
+from nexting.cli.demo import RECORDING
 
 
 def test_the_demo_beats_persistence_draws_it_and_suggests_a_command_that_works(
@@ -20,6 +21,6 @@ def test_the_demo_beats_persistence_draws_it_and_suggests_a_command_that_works(
 
 
 def test_the_recording_ships_with_its_credit_and_licence():
-    folder = resources.files("nexting.cli") / "demo_data"
+    folder = RECORDING.parent
     assert "Permission is hereby granted" in (folder / "LICENSE.txt").read_text("utf-8")
     assert "PLUX Wireless Biosignals" in (folder / "README.md").read_text("utf-8")

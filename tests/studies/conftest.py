@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import pytest
 
-import nexting
+from nexting.cli.demo import RECORDING
 
 
 @pytest.fixture(scope="session")
 def biceps():
-    return Path(nexting.__file__).parent / "cli" / "demo_data" / "biceps_emg.csv"
+    return RECORDING
