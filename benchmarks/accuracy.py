@@ -17,8 +17,8 @@ import nexting as nx
 from benchmarks.recordings import RECORDINGS, Recording
 from benchmarks.timing import Ratio, race, report
 from nexting.arrays import Bools, Floats
-from nexting.logs.roles import decide_roles
-from nexting.streams.timeline import Timeline
+from nexting.data.roles import decide_roles
+from nexting.prediction.timeline import Timeline
 
 PAPER_SIGNALS, PAPER_WEIGHTS, PAPER_ACTIVE = 5, 200_000, 9
 LAGS = 3

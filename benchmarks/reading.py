@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import race, report
-from nexting.logs.options import LogOptions
-from nexting.logs.reading import open_log
+from nexting.data.options import LogOptions
+from nexting.data.reading import open_log
 
 _CELLS = 4_000_000
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks.timing import duration, race, report
 from nexting.arrays import Floats
-from nexting.studies.runner import Runner
-from nexting.studies.sweep import sweep
-from nexting.studies.true_online import ALPHAS, LAMS, METHODS, paper_grid
-from nexting.studies.true_online.random_mrp import PROCESSES, RUNS, study
-from nexting.studies.world_errors import Study, world_errors
+from nexting.papers.true_online import ALPHAS, LAMS, METHODS, paper_grid
+from nexting.papers.true_online.random_mrp import PROCESSES, RUNS, study
+from nexting.sweeps.runner import Runner
+from nexting.sweeps.sweep import sweep
+from nexting.sweeps.world_errors import Study, world_errors
 from nexting.worlds import random_process
 from nexting.worlds.state_features import REPRESENTATIONS
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from nexting.cli.app import main
+from nexting.cli.demo import RECORDING
 
 settings.register_profile(
     "seeded",
@@ -24,6 +25,11 @@ def data():
     if not os.environ.get("NEXTING_TEST_DATA"):
         pytest.skip("NEXTING_TEST_DATA does not name a folder of real recordings")
     return Path(os.environ["NEXTING_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def biceps():
+    return RECORDING
 
 
 @dataclass

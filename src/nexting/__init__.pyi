@@ -1,4 +1,5 @@
 from . import worlds as worlds
+from .data.reading import read_log as read_log
 from .errors import DivergenceError as DivergenceError
 from .errors import InputError as InputError
 from .errors import LogWarning as LogWarning
@@ -15,19 +16,18 @@ from .learners.swift import SwiftTD as SwiftTD
 from .learners.tdrc import TDRC as TDRC
 from .learners.true_online import TrueOnlineTD as TrueOnlineTD
 from .loading import load as load
-from .logs.reading import read_log as read_log
 from .networks.least_squares import LeastSquaresTDNetwork as LeastSquaresTDNetwork
 from .networks.questions import Questions as Questions
 from .networks.td_network import TDNetwork as TDNetwork
+from .prediction.predictor import Predictor as Predictor
+from .prediction.question import Question as Question
+from .prediction.scoring import Score as Score
+from .prediction.scoring import score as score
 from .reports.question_figure import plot_network as plot_network
 from .reports.report import report as report
 from .reports.sweep_figure import plot_sweep as plot_sweep
-from .streams.predictor import Predictor as Predictor
-from .streams.question import Question as Question
-from .streams.scoring import Score as Score
-from .streams.scoring import score as score
-from .studies.network_scores import NetworkScore as NetworkScore
-from .studies.network_scores import score_network as score_network
-from .studies.sweep import sweep as sweep
+from .sweeps.sweep import sweep as sweep
+from .worlds.network_scores import NetworkScore as NetworkScore
+from .worlds.network_scores import score_network as score_network
 
 __version__: str

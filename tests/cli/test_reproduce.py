@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nexting.cli import reproduce as module
-from nexting.studies.true_online import random_mrp
+from nexting.papers.true_online import random_mrp
 
 NAMES = ("one-state", "two-state", "random-mrp", "myoelectric", "cost")
 

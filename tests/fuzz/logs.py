@@ -4,9 +4,9 @@ import warnings
 
 import pandas as pd
 
+from nexting.data.options import LogOptions
+from nexting.data.reading import open_log
 from nexting.errors import InputError
-from nexting.logs.options import LogOptions
-from nexting.logs.reading import open_log
 
 CELLS = [
     "", " ", "NaN", "NA", "-", "inf", "1e999", "-0", "1e308", "-1e308", "5e-324", "True", "false",

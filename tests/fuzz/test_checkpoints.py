@@ -15,9 +15,9 @@ import pytest
 
 import nexting as nx
 from nexting import checkpoint
+from nexting.data.options import LogOptions
+from nexting.data.reading import open_log
 from nexting.loading import kind_named
-from nexting.logs.options import LogOptions
-from nexting.logs.reading import open_log
 from tests.fuzz.logs import pick
 
 pytestmark = pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")

@@ -4,12 +4,12 @@ import io
 import warnings
 from contextlib import suppress
 
+from nexting.data.live import open_live
+from nexting.data.options import LogOptions
 from nexting.errors import InputError, LogWarning
-from nexting.logs.live import open_live
-from nexting.logs.options import LogOptions
-from nexting.streams.horizons import MAX_HORIZON, Horizon
+from nexting.prediction.horizons import MAX_HORIZON, Horizon
+from tests.data.forms import FORMS
 from tests.fuzz.logs import CELLS, outcome, pick, untidy_text
-from tests.logs.forms import FORMS
 
 _OPTIONS = {
     "time": ["t", "a", "1", ""], "episode": ["t", "b", "2"], "rate": [1e-300, 40, 1e300],

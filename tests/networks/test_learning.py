@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nexting import LeastSquaresTDNetwork, Questions, TDNetwork, load
-from nexting.studies.runner import Runner
-from nexting.studies.td_networks.costs import updates_a_step
-from nexting.studies.td_networks.problems import (
+from nexting.papers.td_networks.costs import updates_a_step
+from nexting.papers.td_networks.problems import (
     CYCLE,
     FLOAT_RESET,
     LARGE_RING,
@@ -17,7 +16,8 @@ from nexting.studies.td_networks.problems import (
     Problem,
     ring_with_lines,
 )
-from nexting.studies.td_networks.trials import LEAST_SQUARES, PRINTED, Setting, measure
+from nexting.papers.td_networks.trials import LEAST_SQUARES, PRINTED, Setting, measure
+from nexting.sweeps.runner import Runner
 from nexting.worlds import POMDP, cycle, random_walk, ring
 from tests.reference.pomdps import random_tables
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nexting.streams.auto.lessons import JUMP, MISSING, OPENING, STEP
+from nexting.prediction.models.fast.lessons import JUMP, MISSING, OPENING, STEP
 
 
 def realised_return(signal, t, gamma, cuts):

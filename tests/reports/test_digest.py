@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from nexting.prediction.outcome import Prediction
+from nexting.prediction.scoring import Score
 from nexting.reports.close_up import CloseUp
 from nexting.reports.moments import N_MOMENTS, Moments
 from nexting.reports.results import Result
 from nexting.reports.timeline import MAX_BINS, Milestones, Timeline
-from nexting.streams.outcome import Prediction
-from nexting.streams.scoring import Score
 
 
 def in_blocks(array, seed=0):

@@ -3,7 +3,7 @@ import pytest
 from nexting import InputError, Questions, TDNetwork
 from nexting.reports.question_figure import plot_network
 from nexting.reports.style import save_png
-from nexting.studies.network_scores import score_network
+from nexting.worlds.network_scores import score_network
 
 
 def nodes(figure):

@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 import nexting as nx
+from nexting.prediction.outcome import Outcome, Prediction
 from nexting.reports.digest import MAX_DRAWN, Digest
 from nexting.reports.prediction_figures import draw_prediction
-from nexting.streams.outcome import Outcome, Prediction
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"> $\\frac{$ {{7*7}} 力"
 FAULT = 2345

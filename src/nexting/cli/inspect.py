@@ -9,10 +9,10 @@ from nexting.cli.console import print_table, progress_bar
 from nexting.cli.log_options import File, as_flags, with_log_options
 
 if TYPE_CHECKING:
-    from nexting.logs.log import Log
-    from nexting.logs.options import LogOptions
-    from nexting.logs.roles import Roles
-    from nexting.logs.survey import Summary, Survey
+    from nexting.data.log import Log
+    from nexting.data.options import LogOptions
+    from nexting.data.roles import Roles
+    from nexting.data.survey import Summary, Survey
 
 _EPISODE_NAME = re.compile(r"(episode|trial|run|session)[ _]?(id|no|number)?", re.IGNORECASE)
 _DURATIONS = {
@@ -24,8 +24,8 @@ _DURATIONS = {
 @with_log_options
 def inspect(file: File, *, options: "LogOptions") -> None:
     """Show how a log is read: its layout, rate, roles, ranges and gaps."""
-    from nexting.logs.reading import open_log
-    from nexting.logs.survey import Survey
+    from nexting.data.reading import open_log
+    from nexting.data.survey import Survey
 
     survey = Survey()
     with open_log(file, options) as log, progress_bar("Reading") as move_bar:

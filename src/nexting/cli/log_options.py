@@ -10,7 +10,7 @@ import typer
 from nexting.cli.flags import flag
 
 if TYPE_CHECKING:
-    from nexting.logs.options import LogOptions
+    from nexting.data.options import LogOptions
 
 _LOG = "Reading the log"
 
@@ -74,7 +74,7 @@ def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        from nexting.logs.options import LogOptions
+        from nexting.data.options import LogOptions
 
         options = LogOptions(**{name: arguments.pop(name, None) for name in _FLAGS})
         command(**arguments, options=options)

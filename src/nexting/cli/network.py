@@ -9,7 +9,7 @@ from nexting.cli.log_options import with_log_options
 from nexting.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
-    from nexting.logs.options import LogOptions
+    from nexting.data.options import LogOptions
 
 _WORLD, _FILE, _MODEL, _RESULTS = "From a world", "From a file", "The network", "Results"
 
@@ -88,7 +88,7 @@ def network(
 ) -> None:
     """Learn what will be observed after each course of action, in a world or from a file."""
     from nexting.cli.networking import models, outputs, sources
-    from nexting.studies.network_scores import Scorecard
+    from nexting.worlds.network_scores import Scorecard
 
     check_outputs([file, world], resume, out=out, figure=figure, save=save)
     saved = models.load_network(resume) if resume else None

@@ -7,7 +7,7 @@ from nexting.cli.log_options import File, with_log_options
 from nexting.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
-    from nexting.logs.options import LogOptions
+    from nexting.data.options import LogOptions
 
 _ASKS, _RESULTS, _KEEPS = "What to predict", "Results", "Checkpoints"
 

@@ -16,8 +16,8 @@ from nexting.cli.running import Scheduler, Workers, resumable
 from nexting.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from nexting.logs.options import LogOptions
-    from nexting.studies.claims import Claim, Reproduction
+    from nexting.data.options import LogOptions
+    from nexting.papers.claims import Claim, Reproduction
 
 _EXPERIMENTS = {  # Name: its function in `studies`, and that of its figures in `reports`.
     "one-state": ("true_online.examples.one_state", "true_online_figures.one_state"),
@@ -77,8 +77,8 @@ def reproduce(
 def _arm(
     data: Path | None, targets: list[str] | None, inputs: list[str] | None, options: "LogOptions"
 ) -> object:
-    from nexting.studies.recording import read_recording
-    from nexting.studies.true_online.myoelectric import GAMMA, Arm
+    from nexting.papers.true_online.myoelectric import GAMMA, Arm
+    from nexting.sweeps.recording import read_recording
 
     if data and not targets:
         raise InputError("--data needs a column to predict; name it with --target")

@@ -12,7 +12,7 @@ import typer
 from nexting.cli.console import progress_bar, tell
 
 if TYPE_CHECKING:
-    from nexting.studies.runner import Runner
+    from nexting.sweeps.runner import Runner
 
 Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Local threads.", show_default="one a core")
@@ -28,9 +28,9 @@ def resumable(
     folder: Path | None, workers: int | None, scheduler: str | None
 ) -> Iterator["Runner"]:
     """Yield a runner that keeps its parts in `folder` until the block has ended well."""
-    from nexting.studies.executors import open_executor
-    from nexting.studies.parts import Parts
-    from nexting.studies.runner import Runner
+    from nexting.sweeps.executors import open_executor
+    from nexting.sweeps.parts import Parts
+    from nexting.sweeps.runner import Runner
 
     if scheduler:  # Or Dask would log a traceback for a failure that also reaches us as an error.
         logging.basicConfig(handlers=[logging.NullHandler()])

@@ -18,8 +18,8 @@ from nexting.files import is_device
 if TYPE_CHECKING:
     import pandas as pd
 
-    from nexting.logs.options import LogOptions
-    from nexting.studies.world_errors import Study
+    from nexting.data.options import LogOptions
+    from nexting.sweeps.world_errors import Study
 
 _Names = list[str] | None
 _WORLDS = "one-state", "two-state", "random:K,B,SIGMA"
@@ -73,9 +73,9 @@ def sweep(
     options: "LogOptions",
 ) -> None:
     """Try learners at many α and λ, on a log or a world. If stopped, run it again to resume."""
-    from nexting.studies.grid import Grid
-    from nexting.studies.recording import read_recording
-    from nexting.studies.sweep_tables import log_table, world_table
+    from nexting.sweeps.grid import Grid
+    from nexting.sweeps.recording import read_recording
+    from nexting.sweeps.sweep_tables import log_table, world_table
 
     grid = Grid(learners or "true-online", _numbers("--alpha", alpha), _numbers("--lam", lam))
     if str(file) == "-":
@@ -111,7 +111,7 @@ def _numbers(name: str, lists: list[str]) -> list[float]:
 
 def _study(name: str, **sampling: Any) -> "Study":
     from nexting import worlds
-    from nexting.studies.world_errors import Study
+    from nexting.sweeps.world_errors import Study
 
     examples = {"one-state": worlds.one_state, "two-state": worlds.two_state}
     if name in examples:

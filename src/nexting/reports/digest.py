@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nexting.arrays import Floats, Ints
+from nexting.prediction.outcome import Outcome, Prediction
+from nexting.prediction.scorer import Scorer, Settled
 from nexting.reports.close_up import CloseUp
 from nexting.reports.moments import Moments
 from nexting.reports.results import Result
 from nexting.reports.timeline import Milestones, Timeline
-from nexting.streams.outcome import Outcome, Prediction
-from nexting.streams.scorer import Scorer, Settled
 
 MAX_DRAWN = 12
 SIGNAL, PREDICTED, REALISED, ERROR, RIVAL_ERROR = _SERIES = range(5)

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexting.networks.curves import SOLVED
+from nexting.papers.claims import Reproduction
 from nexting.reports.style import GREY, styled_figure
-from nexting.studies.claims import Reproduction
 
 Label = Callable[[Any], str]  # Names a curve from its first row.
 

@@ -13,7 +13,7 @@ from nexting.errors import InputError
 from nexting.networks.questions import Questions
 from nexting.networks.wiring import OBSERVATION
 from nexting.reports.style import GREY, plain, styled_figure
-from nexting.studies.network_scores import NetworkScore
+from nexting.worlds.network_scores import NetworkScore
 
 _ROW, _LEVEL, _CURVE = 0.42, 1.15, 2.4  # Inches.
 _MOST_NODES, _MOST_LEVELS = 128, 16

@@ -6,10 +6,10 @@ import pandas as pd
 
 from nexting import checks
 from nexting.files import PathLike, check_output
+from nexting.prediction.predictor import Predictor
+from nexting.prediction.scoring import Score
 from nexting.reports.digest import Digest
 from nexting.reports.page import write_page
-from nexting.streams.predictor import Predictor
-from nexting.streams.scoring import Score
 
 
 def report(

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
-from nexting.streams.outcome import Prediction
-from nexting.streams.scoring import Score
+from nexting.prediction.outcome import Prediction
+from nexting.prediction.scoring import Score
 
 HEADINGS = ("Target", "Horizon", "Rows scored", "Error", "Persistence", "Ratio")
 

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nexting.papers.claims import Reproduction
+from nexting.papers.true_online import ACCUMULATING, METHODS, REPLACING, TRUE_ONLINE
+from nexting.papers.true_online.examples import LEAST_SQUARES_ERROR
 from nexting.reports.style import BLUE, GREEN, GREY, ORANGE, plain, styled_figure
-from nexting.studies.claims import Reproduction
-from nexting.studies.true_online import ACCUMULATING, METHODS, REPLACING, TRUE_ONLINE
-from nexting.studies.true_online.examples import LEAST_SQUARES_ERROR
 
 _COLOURS = {ACCUMULATING: ORANGE, REPLACING: GREEN, TRUE_ONLINE: BLUE}
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nexting.logs.blocks import Block
-from nexting.logs.reading import FileLog
+from nexting.data.blocks import Block
+from nexting.data.reading import FileLog
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nexting.arrays import Ints
+from nexting.data.findings import warn
 from nexting.errors import InputError
-from nexting.logs.findings import warn
 from nexting.networks.symbols import Names
 
 MAX_LABELS = 1_000

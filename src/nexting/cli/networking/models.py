@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nexting.cli.networking.sources import Source
+from nexting.data.log import listed
 from nexting.errors import InputError, unknown
 from nexting.loading import load
-from nexting.logs.log import listed
 from nexting.networks.least_squares import LeastSquaresTDNetwork
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions

@@ -14,8 +14,8 @@ from nexting.cli.networking.sources import Source
 from nexting.networks.curves import SOLVED, steps_to_solve
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions
-from nexting.studies.network_scores import Judged, NetworkScore, Scorecard
 from nexting.tables import as_text, csv_file
+from nexting.worlds.network_scores import Judged, NetworkScore, Scorecard
 
 _CURVE_ROWS, _BAR = 12, 40
 

@@ -9,16 +9,16 @@ import numpy as np
 from nexting.checkpoint import Section, State
 from nexting.cli.console import tell
 from nexting.cli.networking.labels import Labels
+from nexting.data.log import listed, naming
+from nexting.data.options import LogOptions
+from nexting.data.reading import FileLog, open_log
+from nexting.data.roles import find_column
 from nexting.errors import InputError
-from nexting.logs.log import listed, naming
-from nexting.logs.options import LogOptions
-from nexting.logs.reading import FileLog, open_log
-from nexting.logs.roles import find_column
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions
 from nexting.networks.symbols import BIT
-from nexting.streams.timeline import Timeline
-from nexting.studies.network_scores import Judged, against_outcomes
+from nexting.prediction.timeline import Timeline
+from nexting.worlds.network_scores import Judged, against_outcomes
 
 _ACTION, _OBSERVATION = ("action", "actions"), ("observation", "observations", "obs")
 
@@ -52,7 +52,7 @@ class Recording:
                 self._choose_columns(log, action, observations, usual, known)
             self._timeline = Timeline(log.roles)
             if decided:
-                self._timeline.recall(earlier.section("timeline"))
+                self._timeline.load_state(earlier.section("timeline"))
             self._read(log, options.words, path)
             self._log = log.state()
 

@@ -7,12 +7,12 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.cli.networking.recording import Recording
 from nexting.cli.networking.walk import Walk
+from nexting.data.options import LogOptions
 from nexting.errors import InputError
-from nexting.logs.options import LogOptions
 from nexting.networks.network import Network
 from nexting.networks.questions import Questions
 from nexting.networks.symbols import Names
-from nexting.studies.network_scores import Judged
+from nexting.worlds.network_scores import Judged
 
 
 class Source(Protocol):

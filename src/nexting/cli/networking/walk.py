@@ -13,8 +13,8 @@ from nexting.checkpoint import Section, State
 from nexting.cli.console import tell
 from nexting.errors import InputError, unknown
 from nexting.networks.questions import Questions
-from nexting.studies.network_scores import Judged
 from nexting.worlds import POMDP, cycle, float_reset, random_walk, read_pomdp, ring
+from nexting.worlds.network_scores import Judged
 from nexting.worlds.pomdp_course import Course
 
 _STEPS, _EPISODE_LENGTH = 20_000, 50

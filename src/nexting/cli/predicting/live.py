@@ -10,12 +10,12 @@ from nexting.cli.predicting.model import Model
 from nexting.cli.predicting.outputs import PredictionCsv, prediction_csv
 from nexting.cli.predicting.run import Run
 from nexting.cli.predicting.settings import Settings
+from nexting.data.findings import warn
+from nexting.data.live import LiveLog, open_live
 from nexting.errors import InputError
-from nexting.logs.findings import warn
-from nexting.logs.live import LiveLog, open_live
+from nexting.prediction.outcome import Outcome
+from nexting.prediction.predictor import Predictor
 from nexting.reports.digest import Digest
-from nexting.streams.outcome import Outcome
-from nexting.streams.predictor import Predictor
 
 _ROWS_SCORED_TOGETHER = 512  # So that far fewer than one row in a hundred waits for the scoring.
 

@@ -8,13 +8,13 @@ import pandas as pd
 
 from nexting.checkpoint import State
 from nexting.cli.predicting.settings import Settings
+from nexting.data.clock import rate_of
+from nexting.data.log import Log, listed
+from nexting.data.options import LogOptions
+from nexting.data.roles import SAMPLE_ROWS
 from nexting.errors import InputError
 from nexting.loading import load
-from nexting.logs.clock import rate_of
-from nexting.logs.log import Log, listed
-from nexting.logs.options import LogOptions
-from nexting.logs.roles import SAMPLE_ROWS
-from nexting.streams.predictor import Predictor
+from nexting.prediction.predictor import Predictor
 
 _ROWS_THAT_SHOW_A_RATE, _RATE_TOLERANCE = 100, 0.2
 

@@ -9,8 +9,8 @@ import numpy as np
 from nexting.cli.console import print_json, print_table
 from nexting.cli.predicting import csv_text
 from nexting.cli.predicting.settings import Settings
+from nexting.prediction.outcome import Outcome, surprise_name
 from nexting.reports.results import HEADINGS, Result
-from nexting.streams.outcome import Outcome, surprise_name
 from nexting.tables import csv_file
 
 _Sink = Callable[[bytes], object]

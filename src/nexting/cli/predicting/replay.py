@@ -11,8 +11,8 @@ from nexting.cli.predicting.model import Model
 from nexting.cli.predicting.outputs import PredictionCsv, prediction_csv
 from nexting.cli.predicting.run import Run
 from nexting.cli.predicting.settings import Settings
-from nexting.logs.blocks import Block
-from nexting.logs.reading import open_log
+from nexting.data.blocks import Block
+from nexting.data.reading import open_log
 from nexting.reports.digest import Digest
 
 

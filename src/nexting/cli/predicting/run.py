@@ -10,7 +10,7 @@ from nexting.cli.predicting.model import Model
 from nexting.cli.predicting.outputs import print_results
 from nexting.cli.predicting.saving import Checkpoints
 from nexting.cli.predicting.settings import Settings
-from nexting.logs.log import Log
+from nexting.data.log import Log
 from nexting.reports.digest import Digest
 
 _MOST_NOTES = 30

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from nexting import checkpoint
 from nexting.checkpoint import State
 from nexting.cli.console import tell
+from nexting.data.log import Log
 from nexting.errors import DivergenceError, InputError
-from nexting.logs.log import Log
-from nexting.streams.predictor import Predictor
+from nexting.prediction.predictor import Predictor
 
 
 class Checkpoints:

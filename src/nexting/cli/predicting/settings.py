@@ -10,9 +10,9 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from nexting import checks
+from nexting.data.options import LogOptions
 from nexting.errors import InputError, unknown
-from nexting.logs.options import LogOptions
-from nexting.streams.question import Question
+from nexting.prediction.question import Question
 
 MAX_CONFIG_BYTES = 10_000_000
 

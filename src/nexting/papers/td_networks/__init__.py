@@ -1,0 +1,25 @@
+"""The experiments of Tanner and Sutton (2005), and some that they leave open."""
+
+from nexting.papers.claims import Reproduction
+from nexting.papers.td_networks import costs, lambdas, learners, open_questions, table_1
+from nexting.papers.td_networks.trials import FULL, QUICK
+from nexting.sweeps.runner import Runner
+
+_NOTES = (
+    "Steps are those until the error, averaged over trials, is below 0.05, at the best α.",
+    "In stochastic worlds the error is from the exact belief, the best that a learner can know.",
+)
+_ROUGH = "This quick run has fewer trials, step sizes, steps and EM restarts than the paper."
+
+
+def reproduce(runner: Runner, quick: bool) -> Reproduction:
+    """Figures 5, 7 and 8, Table 1, the costs of section 5, the open questions, and our learners."""
+    parts = [
+        part.reproduce(runner, QUICK if quick else FULL)
+        for part in (lambdas, table_1, costs, open_questions, learners)
+    ]
+    return Reproduction(
+        {f"td-networks-{stem}": table for part in parts for stem, table in part.tables.items()},
+        [claim for part in parts for claim in part.claims],
+        (*_NOTES, _ROUGH) if quick else _NOTES,
+    )

@@ -1,0 +1,158 @@
+"""Learning curves of many learners on one problem, averaged over seeded trials."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from nexting.arrays import Floats, Ints
+from nexting.networks.curves import Curve, steps_to_solve
+from nexting.networks.least_squares import LeastSquaresTDNetwork
+from nexting.networks.network import Network
+from nexting.networks.questions import Questions
+from nexting.networks.td_network import TDNetwork
+from nexting.papers.td_networks.problems import Problem
+from nexting.sweeps.intervals import margin
+from nexting.sweeps.runner import Runner
+from nexting.worlds.pomdp_course import Course
+
+LAMBDAS = (1.0, 0.75, 0.5, 0.25, 0.0)
+TD, CROSS_ENTROPY, PRINTED, LEAST_SQUARES = "TD(λ)", "cross-entropy", "as printed", "least squares"
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How large a run is. The longest experiments take `few_trials`."""
+
+    trials: int
+    few_trials: int
+    alphas: tuple[float, ...]
+    longest: int
+    restarts: int
+
+
+FULL = Effort(50, 10, (1.0, 0.5, 0.25, 0.125, 0.0625), longest=10_000_000, restarts=100)
+QUICK = Effort(2, 1, (1.0, 0.5), longest=600_000, restarts=3)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A learner. Least squares has no α."""
+
+    learner: str = TD
+    lam: float = 1.0
+    alpha: float | None = 1.0
+    history: int = 0
+
+    def build(self, questions: Questions) -> Network:
+        """A new network."""
+        if self.alpha is None:
+            return LeastSquaresTDNetwork(questions, lam=self.lam, history=self.history)
+        return TDNetwork(
+            questions,
+            alpha=self.alpha,
+            lam=self.lam,
+            history=self.history,
+            gradient="cross-entropy" if self.learner == CROSS_ENTROPY else "paper",
+            answer_network="printed" if self.learner == PRINTED else "per-action",
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    """One setting's errors, by trial and by bin."""
+
+    problem: str
+    setting: Setting
+    ends: Ints
+    errors: Floats
+
+    @property
+    def steps(self) -> float:
+        """Steps until the mean curve is below 0.05, or infinity."""
+        return steps_to_solve(self.ends, self.errors.mean(axis=0))
+
+    @property
+    def last_error(self) -> float:
+        """The mean error over the last tenth of the run."""
+        return float(self.errors[:, -math.ceil(len(self.ends) / 10) :].mean())
+
+    def __str__(self) -> str:
+        if self.steps < math.inf:
+            return f"{self.steps:,.0f}"
+        return f"not in {self.ends[-1]:,} (error {self.last_error:.2f})"
+
+
+@dataclass(frozen=True)
+class _Trial:
+    problem: Problem
+    settings: tuple[Setting, ...]
+    steps: int
+    bin_steps: int
+    seed: int
+
+    def __str__(self) -> str:
+        return f"trial {self.seed} on the {self.problem.name}"
+
+
+def measure(
+    runner: Runner,
+    problem: Problem,
+    settings: Iterable[Setting],
+    *,
+    steps: int,
+    bin_steps: int,
+    trials: int,
+) -> list[Result]:
+    """Run each setting on the same seeded walks. The cycle has only one walk."""
+    settings = tuple(settings)
+    seeds = range(trials if problem.world.n_actions > 1 else 1)
+    tasks = [_Trial(problem, settings, steps, bin_steps, seed) for seed in seeds]
+    errors, ends = np.array(runner.map(_run, tasks)), Curve(steps, bin_steps, 0).ends
+    return [Result(problem.name, each, ends, errors[:, at]) for at, each in enumerate(settings)]
+
+
+def _run(trial: _Trial) -> Floats:
+    questions = trial.problem.questions
+    networks = [setting.build(questions) for setting in trial.settings]
+    curves = [Curve(trial.steps, trial.bin_steps, len(questions)) for _ in networks]
+    for taken, truth in Course(trial.problem.world, trial.seed).blocks(questions, trial.steps):
+        for network, curve in zip(networks, curves, strict=True):
+            curve.add(network.run(taken.actions, taken.observations), truth)
+    return np.array([curve.errors() for curve in curves])
+
+
+def scan(lambdas: Sequence[float], effort: Effort) -> list[Setting]:
+    """The paper's learner at each λ and α."""
+    return [Setting(lam=lam, alpha=alpha) for lam in lambdas for alpha in effort.alphas]
+
+
+def best_by_lambda(results: Iterable[Result]) -> dict[float, Result]:
+    """For each λ, from the largest, the α that solves soonest, or else ends lowest."""
+    ranked = sorted(results, key=lambda result: (result.steps, result.last_error), reverse=True)
+    best = {result.setting.lam: result for result in ranked}
+    return dict(sorted(best.items(), reverse=True))
+
+
+def curve_table(results: Iterable[Result]) -> pd.DataFrame:
+    """A row for each bin: the mean error, and half the width of its 95% interval."""
+    return pd.concat(
+        pd.DataFrame(
+            {"problem": result.problem, **asdict(result.setting), "steps": result.ends}
+            | {"error": result.errors.mean(axis=0), "margin": margin(result.errors)}
+        ).astype({"alpha": float})
+        for result in results
+    )
+
+
+def summary_table(results: Iterable[Result]) -> pd.DataFrame:
+    """A row for each setting. `steps_to_solve` is blank where the mean curve never got there."""
+    return pd.DataFrame(
+        {"problem": result.problem, **asdict(result.setting)}
+        | {"steps_run": result.ends[-1], "trials": len(result.errors)}
+        | {"trials_solved": sum(steps_to_solve(result.ends, e) < math.inf for e in result.errors)}
+        | {"steps_to_solve": result.steps, "last_error": result.last_error}
+        for result in results
+    ).replace(math.inf, math.nan)

@@ -1,0 +1,109 @@
+"""A row's way through a predictor, from its values to its outcome."""
+
+import numpy as np
+
+from nexting.arrays import Bools, Floats, Ints
+from nexting.checkpoint import Section, State
+from nexting.compiled import kernel
+from nexting.features.changes import Changes, Moves
+from nexting.features.records import recall, stored
+from nexting.prediction.answers import Answers
+from nexting.prediction.columns import Columns
+from nexting.prediction.models import table
+from nexting.prediction.models.task import Task
+from nexting.prediction.outcome import Outcome
+from nexting.prediction.settings import Settings
+from nexting.prediction.surprise import Surprise
+
+# A block goes through in pieces, whose numbers stay in the cache. With many predictions they have
+# more rows than that, to be worth fetching each model, but never so many that Ctrl-C has to wait.
+_CACHED, _MOST, _WORTHWHILE = 2**19, 2**21, 128
+
+
+class Engine:
+    """All that a predictor holds once it knows its columns."""
+
+    def __init__(self, settings: Settings, columns: Columns) -> None:
+        self.columns = columns
+        self.predictions = settings.predictions(columns.rate)
+        self._changes, self._surprise = Changes(len(columns.numeric)), Surprise(self.predictions)
+        fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
+        ranges = [fixed.get(name) for name in columns.numeric]
+        n_inputs = columns.n_inputs
+        targets = np.array([columns.place(name) for name in settings.targets], np.int64)
+        horizons = [prediction.rows for prediction in self.predictions[: len(settings.horizons)]]
+        task = Task(n_inputs, ranges, targets, horizons)
+        rates = settings.alpha, settings.lam
+        self._model = table.build(settings.learner, task, *rates) if settings.targets else None
+        self._targets = task.target_of
+        asked = self.predictions[len(self._targets) :]
+        self.answers = Answers(asked, columns, ranges[:n_inputs]) if asked else None
+        width = 64 * len(self.predictions) + len(ranges) * (8 + 4 * len(horizons))
+        self._piece = max(_CACHED // width, min(_WORTHWHILE, 1 + _MOST // width))
+
+    def advance(self, values: Floats, starts: Bools, rho: Floats | None, learn: bool) -> Outcome:
+        """Take in rows. `rho` is what `answers.ratios` gave for them."""
+        shape = len(values), len(self.predictions)
+        numbers = np.empty(shape), np.empty(shape), np.empty(shape), np.empty(shape)
+        outcome = Outcome(*numbers, np.zeros(shape, bool), np.empty(shape, bool))
+        if len(values) == 1:
+            self._fill(outcome, values, starts, rho, learn)
+            return outcome
+        for first in range(0, len(values), self._piece):
+            rows = slice(first, first + self._piece)
+            piece = Outcome._make(array[rows] for array in outcome)
+            self._fill(piece, values[rows], starts[rows], rho if rho is None else rho[rows], learn)
+        return outcome
+
+    def state(self) -> State:
+        """What a checkpoint keeps."""
+        return {
+            "changes": stored(self._changes.state),
+            "surprise": stored(self._surprise.state),
+            "model": self._model and self._model.state(),
+            "answers": self.answers and self.answers.state(),
+        }
+
+    def load_state(self, state: Section) -> None:
+        """Take up a `state`."""
+        recall(self._changes.state, state.section("changes"))
+        recall(self._surprise.state, state.section("surprise"))
+        if self._model:
+            self._model.load_state(state.section("model"))
+        if self.answers:
+            self.answers.load_state(state.section("answers"))
+
+    def _fill(
+        self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+    ) -> None:
+        moves = self._changes(values, starts, learn)
+        sound = np.empty(outcome.signal.shape, bool)
+        if self._model:
+            self._fill_plain(outcome, sound, values, moves, self._model(moves, learn))
+        if self.answers and rho is not None:
+            self.answers.fill(outcome, sound, moves, rho, learn)
+        self._surprise.fill(outcome, sound, learn)
+
+    def _fill_plain(
+        self, outcome: Outcome, sound: Bools, values: Floats, moves: Moves, changes: Floats
+    ) -> None:
+        given = values, moves.held, moves.sound, moves.starts
+        filled = outcome.signal, outcome.predicted, outcome.baseline, outcome.cuts, sound
+        _add_changes(self._targets, changes, given, filled)
+
+
+@kernel
+def _add_changes(
+    targets: Ints,
+    changes: Floats,
+    given: tuple[Floats, Floats, Bools, Bools],
+    filled: tuple[Floats, Floats, Floats, Bools, Bools],
+) -> None:
+    values, held, sound_signals, starts = given
+    signal, predicted, baseline, cuts, sound = filled
+    for t in range(len(changes)):
+        for k in range(len(targets)):
+            i = targets[k]
+            signal[t, k], baseline[t, k] = values[t, i], held[t, i]
+            predicted[t, k] = held[t, i] + changes[t, k]
+            cuts[t, k], sound[t, k] = starts[t], sound_signals[t, i]

@@ -1,0 +1,100 @@
+"""The model that each name for `learner=` stands for."""
+
+import numpy as np
+
+from nexting.arrays import Floats
+from nexting.checkpoint import Section, State
+from nexting.errors import InputError
+from nexting.features.changes import Moves
+from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
+from nexting.features.records import refill
+from nexting.learners.base import Learner
+from nexting.learners.lstd import LSTD
+from nexting.learners.names import LEARNERS, WITH_ALPHA
+from nexting.prediction.models.fast.model import Auto
+from nexting.prediction.models.task import Model, Task
+from nexting.prediction.models.tiled import Tiles
+
+NAMES = ("auto", *LEARNERS)
+
+DEFAULT_RATES = {name: {"alpha": 0.1, "lam": 0.9} for name in WITH_ALPHA}
+DEFAULT_RATES |= {"auto": {}, "lstd": {"lam": 0.9}}
+"""The rates that each learner takes."""
+
+_PRIOR = 0.1
+
+
+def build(name: str, task: Task, alpha: float | None, lam: float | None) -> Model:
+    """The model that `learner=name` means, given the rates that it takes and no others."""
+    if lam is None:
+        return Auto(task)
+    return _OnMemory(task, lam) if alpha is None else _OnTiles(LEARNERS[name], task, alpha, lam)
+
+
+def restored(like: Learner, state: Section) -> Learner:
+    """A stored learner, which must have the shape of the one that it replaces."""
+    learner = type(like)._restore(state)
+    if learner.weights.shape != like.weights.shape:
+        raise InputError("its learner does not fit its settings")
+    return learner
+
+
+class _OnTiles:
+    """One bank of a TD learner, on tiles over the inputs."""
+
+    def __init__(self, kind: type[Learner], task: Task, alpha: float, lam: float) -> None:
+        self._tiles = Tiles(task.n_inputs, task.ranges[: task.n_inputs])
+        self._targets, gamma = task.target_of, 1 - 1 / task.horizon_of
+        rates = {"alpha": alpha / self._tiles.n_active, "gamma": gamma, "lam": lam}
+        self._learner = kind(self._tiles.n_features, **rates)  # type: ignore[arg-type]
+
+    def __call__(self, moves: Moves, learn: bool) -> Floats:
+        changes: Floats = self._learner.run(
+            self._tiles(moves, learn),
+            moves.change[:, self._targets],
+            starts=moves.starts,
+            learn=learn and moves.sound[:, self._targets],
+        )
+        return changes
+
+    def state(self) -> State:
+        return {"tiles": self._tiles.state(), "learner": self._learner._state()}
+
+    def load_state(self, state: Section) -> None:
+        self._tiles.load_state(state.section("tiles"))
+        self._learner = restored(self._learner, state.section("learner"))
+
+
+class _OnMemory:
+    """A bank of `LSTD` for each horizon, on the inputs' distances from their moving averages."""
+
+    def __init__(self, task: Task, lam: float) -> None:
+        signals, self._targets = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES), task.targets
+        self._memories = [
+            Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
+        ]
+        count = len(task.targets)
+        self._learners: list[Learner] = [
+            LSTD(len(signals), gamma=1 - 1 / rows, lam=lam, p0=_PRIOR, n_predictions=count)
+            for rows in task.horizons
+        ]
+
+    def __call__(self, moves: Moves, learn: bool) -> Floats:
+        cumulants, sound = moves.change[:, self._targets], moves.sound[:, self._targets]
+        changes = np.empty((*cumulants.shape, len(self._learners)))
+        for h, (memory, learner) in enumerate(zip(self._memories, self._learners, strict=True)):
+            features = memory(moves.change, moves.starts, learn)
+            changes[..., h] = learner.run(
+                features, cumulants, starts=moves.starts, learn=learn and sound
+            )
+        return changes.reshape(len(changes), -1)
+
+    def state(self) -> State:
+        pairs = enumerate(zip(self._memories, self._learners, strict=True))
+        return {str(h): m.arrays() | {"learner": learner._state()} for h, (m, learner) in pairs}
+
+    def load_state(self, state: Section) -> None:
+        for h, memory in enumerate(self._memories):
+            section = state.section(str(h))
+            refill(memory.arrays(), section)
+            self._learners[h] = restored(self._learners[h], section.section("learner"))

@@ -1,0 +1,151 @@
+"""A predictor's arguments, checked, before it has seen any columns."""
+
+import math
+import numbers
+import reprlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from nexting import checks
+from nexting.checkpoint import Section, State
+from nexting.data.options import LogOptions
+from nexting.errors import InputError, unknown
+from nexting.prediction.horizons import Horizon
+from nexting.prediction.models.table import DEFAULT_RATES, NAMES
+from nexting.prediction.outcome import Prediction
+from nexting.prediction.question import Question
+
+MAX_PREDICTIONS = 10_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `Predictor`. Columns and horizons are spelled as they were given."""
+
+    targets: list[str]
+    horizons: list[str]
+    inputs: list[str] | None
+    rate: float | None
+    time: str | None
+    episode: str | None
+    missing: list[str]
+    learner: str
+    alpha: float | None
+    lam: float | None
+    ranges: dict[str, tuple[float, float]]
+    questions: list[Question]
+    surprise: bool
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> Self:
+        """Check the arguments, of which a list may also be given as its one member."""
+        if not isinstance(given["learner"], str) or given["learner"] not in NAMES:
+            raise unknown("learner", given["learner"], NAMES)
+        settings = cls(
+            targets=_columns("targets", given["targets"]),
+            horizons=[Horizon.parse(horizon).label for horizon in checks.listed(given["horizons"])],
+            inputs=None if given["inputs"] is None else _columns("inputs", given["inputs"]),
+            rate=None if given["rate"] is None else checks.positive("rate", given["rate"]),
+            time=None if given["time"] is None else _column("time", given["time"]),
+            episode=None if given["episode"] is None else _column("episode", given["episode"]),
+            missing=list(LogOptions(missing=given["missing"]).words),
+            learner=given["learner"],
+            alpha=_rate("alpha", given["alpha"], given["learner"]),
+            lam=_rate("lam", given["lam"], given["learner"]),
+            ranges=_ranges(given["ranges"]),
+            questions=checks.listed(given["questions"]),
+            surprise=checks.flag("surprise", given["surprise"]),
+        )
+        settings._check_predictions()
+        return settings
+
+    @property
+    def names(self) -> list[str]:
+        """The predictions' names: each target at each horizon, then the questions."""
+        plain = [f"{target}@{horizon}" for target in self.targets for horizon in self.horizons]
+        return plain + [question.name for question in self.questions]
+
+    def predictions(self, rate: float | None) -> list[Prediction]:
+        """What is predicted, in the order of `names`."""
+        asked: list[tuple[str | None, str | None, Question | None]]
+        asked = [(target, horizon, None) for target in self.targets for horizon in self.horizons]
+        asked += [
+            (q.target, None if q.horizon is None else str(q.horizon), q) for q in self.questions
+        ]
+        return [
+            Prediction(name, target, h, Horizon.parse(h).rows(rate) if h else math.inf, question)
+            for name, (target, h, question) in zip(self.names, asked, strict=True)
+        ]
+
+    def state(self) -> State:
+        """The settings as JSON values."""
+        return asdict(self) | {"ranges": {name: list(ends) for name, ends in self.ranges.items()}}
+
+    @classmethod
+    def restore(cls, state: Section) -> Self:
+        """The settings that `state` stored."""
+        given = {name: state.value(name) for name in cls.__dataclass_fields__}
+        try:
+            given["questions"] = [Question(**fields) for fields in state.value("questions", list)]
+        except TypeError as error:
+            raise InputError(f"its questions are not in order ({error})") from error
+        return cls.checked(given)
+
+    def _check_predictions(self) -> None:
+        for question in self.questions:
+            if not isinstance(question, Question):
+                raise InputError(
+                    f"questions holds {reprlib.repr(question)}; give nexting.Question "
+                    "(nexting.Questions is for TD networks)"
+                )
+        if self.targets and not self.horizons:
+            raise InputError("there is no horizon; give one such as 33 (rows) or 0.5s")
+        count = len(self.targets) * len(self.horizons) + len(self.questions)
+        if not count:
+            raise InputError("there is nothing to predict; give a target and a horizon")
+        if count > MAX_PREDICTIONS:
+            raise InputError(f"{count:,} predictions is past the limit of {MAX_PREDICTIONS:,}")
+        for name, times in Counter(self.names).most_common(1):
+            if times > 1:
+                raise InputError(f"{name!r} is asked for {times} times; ask for it once")
+        if self.rate is not None:
+            self.predictions(self.rate)
+
+
+def _rate(name: str, value: object, learner: str) -> float | None:
+    """A step size or a trace decay, resolved. It is None for a learner that has no such thing."""
+    default = DEFAULT_RATES[learner].get(name)
+    if value is None:
+        return default
+    if default is None:
+        raise InputError(
+            f"the learner {learner!r} takes no {name}; leave it out, or choose 'true-online'"
+        )
+    return checks.positive(name, value) if name == "alpha" else checks.number(name, value, 0, 1)
+
+
+def _column(what: str, name: object) -> str:
+    if not isinstance(name, str | numbers.Integral):
+        raise InputError(f"{what} holds {reprlib.repr(name)}; give a column's name")
+    return str(name)
+
+
+def _columns(what: str, names: object) -> list[str]:
+    return [_column(what, name) for name in checks.listed(names)]
+
+
+def _ranges(given: object) -> dict[str, tuple[float, float]]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"ranges is {reprlib.repr(given)}; give {{column: (low, high)}}")
+    ranges = {}
+    for name, pair in (given or {}).items():
+        ends = checks.floats(f"the range of {name!r}", pair).tolist()
+        is_pair = isinstance(ends, list) and [type(end) for end in ends] == [float, float]
+        if not (is_pair and 0 < ends[1] - ends[0] < math.inf):
+            raise InputError(
+                f"{name!r} has range {reprlib.repr(pair)}; give finite ends with low < high"
+            )
+        ranges[_column("ranges", name)] = (ends[0], ends[1])
+    return ranges

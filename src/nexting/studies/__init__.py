@@ -1,1 +1,0 @@
-"""Parameter sweeps, and the papers' experiments."""

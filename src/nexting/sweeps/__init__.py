@@ -1,0 +1,1 @@
+"""Parameter sweeps: grids of settings, and the executors that run them."""

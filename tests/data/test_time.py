@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import nexting as nx
+from nexting.data import clock
+from nexting.data.dates import iso_moments, to_moment
+from nexting.data.options import LogOptions
+from nexting.data.reading import open_log
+
+
+def timed(stamps, name="time"):
+    return f"{name},a\n" + "".join(f"{stamp},{row % 7 / 2}\n" for row, stamp in enumerate(stamps))
+
+
+@pytest.mark.parametrize(
+    ("times", "told"),
+    [
+        ([0, 1, 1, 2], "it repeats on line 4"),
+        ([0, 1, 2, 1, 2, 3], "it runs backward on line 5"),
+        ([0, 1, 2, 5, 6, 9, 10], "a step is uneven 2 times, first on line 5"),
+        ([0, 1, 2, 50, 51], "time jumps forward on line 5"),
+        ([50, 51, 52, 0, 1], "time jumps backward on line 5"),
+        ([0, 1, "", 3, 4], "it is missing on line 4"),
+    ],
+)
+def test_irregular_time_keeps_every_row_and_gives_one_warning(read, times, told):
+    assert len(read(timed(times, "t"))) == len(times)
+    [warning] = read.warnings
+    assert told in warning
+
+
+def test_a_clock_that_starts_again_with_each_episode_is_regular(read):
+    read("t,trial,a\n" + "".join(f"{t},{e},1\n" for e in "xy" for t in range(30)), episode="trial")
+    assert read.warnings == []
+
+
+@pytest.mark.parametrize("name", ["time", "T", "t", "TimeStamp", "Time (s)", "time_s", "t [s]"])
+def test_a_column_named_like_time_is_the_time(saved, name):
+    with open_log(saved(timed(np.arange(20) / 4, name)), LogOptions()) as log:
+        assert (log.roles.time, log.roles.rate, log.roles.signals) == (name, 4, ("a",))
+
+
+def test_a_temperature_named_t_is_a_signal(saved):
+    with open_log(saved(timed(np.sin(np.arange(50)), "T")), LogOptions()) as log:
+        assert (log.roles.time, log.roles.signals) == (None, ("T", "a"))
+
+
+@pytest.mark.filterwarnings("ignore:time is irregular")
+def test_a_clock_coarser_than_the_rows_gives_their_rate_and_no_gaps(saved):
+    with open_log(saved(timed(np.arange(500) // 50)), LogOptions()) as log:
+        list(log.blocks())
+    assert (log.roles.rate, log.findings.count("gap")) == (50, 0)
+
+
+def test_daylight_saving_is_a_gap_only_without_offsets(read):
+    moments = pd.date_range("2024-10-27 00:30", periods=60, freq="min", tz="UTC")
+    local = moments.tz_convert("Europe/Berlin")
+    assert read(timed(local)).time.tolist() == moments.tz_localize(None).tolist()
+    assert read.warnings == []
+    assert len(read(timed(local.tz_localize(None)))) == 60
+    [warning] = read.warnings
+    assert "time jumps backward on line 32" in warning
+
+
+def test_a_date_that_could_be_read_two_ways_needs_the_flag(read):
+    text = timed(["03/04/2024", "04/04/2024", "05/04/2024"])
+    with pytest.raises(nx.InputError, match="--day-first or --month-first"):
+        read(text)
+    assert read(text, day_first=True).time[0] == pd.Timestamp("2024-04-03")
+    assert read(text, day_first=False).time[0] == pd.Timestamp("2024-03-04")
+
+
+def test_the_order_of_a_date_matters_only_once_the_date_changes(read):
+    moments = pd.date_range("2024-04-03 23:00", periods=3601, freq="s")
+    stamps = moments.strftime("%d/%m/%Y %H:%M:%S")
+    assert read(timed(stamps[:-1])).time.tolist() == moments[:-1].tolist()
+    [warning] = read.warnings
+    assert "--month-first" in warning
+    with pytest.raises(nx.InputError, match=r"line 3602: .*--day-first"):
+        read(timed(stamps))
+
+
+def test_a_time_column_of_words_is_refused(read):
+    with pytest.raises(nx.InputError, match="the time column 'time' holds 'noon'"):
+        read(timed(["noon", "dusk"]), time="time")
+
+
+@pytest.mark.filterwarnings("ignore:missing values")
+def test_the_rest_of_a_log_is_read_as_its_start_was(saved):
+    first = "time;a;b\n23:59:59;0,5;1\n00:00:00;-9;1\n00:00:01;2,5;1\n"
+    with open_log(saved(first), LogOptions(missing=-9)) as before:
+        list(before.blocks())
+    with open_log(saved("00:00:02;1,234;\n00:00:03;-9;\n"), LogOptions(), before.state()) as after:
+        [block] = after.blocks()
+    assert after.roles == before.roles
+    np.testing.assert_array_equal(block.frame.a, [1.234, np.nan])
+    assert after.roles.seconds(block.frame.time).tolist() == [86_402, 86_403]
+
+
+def test_stamps_are_read_alike_together_and_alone():
+    stamps = ["2024-03-31", "2024-03-31T01:59:59.1234567+01:00", "1969-12-31 23:59:59.5Z"]
+    assert iso_moments(stamps).astype(np.int64).tolist() == [to_moment(s) for s in stamps]
+    for values in (stamps, [0.5, 1.7e9, 1.7e12, 1.7e15, 1.7e18]):
+        alone = [clock.to_second(value, "time") for value in values]
+        assert clock.to_seconds(pd.Series(values), "time").tolist() == alone
+
+
+@pytest.mark.parametrize(("form", "step"), [("%Y%m%d%H%M%S", "20s"), ("%Y%m%d%H%M", "20min")])
+def test_a_date_in_digits_alone_is_not_taken_for_time_since_1970(read, form, step):
+    moments = pd.date_range("2024-01-31 23:50", periods=50, freq=step)
+    for name in ("time", "date"):
+        assert read(timed(moments.strftime(form), name))[name].tolist() == moments.tolist()
+        assert read.warnings == []
+
+
+@pytest.mark.parametrize("told", [{}, {"time": "date"}])
+def test_eight_digits_are_a_date_under_that_name(read, told):
+    days = pd.date_range("2023-12-01", periods=50, freq="7D")
+    frame = read(timed(days.strftime("%Y%m%d"), "date"), **told)
+    assert frame["date"].tolist() == days.tolist()
+    assert "time: 'date'; a row every 7 d" in frame.attrs["notes"]
+    assert read.warnings == []
+
+
+def test_eight_digits_and_a_time_of_day_are_one_stamp(read):
+    moments = pd.date_range("2024-01-30", periods=50, freq="31h")
+    frame = read(timed(moments.strftime("%Y%m%d,%H:%M:%S"), "Date,Time"))
+    assert list(frame) == ["Time", "a"]
+    assert frame["Time"].tolist() == moments.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "told"), [("millis", {}), ("updates", {}), ("date", {"time_unit": "s"})]
+)
+def test_eight_digits_are_otherwise_a_number(read, name, told):
+    assert read(timed([20010101, 20010103, 20010105], name), **told)[name][0] == 20010101

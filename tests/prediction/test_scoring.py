@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nexting as nx
+from nexting.prediction.horizons import Horizon
+from nexting.prediction.returns import realised_returns
+from nexting.prediction.scorer import Scorer
+from tests.prediction.signals import untidy
+from tests.reference.streams import realised_return
+
+
+@given(st.integers(0, 1000), st.sampled_from([1, 1.5, 4, 20]))
+def test_the_score_follows_its_definition(seed, horizon):
+    rng = np.random.default_rng(seed)
+    signal = np.where(rng.random(500) < 0.005, np.nan, rng.normal(size=500))
+    predicted, trial = rng.normal(size=500), np.arange(500) // 300
+    cuts = np.diff(trial, prepend=0) > 0
+    truth = np.array([realised_return(signal, t, 1 - 1 / horizon, cuts) for t in range(500)])
+    for score in (
+        nx.score(signal, predicted, horizon, episode=trial),
+        nx.score(signal, predicted, f"{horizon / 2}s", rate=2, starts=cuts),
+    ):
+        assert score.scored_rows == np.isfinite(truth).sum()
+        assert score.mae == pytest.approx(np.nanmean(abs(predicted - truth)))
+        assert score.persistence_mae == pytest.approx(np.nanmean(abs(signal - truth)))
+
+
+def test_persistence_is_scored_on_the_same_rows():
+    score = nx.score([0, 1, 3, 7], [1, np.nan, 6, 0], 1)
+    assert (score.scored_rows, score.mae, score.persistence_mae, score.ratio) == (2, 0.5, 2.5, 0.2)
+
+
+def test_a_sum_runs_up_to_the_next_event_and_is_unknown_after_the_last():
+    ends = np.array([0, 0, 1, 0, 1, 0], bool)
+    realised, settled = realised_returns(np.arange(6.0), 1.0, np.zeros(6, bool), ends)
+    np.testing.assert_array_equal(realised, [3, 2, 7, 4, np.nan, np.nan])
+    assert settled == 4
+
+
+@pytest.mark.parametrize("length", [1, 37, 3000])
+def test_scoring_a_stream_in_blocks_equals_scoring_it_whole(length):
+    frame = untidy(3000).ffill().bfill().drop(columns="time")
+    predictor = nx.Predictor("y", [2, 9], episode="trial")
+    outcome = predictor._run(frame)
+    scorer, returned = Scorer(predictor._predictions), []
+    for first in range(0, 3000, length):
+        returned.append(
+            scorer.add(outcome._make(a[first : first + length] for a in outcome)).signal
+        )
+    assert sum(map(len, returned)) > 2400  # Few rows were still waiting.
+    np.testing.assert_array_equal(np.vstack([*returned, scorer.finish().signal]), outcome.signal)
+    for k, (horizon, score) in enumerate(zip([2, 9], scorer.scores(), strict=True)):
+        whole = nx.score(frame["y"], outcome.predicted[:, k], horizon, episode=frame["trial"])
+        assert score.scored_rows == whole.scored_rows
+        assert score.mae == pytest.approx(whole.mae, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"predicted": [1, 2]}, "each of the signal's 3 rows"),
+        ({"predicted": [1, np.inf, 2]}, "must be finite"),
+        ({"signal": "abc"}, "must be a number"),
+        ({"horizon": 0}, "below 1"),
+        ({"horizon": "1s"}, "rate is not known"),
+        ({"episode": [1, 2]}, "one label for each row"),
+    ],
+)
+def test_bad_input_is_refused(arguments, message):
+    with pytest.raises(nx.InputError, match=message):
+        nx.score(**{"signal": [1, 2, 3], "predicted": [1, 2, 3], "horizon": 1} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"), [("250ms", 10), (" 1 s", 40), ("0.5min", 1200), ("1h", 144e3), ("1e1", 10)]
+)
+def test_durations(text, rows):
+    assert Horizon.parse(text).rows(40) == rows
+
+
+@given(
+    st.lists(st.sampled_from([*"019.e+- shd٣", "ms", "min"])).map("".join)
+    | st.floats()
+    | st.integers()
+)
+def test_any_horizon_is_a_sound_length_or_is_refused(given_horizon):
+    try:
+        rows = Horizon.parse(given_horizon).rows(40)
+    except nx.InputError:
+        return
+    assert 1 <= rows <= 1e7

@@ -1,8 +1,0 @@
-import pytest
-
-from nexting.cli.demo import RECORDING
-
-
-@pytest.fixture(scope="session")
-def biceps():
-    return RECORDING
