@@ -11,29 +11,29 @@ from tests.reference.streams import memory_feature
 nan = np.nan
 
 
-def moves_of(values, starts=(0,)):
+def deltas_of(values, starts=(0,)):
     column = np.array(values, float)[:, None]
     return Changes(1)(column, np.isin(np.arange(len(column)), starts), True)
 
 
 def test_missing_values_are_held_and_no_change_crosses_an_episode():
-    moves = moves_of([nan, 0, 1, 2, 3, 4, nan, 6, 7, 9, 10], starts=(0, 9))
-    np.testing.assert_array_equal(moves.held[:, 0], [nan, 0, 1, 2, 3, 4, 4, 6, 7, 9, 10])
-    assert moves.change[5:, 0].tolist() == [1, 0, 2, 1, 0, 1]
-    assert moves.sound[5:, 0].tolist() == [True, False, False, True, False, True]
+    deltas = deltas_of([nan, 0, 1, 2, 3, 4, nan, 6, 7, 9, 10], starts=(0, 9))
+    np.testing.assert_array_equal(deltas.held[:, 0], [nan, 0, 1, 2, 3, 4, 4, 6, 7, 9, 10])
+    assert deltas.change[5:, 0].tolist() == [1, 0, 2, 1, 0, 1]
+    assert deltas.valid[5:, 0].tolist() == [True, False, False, True, False, True]
 
 
 @pytest.mark.parametrize("spike", [12, 1e12])
 def test_a_spike_and_its_way_back_are_set_aside_and_cancel(spike):
-    moves = moves_of([0, 1, 0, 1, 0, spike, 0, 1])
-    assert moves.change[4:, 0].tolist() == [-1, 0, 0, 1]
-    assert 1 < moves.jump[5, 0] == -moves.jump[6, 0] < 3
+    deltas = deltas_of([0, 1, 0, 1, 0, spike, 0, 1])
+    assert deltas.change[4:, 0].tolist() == [-1, 0, 0, 1]
+    assert 1 < deltas.jump[5, 0] == -deltas.jump[6, 0] < 3
 
 
 def test_jumps_that_keep_coming_are_let_in():
-    moves = moves_of([0, 1, 0, 1, *[1000, 0] * 10])
-    assert not moves.sound[4:10].any()
-    assert moves.sound[-8:].all()
+    deltas = deltas_of([0, 1, 0, 1, *[1000, 0] * 10])
+    assert not deltas.valid[4:10].any()
+    assert deltas.valid[-8:].all()
 
 
 @pytest.mark.parametrize("length", [1, 2.5, 100])
@@ -47,12 +47,12 @@ def test_a_memory_feature_is_the_scaled_distance_from_an_average(length):
 
 def test_scaling_comes_to_the_signals_mean_and_spread():
     signal = 50 + 3 * np.random.default_rng(0).normal(size=5000)
-    scaled = Scaling([None])(moves_of(signal), True)[:, 0]
+    scaled = Scaling([None])(deltas_of(signal), True)[:, 0]
     expected = np.clip((signal - signal.mean()) / signal.std() / 2.43, -1, 1)
     up = np.sign(scaled @ expected)
     np.testing.assert_allclose(up * scaled[4000:], expected[4000:], atol=0.03)
 
 
 def test_a_fixed_range_maps_to_the_ends_and_clips():
-    scaled = Scaling([(10, 20)])(moves_of([nan, 10, 15, 17.5, 99]), True)
+    scaled = Scaling([(10, 20)])(deltas_of([nan, 10, 15, 17.5, 99]), True)
     np.testing.assert_allclose(scaled[:, 0], [0, -1, 0, 0.5, 1])

@@ -9,9 +9,9 @@ import nexting as nx
 from nexting.features.changes import Changes
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast import model
-from nexting.prediction.models.fast.lessons import Teacher
+from nexting.prediction.models.fast.transitions import TransitionBuilder
 from nexting.prediction.models.task import Task
-from nexting.prediction.models.tiled import Tiles
+from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome, Prediction
 from nexting.prediction.surprise import Surprise
 from tests.reference import streams as twins
@@ -33,11 +33,11 @@ def rough(rng, holes):
 
 def test_changes(rng):
     signal, starts = rough(rng, 0.1), FIRST | (rng.random(T) < 0.02)
-    moves = Changes(1)(signal[:, None].copy(), starts, True)
+    deltas = Changes(1)(signal[:, None].copy(), starts, True)
     changes, jumps = twins.changes_and_jumps(signal, starts)
     assert jumps.any()
-    assert_allclose([moves.change[:, 0], moves.jump[:, 0]], [changes, jumps])
-    assert_array_equal(moves.held[:, 0], pd.Series(signal).ffill())
+    assert_allclose([deltas.change[:, 0], deltas.jump[:, 0]], [changes, jumps])
+    assert_array_equal(deltas.held[:, 0], pd.Series(signal).ffill())
 
 
 def test_scaling(rng):
@@ -49,8 +49,8 @@ def test_scaling(rng):
 @pytest.mark.parametrize("horizon", [1.0, 2.5, 30.0])
 def test_lessons(horizon, rng):
     signal, starts = rough(rng, 0.4), FIRST | (rng.random(T) < 0.02)
-    moves = Changes(1)(signal[:, None].copy(), starts, True)
-    ours = np.vstack(Teacher(Task(1, [None], np.array([0]), [horizon]))(moves, True)).T
+    deltas = Changes(1)(signal[:, None].copy(), starts, True)
+    ours = np.vstack(TransitionBuilder(Task(1, [None], np.array([0]), [horizon]))(deltas, True)).T
     moved = twins.changes_and_jumps(signal, starts)
     for t, lesson in enumerate(ours):
         expected = twins.lesson(t, ~np.isnan(signal), *moved, starts, horizon)

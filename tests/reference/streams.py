@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nexting.prediction.models.fast.lessons import JUMP, MISSING, OPENING, STEP
+from nexting.prediction.models.fast.transitions import JUMP, MISSING, OPENING, STEP
 
 
 def realised_return(signal, t, gamma, cuts):
@@ -28,14 +28,14 @@ def memory_feature(signal, starts, length):
     return np.clip(np.divide(distances, rms, out=np.zeros(len(rms)), where=rms > 0), -4, 4)
 
 
-def least_squares(features, lessons, memory, lam=0.9, prior=0.2):
+def least_squares(features, transitions, memory, lam=0.9, prior=0.2):
     """Keep the matrix itself, and solve afresh on every row. Returns latest and steady values."""
     n = features.shape[1]
     every = max(1, memory // (2 * n))
     kept = math.exp(-every / memory)
     A, (w, steady, z, x) = np.eye(n) / prior, np.zeros((4, n))
     gamma, power, updates, values = 0.0, 1.0, 0, []
-    for x_next, kind, cumulant, gamma_next in zip(features, *lessons, strict=True):
+    for x_next, kind, cumulant, gamma_next in zip(features, *transitions, strict=True):
         if kind == STEP:
             if updates % every == 0:
                 turn = int(updates // every % n)
@@ -87,9 +87,9 @@ def seats(features, errors, target, gamma):
     return history
 
 
-def guarded(experts, lessons, horizon, blends):
+def guarded(experts, transitions, horizon, blends):
     """Keep every sample, and work each one's return out from the rows. `experts` is [row, 4]."""
-    kinds, cumulants, discounts = lessons
+    kinds, cumulants, discounts = transitions
     pace = min(1, 4 * math.pi / horizon)
     delay = round(pace * horizon)
     losses, mixes = np.zeros((2, len(blends))), np.zeros((2, 4))

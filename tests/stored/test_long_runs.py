@@ -9,7 +9,7 @@ import nexting as nx
 from tests.stored import long_runs
 from tests.stored.long_runs import AFTER, BEFORE, FOLDER
 
-DEFAULT = "auto"
+DEFAULT = "fast"
 NAMES = list(long_runs.predictors(DEFAULT))
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Bools, Floats
+from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, records
+from nexting.features.records import Records, field_views, load_records, records
 
 # The limit is about ten times the largest recent change. Neither factor is a fraction, so that a
 # quantised signal never lands exactly on a threshold, where rounding would decide.
@@ -19,7 +20,7 @@ _DECAY = 0.999  # Each change lowers it by this factor.
 _FIRST_CHANGES = 3  # The least of so many sets the first limit. One spike makes only two.
 
 
-class Moves(NamedTuple):
+class Deltas(NamedTuple):
     """A block of rows. All but `starts` are indexed [row, signal].
 
     Attributes:
@@ -27,7 +28,7 @@ class Moves(NamedTuple):
         observed: Whether the row had a value.
         change: How far `held` moved. It is 0 at a jump, and never crosses episodes.
         jump: A jump, cut down to a few times the largest recent change. Otherwise 0.
-        sound: Whether `change` is a true step between two values on neighbouring rows.
+        valid: Whether `change` is a true step between two values on neighbouring rows.
         starts: The rows that open episodes.
     """
 
@@ -35,7 +36,7 @@ class Moves(NamedTuple):
     observed: Bools
     change: Floats
     jump: Floats
-    sound: Bools
+    valid: Bools
     starts: Bools
 
 
@@ -46,7 +47,7 @@ class Changes:
     """
 
     def __init__(self, n_signals: int) -> None:
-        self.state = records(
+        self.records = records(
             n_signals,
             last=float,
             limit=float,
@@ -58,13 +59,21 @@ class Changes:
             just_observed=bool,
         )
 
-    def __call__(self, values: Floats, starts: Bools, learn: bool) -> Moves:
+    def __call__(self, values: Floats, starts: Bools, learn: bool) -> Deltas:
         """Take in rows of values, in which NaN is missing."""
         shape = values.shape
         held, change, jump = np.empty(shape), np.empty(shape), np.empty(shape)
-        observed, sound = np.empty(shape, bool), np.empty(shape, bool)
-        _follow(self.state, values, starts, learn, held, observed, change, jump, sound)
-        return Moves(held, observed, change, jump, sound, starts)
+        observed, valid = np.empty(shape, bool), np.empty(shape, bool)
+        _follow(self.records, values, starts, learn, held, observed, change, jump, valid)
+        return Deltas(held, observed, change, jump, valid, starts)
+
+    def state(self) -> State:
+        """What a checkpoint stores, as views."""
+        return field_views(self.records)
+
+    def load_state(self, state: Section) -> None:
+        """Continue from a stored `state`."""
+        load_records(self.records, state)
 
 
 @helper
@@ -97,7 +106,7 @@ def _follow(
     observed: Bools,
     change: Floats,
     jump: Floats,
-    sound: Bools,
+    valid: Bools,
 ) -> None:
     for t in range(len(values)):
         for i in range(len(state)):
@@ -109,7 +118,7 @@ def _follow(
             step = value - signal.last if present and signal.observed_in_episode else 0.0
             jumped, jump[t, i] = _judge(signal, step, learn) if step != 0 else (False, 0.0)
             change[t, i] = 0.0 if jumped else step
-            sound[t, i] = present and signal.just_observed and not jumped
+            valid[t, i] = present and signal.just_observed and not jumped
             observed[t, i] = signal.just_observed = present
             if present:
                 signal.last = value

@@ -51,7 +51,7 @@ class Memory:
         _remember(*own, changes, starts, learn, features)
         return features
 
-    def arrays(self) -> State:
+    def state(self) -> State:
         """What a checkpoint keeps, as views."""
         return {"distance": self._sums[0], "mean_square": self._sums[1], "rows": self._rows}
 

@@ -8,28 +8,35 @@ from numpy.typing import NDArray
 from nexting.checkpoint import Section, State
 
 Records = NDArray[Any]
+"""A structured array. In a kernel, `state[i].name` reads or writes one field of one record."""
+
+_LARGEST_COUNT = 2**62
 
 
 def records(shape: int | tuple[int, ...], **fields: Any) -> Records:
-    """Zeroed records. A field is a type, or a pair of a type and a shape."""
+    """Records of zeros. A field is a type, or a pair of a type and a shape."""
     return np.zeros(shape, np.dtype(list(fields.items()), align=True))
 
 
-def stored(state: Records) -> State:
-    """A view of each field, as a plain array."""
+def field_views(state: Records) -> State:
+    """A view of each field as a plain array, which is the form that a checkpoint stores."""
     return {name: state[name] for name in state.dtype.names or ()}
 
 
-def recall(state: Records, section: Section) -> None:
-    """Fill records from what `stored` gave."""
-    refill(stored(state), section)
+def load_records(state: Records, section: Section) -> None:
+    """Fill records in place from their stored `field_views`."""
+    load_arrays(field_views(state), section)
 
 
-def refill(arrays: State, section: Section) -> None:
-    """Fill arrays, and states of them, in place. Whole numbers are counts, so not negative."""
+def load_arrays(arrays: State, section: Section) -> None:
+    """Fill a nested dictionary of arrays in place, from a section with the same keys and shapes.
+
+    Stored numbers must be finite. Whole numbers are counts, so they must not be negative.
+    """
     for name, array in arrays.items():
         if isinstance(array, dict):
-            refill(array, section.section(name))
+            load_arrays(array, section.section(name))
+        elif array.dtype.kind == "i":
+            array[...] = section.array(name, array.shape, array.dtype, low=0, high=_LARGEST_COUNT)
         else:
-            low, high = (0, 2**62) if array.dtype.kind == "i" else (-np.inf, np.inf)
-            array[...] = section.array(name, array.shape, array.dtype, low=low, high=high)
+            array[...] = section.array(name, array.shape, array.dtype)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from nexting.arrays import Bools, Floats
+from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.features.changes import Moves
-from nexting.features.records import Records, records
+from nexting.features.changes import Deltas
+from nexting.features.records import Records, field_views, load_records, records
 
 _EDGE = 2.43  # Standard deviations from the mean to an end of the range.
 _LARGEST_PULL = 6.0  # A value counts as at most this many standard deviations away.
@@ -26,18 +27,28 @@ class Scaling:
     """
 
     def __init__(self, ranges: Sequence[tuple[float, float] | None]) -> None:
-        self.state = records(
+        self.records = records(
             len(ranges), fixed=bool, rows=np.int64, mean=float, spread=float, direction=float
         )
         for i, ends in enumerate(ranges):
             if ends:
-                self.state[i] = True, 0, sum(ends) / 2, (ends[1] - ends[0]) / (2 * _EDGE), 1.0
+                self.records[i] = True, 0, sum(ends) / 2, (ends[1] - ends[0]) / (2 * _EDGE), 1.0
 
-    def __call__(self, moves: Moves, learn: bool) -> Floats:
+    def __call__(self, deltas: Deltas, learn: bool) -> Floats:
         """The first of the moves' signals, scaled. One that has not moved yet is at 0."""
-        scaled = np.empty((len(moves.held), len(self.state)))
-        _scale(self.state, moves.held, moves.change, moves.jump, moves.observed, learn, scaled)
+        scaled = np.empty((len(deltas.held), len(self.records)))
+        _scale(
+            self.records, deltas.held, deltas.change, deltas.jump, deltas.observed, learn, scaled
+        )
         return scaled
+
+    def state(self) -> State:
+        """What a checkpoint stores, as views."""
+        return field_views(self.records)
+
+    def load_state(self, state: Section) -> None:
+        """Continue from a stored `state`."""
+        load_records(self.records, state)
 
 
 @helper

@@ -5,13 +5,13 @@ import numpy as np
 from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
-from nexting.features.changes import Changes, Moves
-from nexting.features.records import recall, stored
-from nexting.prediction.answers import Answers
+from nexting.features.changes import Changes, Deltas
+from nexting.features.records import field_views, load_records
 from nexting.prediction.columns import Columns
 from nexting.prediction.models import table
 from nexting.prediction.models.task import Task
 from nexting.prediction.outcome import Outcome
+from nexting.prediction.question_bank import QuestionBank
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import Surprise
 
@@ -34,10 +34,10 @@ class Engine:
         horizons = [prediction.rows for prediction in self.predictions[: len(settings.horizons)]]
         task = Task(n_inputs, ranges, targets, horizons)
         rates = settings.alpha, settings.lam
-        self._model = table.build(settings.learner, task, *rates) if settings.targets else None
+        self._model = table.build(settings.model, task, *rates) if settings.targets else None
         self._targets = task.target_of
         asked = self.predictions[len(self._targets) :]
-        self.answers = Answers(asked, columns, ranges[:n_inputs]) if asked else None
+        self.answers = QuestionBank(asked, columns, ranges[:n_inputs]) if asked else None
         width = 64 * len(self.predictions) + len(ranges) * (8 + 4 * len(horizons))
         self._piece = max(_CACHED // width, min(_WORTHWHILE, 1 + _MOST // width))
 
@@ -58,16 +58,16 @@ class Engine:
     def state(self) -> State:
         """What a checkpoint keeps."""
         return {
-            "changes": stored(self._changes.state),
-            "surprise": stored(self._surprise.state),
+            "changes": self._changes.state(),
+            "surprise": field_views(self._surprise.state),
             "model": self._model and self._model.state(),
             "answers": self.answers and self.answers.state(),
         }
 
     def load_state(self, state: Section) -> None:
         """Take up a `state`."""
-        recall(self._changes.state, state.section("changes"))
-        recall(self._surprise.state, state.section("surprise"))
+        self._changes.load_state(state.section("changes"))
+        load_records(self._surprise.state, state.section("surprise"))
         if self._model:
             self._model.load_state(state.section("model"))
         if self.answers:
@@ -76,19 +76,19 @@ class Engine:
     def _fill(
         self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
     ) -> None:
-        moves = self._changes(values, starts, learn)
-        sound = np.empty(outcome.signal.shape, bool)
+        deltas = self._changes(values, starts, learn)
+        valid = np.empty(outcome.signal.shape, bool)
         if self._model:
-            self._fill_plain(outcome, sound, values, moves, self._model(moves, learn))
+            self._fill_plain(outcome, valid, values, deltas, self._model(deltas, learn).changes)
         if self.answers and rho is not None:
-            self.answers.fill(outcome, sound, moves, rho, learn)
-        self._surprise.fill(outcome, sound, learn)
+            self.answers.fill(outcome, valid, deltas, rho, learn)
+        self._surprise.fill(outcome, valid, learn)
 
     def _fill_plain(
-        self, outcome: Outcome, sound: Bools, values: Floats, moves: Moves, changes: Floats
+        self, outcome: Outcome, valid: Bools, values: Floats, deltas: Deltas, changes: Floats
     ) -> None:
-        given = values, moves.held, moves.sound, moves.starts
-        filled = outcome.signal, outcome.predicted, outcome.baseline, outcome.cuts, sound
+        given = values, deltas.held, deltas.valid, deltas.starts
+        filled = outcome.signal, outcome.predicted, outcome.baseline, outcome.cuts, valid
         _add_changes(self._targets, changes, given, filled)
 
 
@@ -99,11 +99,11 @@ def _add_changes(
     given: tuple[Floats, Floats, Bools, Bools],
     filled: tuple[Floats, Floats, Floats, Bools, Bools],
 ) -> None:
-    values, held, sound_signals, starts = given
-    signal, predicted, baseline, cuts, sound = filled
+    values, held, valid_signals, starts = given
+    signal, predicted, baseline, cuts, valid = filled
     for t in range(len(changes)):
         for k in range(len(targets)):
             i = targets[k]
             signal[t, k], baseline[t, k] = values[t, i], held[t, i]
             predicted[t, k] = held[t, i] + changes[t, k]
-            cuts[t, k], sound[t, k] = starts[t], sound_signals[t, i]
+            cuts[t, k], valid[t, k] = starts[t], valid_signals[t, i]

@@ -154,7 +154,7 @@ class Predictor(Saveable):
         roles, ranges = columns.roles, {columns.find(n): r for n, r in settings.ranges.items()}
         settled = replace(settings, rate=roles.rate, time=roles.time, episode=roles.episode)
         resolved = replace(settled, inputs=list(roles.signals), ranges=ranges).state()
-        del resolved["surprise"]
+        del resolved["surprise"], resolved["model"]
         return resolved | {"missing": columns.missing}
 
     def _begin(self, settings: Settings) -> None:

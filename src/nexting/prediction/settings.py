@@ -5,7 +5,7 @@ import numbers
 import reprlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from nexting import checks
@@ -13,7 +13,7 @@ from nexting.checkpoint import Section, State
 from nexting.data.options import LogOptions
 from nexting.errors import InputError, unknown
 from nexting.prediction.horizons import Horizon
-from nexting.prediction.models.table import DEFAULT_RATES, NAMES
+from nexting.prediction.models import table
 from nexting.prediction.outcome import Prediction
 from nexting.prediction.question import Question
 
@@ -22,7 +22,10 @@ MAX_PREDICTIONS = 10_000
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `Predictor`. Columns and horizons are spelled as they were given."""
+    """The arguments of `Predictor`. Columns and horizons are spelled as they were given.
+
+    `model` is no argument: it is the name and version of the model that `learner` stands for.
+    """
 
     targets: list[str]
     horizons: list[str]
@@ -37,12 +40,13 @@ class Settings:
     ranges: dict[str, tuple[float, float]]
     questions: list[Question]
     surprise: bool
+    model: table.ModelId = table.FIRST_DEFAULT
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
         """Check the arguments, of which a list may also be given as its one member."""
-        if not isinstance(given["learner"], str) or given["learner"] not in NAMES:
-            raise unknown("learner", given["learner"], NAMES)
+        if not isinstance(given["learner"], str) or given["learner"] not in table.NAMES:
+            raise unknown("learner", given["learner"], table.NAMES)
         settings = cls(
             targets=_columns("targets", given["targets"]),
             horizons=[Horizon.parse(horizon).label for horizon in checks.listed(given["horizons"])],
@@ -59,7 +63,7 @@ class Settings:
             surprise=checks.flag("surprise", given["surprise"]),
         )
         settings._check_predictions()
-        return settings
+        return replace(settings, model=table.choose(settings.learner, len(settings.names)))
 
     @property
     def names(self) -> list[str]:
@@ -81,17 +85,19 @@ class Settings:
 
     def state(self) -> State:
         """The settings as JSON values."""
-        return asdict(self) | {"ranges": {name: list(ends) for name, ends in self.ranges.items()}}
+        ranges = {name: list(ends) for name, ends in self.ranges.items()}
+        return asdict(self) | {"ranges": ranges, "model": self.model._asdict()}
 
     @classmethod
     def restore(cls, state: Section) -> Self:
         """The settings that `state` stored."""
-        given = {name: state.value(name) for name in cls.__dataclass_fields__}
+        given = {name: state.value(name) for name in cls.__dataclass_fields__ if name != "model"}
         try:
             given["questions"] = [Question(**fields) for fields in state.value("questions", list)]
         except TypeError as error:
             raise InputError(f"its questions are not in order ({error})") from error
-        return cls.checked(given)
+        settings = cls.checked(given)
+        return replace(settings, model=table.stored_model(state, settings.learner))
 
     def _check_predictions(self) -> None:
         for question in self.questions:
@@ -116,7 +122,7 @@ class Settings:
 
 def _rate(name: str, value: object, learner: str) -> float | None:
     """A step size or a trace decay, resolved. It is None for a learner that has no such thing."""
-    default = DEFAULT_RATES[learner].get(name)
+    default = table.default_rates(learner).get(name)
     if value is None:
         return default
     if default is None:

@@ -9,7 +9,7 @@ import pandas as pd
 from nexting.arrays import Bools, Floats
 from nexting.features.changes import Changes
 from nexting.features.sparse import Sparse
-from nexting.prediction.models.tiled import Tiles
+from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Prediction
 from nexting.prediction.returns import realised_returns
 from nexting.sweeps.grid import Grid
@@ -49,13 +49,13 @@ def _table(grid: Grid, measure: str, errors: Floats, samples: Floats) -> pd.Data
 
 def _goal(prediction: Prediction, signal: Floats, starts: Bools) -> Goal:
     """The learner predicts how far the target will move, so zero weights are persistence."""
-    name, gamma, moves = (
+    name, gamma, deltas = (
         prediction.name,
         prediction.gamma,
         Changes(1)(signal[:, None], starts, True),
     )
     wanted = realised_returns(signal, gamma, starts)[0] - signal
-    return Goal(name, gamma, moves.change[:, 0], starts, moves.sound[:, 0], wanted)
+    return Goal(name, gamma, deltas.change[:, 0], starts, deltas.valid[:, 0], wanted)
 
 
 @dataclass(frozen=True)

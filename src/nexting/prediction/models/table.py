@@ -1,100 +1,91 @@
-"""The model that each name for `learner=` stands for."""
+"""The table of models. To add a model, write a class that follows `Model` and add a line here.
 
-import numpy as np
+A checkpoint stores its model's name and version. A change to a model's arithmetic or state is a new
+version, on a new line, so that old checkpoints continue exactly as they would have.
+"""
 
-from nexting.arrays import Floats
-from nexting.checkpoint import Section, State
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from nexting.checkpoint import Section
 from nexting.errors import InputError
-from nexting.features.changes import Moves
-from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
-from nexting.features.records import refill
-from nexting.learners.base import Learner
-from nexting.learners.lstd import LSTD
 from nexting.learners.names import LEARNERS, WITH_ALPHA
-from nexting.prediction.models.fast.model import Auto
+from nexting.prediction.models.fast.model import Fast
 from nexting.prediction.models.task import Model, Task
-from nexting.prediction.models.tiled import Tiles
+from nexting.prediction.models.td_learners import OnMemory, OnTiles
 
-NAMES = ("auto", *LEARNERS)
+AUTO = "auto"
 
-DEFAULT_RATES = {name: {"alpha": 0.1, "lam": 0.9} for name in WITH_ALPHA}
-DEFAULT_RATES |= {"auto": {}, "lstd": {"lam": 0.9}}
-"""The rates that each learner takes."""
-
-_PRIOR = 0.1
+MAX_AUTO_FULL = 16
+"""Up to this many predictions, `auto` is `full`. With more it is `fast`."""
 
 
-def build(name: str, task: Task, alpha: float | None, lam: float | None) -> Model:
-    """The model that `learner=name` means, given the rates that it takes and no others."""
-    if lam is None:
-        return Auto(task)
-    return _OnMemory(task, lam) if alpha is None else _OnTiles(LEARNERS[name], task, alpha, lam)
+class ModelId(NamedTuple):
+    """A model's name and version."""
+
+    name: str
+    version: int
 
 
-def restored(like: Learner, state: Section) -> Learner:
-    """A stored learner, which must have the shape of the one that it replaces."""
-    learner = type(like)._restore(state)
-    if learner.weights.shape != like.weights.shape:
-        raise InputError("its learner does not fit its settings")
-    return learner
+class Entry(NamedTuple):
+    """How to make a model.
+
+    Attributes:
+        make: Takes a `Task`, and each of `rates` by name.
+        rates: The default of each rate that the model takes: `alpha`, `lam`, both or neither.
+    """
+
+    make: Callable[..., Model]
+    rates: Mapping[str, float] = {}
 
 
-class _OnTiles:
-    """One bank of a TD learner, on tiles over the inputs."""
+MODELS: dict[ModelId, Entry] = {
+    ModelId("fast", 1): Entry(Fast),
+    ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}),
+    **{
+        ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), {"alpha": 0.1, "lam": 0.9})
+        for name in WITH_ALPHA
+    },
+}
 
-    def __init__(self, kind: type[Learner], task: Task, alpha: float, lam: float) -> None:
-        self._tiles = Tiles(task.n_inputs, task.ranges[: task.n_inputs])
-        self._targets, gamma = task.target_of, 1 - 1 / task.horizon_of
-        rates = {"alpha": alpha / self._tiles.n_active, "gamma": gamma, "lam": lam}
-        self._learner = kind(self._tiles.n_features, **rates)  # type: ignore[arg-type]
+NAMES = (AUTO, *dict.fromkeys(model.name for model in MODELS))
+"""What `learner=` can be."""
 
-    def __call__(self, moves: Moves, learn: bool) -> Floats:
-        changes: Floats = self._learner.run(
-            self._tiles(moves, learn),
-            moves.change[:, self._targets],
-            starts=moves.starts,
-            learn=learn and moves.sound[:, self._targets],
+FIRST_DEFAULT = ModelId("fast", 1)
+"""What `auto` meant in checkpoints of format 1, which store no model's name."""
+
+
+def choose(learner: str, n_predictions: int) -> ModelId:
+    """The newest version of the model that `learner=` stands for in a new predictor."""
+    if learner == AUTO:
+        learner = "full" if n_predictions <= MAX_AUTO_FULL and "full" in NAMES else "fast"
+    return max(model for model in MODELS if model.name == learner)
+
+
+def default_rates(learner: str) -> Mapping[str, float]:
+    """The rates that a learner takes, with their defaults."""
+    return MODELS[choose(learner, 1)].rates
+
+
+def stored_model(settings: Section, learner: str) -> ModelId:
+    """The model that stored settings name, given their `learner`."""
+    if "model" in settings:
+        stored = settings.section("model")
+        model = ModelId(stored.value("name", str), stored.integer("version"))
+    else:
+        model = FIRST_DEFAULT if learner == AUTO else ModelId(learner, 1)
+    if model not in MODELS:
+        raise InputError(
+            f"its model is {model.name!r}, version {model.version}; upgrade nexting to read it"
         )
-        return changes
-
-    def state(self) -> State:
-        return {"tiles": self._tiles.state(), "learner": self._learner._state()}
-
-    def load_state(self, state: Section) -> None:
-        self._tiles.load_state(state.section("tiles"))
-        self._learner = restored(self._learner, state.section("learner"))
+    if model.name not in (("fast", "full") if learner == AUTO else (learner,)):
+        raise InputError(f"its model {model.name!r} does not fit its learner {learner!r}")
+    return model
 
 
-class _OnMemory:
-    """A bank of `LSTD` for each horizon, on the inputs' distances from their moving averages."""
-
-    def __init__(self, task: Task, lam: float) -> None:
-        signals, self._targets = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES), task.targets
-        self._memories = [
-            Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
-        ]
-        count = len(task.targets)
-        self._learners: list[Learner] = [
-            LSTD(len(signals), gamma=1 - 1 / rows, lam=lam, p0=_PRIOR, n_predictions=count)
-            for rows in task.horizons
-        ]
-
-    def __call__(self, moves: Moves, learn: bool) -> Floats:
-        cumulants, sound = moves.change[:, self._targets], moves.sound[:, self._targets]
-        changes = np.empty((*cumulants.shape, len(self._learners)))
-        for h, (memory, learner) in enumerate(zip(self._memories, self._learners, strict=True)):
-            features = memory(moves.change, moves.starts, learn)
-            changes[..., h] = learner.run(
-                features, cumulants, starts=moves.starts, learn=learn and sound
-            )
-        return changes.reshape(len(changes), -1)
-
-    def state(self) -> State:
-        pairs = enumerate(zip(self._memories, self._learners, strict=True))
-        return {str(h): m.arrays() | {"learner": learner._state()} for h, (m, learner) in pairs}
-
-    def load_state(self, state: Section) -> None:
-        for h, memory in enumerate(self._memories):
-            section = state.section(str(h))
-            refill(memory.arrays(), section)
-            self._learners[h] = restored(self._learners[h], section.section("learner"))
+def build(model: ModelId, task: Task, alpha: float | None, lam: float | None) -> Model:
+    """A new model. It gets those of `alpha` and `lam` that it takes."""
+    entry = MODELS[model]
+    given = {"alpha": alpha, "lam": lam}
+    return entry.make(task, **{name: given[name] for name in entry.rates})

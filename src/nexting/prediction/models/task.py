@@ -1,4 +1,4 @@
-"""What a model is asked to predict, and what it offers in return."""
+"""The interface of every model: what it is asked to predict, and what it returns."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -7,43 +7,93 @@ import numpy as np
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
-from nexting.features.changes import Moves
+from nexting.features.changes import Deltas
 
 Ranges = Sequence[tuple[float, float] | None]
 
 
 class Task(NamedTuple):
-    """Predict each of the signals at `targets`, at each of `horizons`, from the first `n_inputs`.
+    """What a model predicts, and from which signals.
+
+    The predictions come in this order: each target at each horizon (the means), then each target
+    at each number of rows ahead. Either list may be empty.
 
     Attributes:
+        n_inputs: The inputs are the first `n_inputs` signals.
         ranges: For each signal, a fixed `(low, high)` or None.
-        horizons: In rows.
+        targets: The index of each target among the signals.
+        horizons: In rows. A horizon h asks for the mean (1 − γ) Σₖ γᵏ y[t + 1 + k], γ = 1 − 1/h.
+        aheads: In whole rows. An ahead n asks for the value y[t + n].
+        threads: How many threads a model may use for a block. Results never depend on it.
     """
 
     n_inputs: int
     ranges: Ranges
     targets: Ints
     horizons: Sequence[float]
+    aheads: Sequence[int] = ()
+    threads: int = 1
+
+    @property
+    def n_means(self) -> int:
+        """The number of predictions that have a horizon."""
+        return len(self.targets) * len(self.horizons)
+
+    @property
+    def n_predictions(self) -> int:
+        """The number of all predictions."""
+        return len(self.targets) * (len(self.horizons) + len(self.aheads))
 
     @property
     def target_of(self) -> Ints:
-        """Each prediction's target. A target's horizons come together."""
-        return np.repeat(self.targets, len(self.horizons))
+        """The target of each prediction, `[n_predictions]`."""
+        of_means = np.repeat(self.targets, len(self.horizons))
+        of_aheads = np.repeat(self.targets, len(self.aheads))
+        return np.concatenate([of_means, of_aheads])
 
     @property
     def horizon_of(self) -> Floats:
-        """Each prediction's horizon."""
+        """The horizon of each mean, `[n_means]`."""
         return np.tile(np.array(self.horizons, float), len(self.targets))
+
+    @property
+    def ahead_of(self) -> Ints:
+        """The rows ahead of each of the other predictions, `[n_predictions − n_means]`."""
+        return np.tile(np.array(self.aheads, np.int64), len(self.targets))
+
+
+class Forecast(NamedTuple):
+    """What a model returns for a block of rows.
+
+    Attributes:
+        changes: Each prediction minus its target's last observed value, `[row, prediction]`.
+        uncertainty: Features that are not negative, and grow when a large error is likely,
+            `[row, prediction, n_uncertainty]`. Intervals use them.
+    """
+
+    changes: Floats
+    uncertainty: Floats
+
+    @classmethod
+    def of(cls, changes: Floats) -> "Forecast":
+        """A forecast with no uncertainty features."""
+        return cls(changes, np.empty((*changes.shape, 0)))
 
 
 class Model(Protocol):
-    """Learns how far each target's coming mean lies from its present value."""
+    """Learns, row by row, how far each target will move from its last observed value.
 
-    def __call__(self, moves: Moves, learn: bool) -> Floats:
-        """The predicted changes, [row, prediction]."""
+    Attributes:
+        n_uncertainty: The number of uncertainty features of each prediction. It may be 0.
+    """
+
+    n_uncertainty: int
+
+    def __call__(self, deltas: Deltas, learn: bool) -> Forecast:
+        """Take in a block of rows. With `learn=False`, follow the signals but learn nothing."""
 
     def state(self) -> State:
-        """What a checkpoint keeps."""
+        """What a checkpoint stores."""
 
     def load_state(self, state: Section) -> None:
-        """Take up a `state`."""
+        """Continue from a stored `state`."""

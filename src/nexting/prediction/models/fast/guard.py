@@ -8,8 +8,8 @@ import numpy as np
 from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
-from nexting.features.records import Records, records, stored
-from nexting.prediction.models.fast.lessons import MISSING, OPENING, Kinds, Lessons
+from nexting.features.records import Records, field_views, records
+from nexting.prediction.models.fast.transitions import MISSING, OPENING, Kinds, Transitions
 
 BLENDS = np.array(
     [  # quick, broad, steady, tiled
@@ -50,18 +50,20 @@ class Guard:
         sums = ("size", "phase", "partial", "discount", "baseline", "earned", "lead", "limit")
         self._own = records(count, rows=np.int64, turn=np.int64, **dict.fromkeys(sums, float))
 
-    def __call__(self, experts: tuple[Floats, ...], lessons: Lessons, learn: bool) -> Floats:
+    def __call__(
+        self, experts: tuple[Floats, ...], transitions: Transitions, learn: bool
+    ) -> Floats:
         """The predicted changes, [row, prediction]. The experts' are [prediction, row]."""
-        changes = np.empty(lessons.kind.shape[::-1])
+        changes = np.empty(transitions.kind.shape[::-1])
         mixes = self._mixes if learn else np.empty(self._mixes.shape)
         state = self._own, self._samples, self._losses, mixes, self._horizons, BLENDS
-        _guard(*state, experts, *lessons, learn, changes)
+        _guard(*state, experts, *transitions, learn, changes)
         return changes
 
-    def arrays(self) -> State:
+    def state(self) -> State:
         """What a checkpoint keeps, as views."""
         arrays = {"samples": self._samples, "losses": self._losses, "mixes": self._mixes}
-        return arrays | stored(self._own)
+        return arrays | field_views(self._own)
 
 
 @strict_helper

@@ -18,9 +18,9 @@ from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.memory import INPUT_FEATURES
-from nexting.features.records import Records, records, stored
+from nexting.features.records import Records, field_views, records
 from nexting.learners.lstd import dot, forget
-from nexting.prediction.models.fast.lessons import MISSING, STEP, Kinds, Lessons
+from nexting.prediction.models.fast.transitions import MISSING, STEP, Kinds, Transitions
 
 LAMBDA = 0.9
 
@@ -29,7 +29,7 @@ _FAINT, _FAINTEST = 0.1, 1e-10  # Features with a lower mean square get a wider 
 _LEAST_PIVOT = 0.5
 _ROUNDS = 2  # Every feature has its turn to forget so many times in one memory.
 _AVERAGED = 30  # The steady weights are the mean over so many memories.
-_RUNAWAY = 1e3  # No sound prediction is this many times the most that a horizon could bring.
+_RUNAWAY = 1e3  # No valid prediction is this many times the most that a horizon could bring.
 _NEGLIGIBLE = 1e-100
 _W, _STEADY, _X, _Z, _GAIN = range(5)
 
@@ -69,7 +69,7 @@ class LeastSquares:
         )
         self._own["power"] = 1.0
 
-    def __call__(self, features: Floats, replaced: Ints, lessons: Lessons) -> Fit:
+    def __call__(self, features: Floats, replaced: Ints, transitions: Transitions) -> Fit:
         """Learn from a block.
 
         Args:
@@ -78,16 +78,16 @@ class LeastSquares:
         """
         out = np.empty((4, *replaced.shape))
         state = self._P, self._vectors, self._own, self._paces, self._scratch
-        _learn(*state, features, replaced, *lessons, out)
+        _learn(*state, features, replaced, *transitions, out)
         return Fit(out[0], out[1], out[2], out[3])
 
-    def arrays(self) -> State:
+    def state(self) -> State:
         """What a checkpoint keeps, as views."""
         names = ("weights", "steady_weights", "features", "trace", "gain")
         vectors = {
             name: self._vectors[:, place, : self._P.shape[1]] for place, name in enumerate(names)
         }
-        return {"P": self._P, **vectors, **stored(self._own)}
+        return {"P": self._P, **vectors, **field_views(self._own)}
 
 
 @helper

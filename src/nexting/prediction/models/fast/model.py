@@ -6,16 +6,16 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.errors import InputError
-from nexting.features.changes import Moves
+from nexting.features.changes import Deltas
 from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
-from nexting.features.records import refill, stored
+from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast.guard import Guard
 from nexting.prediction.models.fast.least_squares import LeastSquares
-from nexting.prediction.models.fast.lessons import Teacher
 from nexting.prediction.models.fast.residual import OWN_COORDINATES, Residual
 from nexting.prediction.models.fast.selection import Selection
-from nexting.prediction.models.task import Task
+from nexting.prediction.models.fast.transitions import TransitionBuilder
+from nexting.prediction.models.task import Forecast, Task
 
 MAX_PAIRS = 10_000_000
 """Predictions times inputs."""
@@ -31,7 +31,7 @@ def own_lengths(horizon: float) -> Floats:
     return np.append(1, np.geomspace(max(2, horizon / 20), 12 * horizon, OWN_FEATURES - 1))
 
 
-class Auto:
+class Fast:
     """Four experts for each prediction, and a guard that weighs them against persistence.
 
     - quick: least squares on the target's own past, remembering little more than a horizon.
@@ -39,6 +39,8 @@ class Auto:
     - steady: the mean of broad's weights over a long time.
     - tiled: steady, and what tiles can add to it.
     """
+
+    n_uncertainty = 0
 
     def __init__(self, task: Task) -> None:
         horizons, self._targets = task.horizon_of, task.target_of
@@ -52,7 +54,7 @@ class Auto:
         place, horizon = np.divmod(np.arange(len(horizons)), len(task.horizons))
         self._past_at = (horizon * n_targets + place) * OWN_FEATURES
         self._inputs_at = horizon * task.n_inputs * INPUT_FEATURES
-        self._scaling, self._teacher = Scaling(task.ranges), Teacher(task)
+        self._scaling, self._teacher = Scaling(task.ranges), TransitionBuilder(task)
         self._selection, self._guard = Selection(task), Guard(horizons)
         seats = self._selection.n_seats
         self._widths = OWN_FEATURES + INPUT_FEATURES * seats, OWN_COORDINATES + seats
@@ -60,43 +62,44 @@ class Auto:
         self._broad = LeastSquares(self._widths[0], horizons, 500 + 10 * horizons)
         self._residual = Residual(len(horizons), self._widths[1])
 
-    def __call__(self, moves: Moves, learn: bool) -> Floats:
+    def __call__(self, deltas: Deltas, learn: bool) -> Forecast:
         """The predicted changes, [row, prediction]."""
         # An input's jump may be news. The target's own says nothing of how it moves.
-        past = self._past(moves.change, moves.starts, learn)
-        memory = self._inputs(moves.change + moves.jump, moves.starts, learn)
-        lessons, shape = self._teacher(moves, learn), (len(self._targets), len(past))
+        past = self._past(deltas.change, deltas.starts, learn)
+        memory = self._inputs(deltas.change + deltas.jump, deltas.starts, learn)
+        transitions, shape = self._teacher(deltas, learn), (len(self._targets), len(past))
         features, replaced = np.empty((*shape, self._widths[0])), np.zeros(shape, np.int64)
         coordinates = np.empty((*shape, self._widths[1]))
-        levels, directions = self._scaling(moves, learn), self._scaling.state["direction"].copy()
+        levels, directions = self._scaling(deltas, learn), self._scaling.records["direction"].copy()
 
         _own(self._targets, self._past_at, past, levels, directions, features, coordinates)
-        quick = self._quick(features, replaced, lessons)
+        quick = self._quick(features, replaced, transitions)
         before = self._selection.seats.copy()
-        seated = self._selection(memory, self._inputs_at, quick.latest_error, lessons)
+        seated = self._selection(memory, self._inputs_at, quick.latest_error, transitions)
         inputs = self._n_inputs, self._inputs_at, memory, levels
         _seated(before, seated, *inputs, features, coordinates, replaced)
-        broad = self._broad(features, replaced, lessons)
-        tiled = broad.steady + self._residual(coordinates, broad.steady_error, lessons)
-        return self._guard((quick.latest, broad.latest, broad.steady, tiled), lessons, learn)
+        broad = self._broad(features, replaced, transitions)
+        tiled = broad.steady + self._residual(coordinates, broad.steady_error, transitions)
+        experts = quick.latest, broad.latest, broad.steady, tiled
+        return Forecast.of(self._guard(experts, transitions, learn))
 
     def state(self) -> State:
         """What a checkpoint keeps."""
         return {
-            "past": self._past.arrays(),
-            "inputs": self._inputs.arrays(),
-            "scaling": stored(self._scaling.state),
-            "teacher": self._teacher.arrays(),
-            "selection": self._selection.arrays(),
-            "quick": self._quick.arrays(),
-            "broad": self._broad.arrays(),
-            "residual": self._residual.arrays(),
-            "guard": self._guard.arrays(),
+            "past": self._past.state(),
+            "inputs": self._inputs.state(),
+            "scaling": self._scaling.state(),
+            "teacher": self._teacher.state(),
+            "selection": self._selection.state(),
+            "quick": self._quick.state(),
+            "broad": self._broad.state(),
+            "residual": self._residual.state(),
+            "guard": self._guard.state(),
         }
 
     def load_state(self, state: Section) -> None:
         """Take up a `state`."""
-        refill(self.state(), state)
+        load_arrays(self.state(), state)
 
 
 def _memory(signals: Ints, lengths: list[Floats]) -> Memory:

@@ -11,8 +11,8 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel, strict_helper
-from nexting.features.records import Records, records, stored
-from nexting.prediction.models.fast.lessons import MISSING, STEP, Kinds, Lessons
+from nexting.features.records import Records, field_views, records
+from nexting.prediction.models.fast.transitions import MISSING, STEP, Kinds, Transitions
 
 OWN_COORDINATES = 3
 """The target's level, and its distances from a short and a long average. Seats' levels follow."""
@@ -39,17 +39,17 @@ class Residual:
         self._own = records(n_predictions, **dict.fromkeys(scalars, float))
         self._active = np.empty((2, len(groups) * _TILINGS), np.int64)
 
-    def __call__(self, coordinates: Floats, errors: Floats, lessons: Lessons) -> Floats:
+    def __call__(self, coordinates: Floats, errors: Floats, transitions: Transitions) -> Floats:
         """The return of the linear model's TD `errors`, indexed [prediction, row]."""
         values = np.empty(errors.shape)
         state = self._tables, self._last, self._own, self._groups, self._active
-        _learn(*state, coordinates, errors, lessons.kind, lessons.discount, values)
+        _learn(*state, coordinates, errors, transitions.kind, transitions.discount, values)
         return values
 
-    def arrays(self) -> State:
+    def state(self) -> State:
         """What a checkpoint keeps, as views."""
         tables = {"u": self._tables[..., _U], "trace": self._tables[..., _E]}
-        return {**tables, "coordinates": self._last, **stored(self._own)}
+        return {**tables, "coordinates": self._last, **field_views(self._own)}
 
 
 @helper

@@ -6,9 +6,9 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.memory import INPUT_FEATURES
-from nexting.features.records import Records, records, stored
+from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.fast.least_squares import LAMBDA
-from nexting.prediction.models.fast.lessons import MISSING, STEP, Kinds, Lessons
+from nexting.prediction.models.fast.transitions import MISSING, STEP, Kinds, Transitions
 from nexting.prediction.models.task import Task
 
 SEATS = 6
@@ -36,7 +36,9 @@ class Selection:
         self._sums = np.zeros((count, 3, INPUT_FEATURES * n_inputs * self._contested))
         self._own, self._scores = records(count, updates=np.int64, size=float), np.empty(n_inputs)
 
-    def __call__(self, memory: Floats, firsts: Ints, errors: Floats, lessons: Lessons) -> Ints:
+    def __call__(
+        self, memory: Floats, firsts: Ints, errors: Floats, transitions: Transitions
+    ) -> Ints:
         """Who sits where on each row, indexed [prediction, row, seat].
 
         Args:
@@ -47,15 +49,15 @@ class Selection:
         seated = np.empty((*errors.shape, self.n_seats), np.int64)
         if self._contested:
             state = self.seats, self._sums, self._own, self._scores, self._targets
-            _select(*state, memory, firsts, errors, lessons.kind, lessons.discount, seated)
+            _select(*state, memory, firsts, errors, transitions.kind, transitions.discount, seated)
         else:
             seated[:] = self.seats[:, None]
         return seated
 
-    def arrays(self) -> State:
+    def state(self) -> State:
         """What a checkpoint keeps, as views."""
         sums = {name: self._sums[:, i] for i, name in enumerate(("trace", "sum", "squares"))}
-        return {"seats": self.seats, **sums, **stored(self._own)}
+        return {"seats": self.seats, **sums, **field_views(self._own)}
 
 
 @strict_helper

@@ -9,13 +9,13 @@ from nexting.arrays import Bools, Floats
 from nexting.compiled import helper, kernel
 from nexting.data.episodes import labels
 from nexting.errors import InputError, unknown
-from nexting.features.changes import Moves
+from nexting.features.changes import Deltas
 from nexting.features.records import Records, records
 from nexting.features.sparse import Sparse
 from nexting.learners.base import Learner
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.prediction.columns import Columns
-from nexting.prediction.models.tiled import Tiles
+from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.question import Question
 
@@ -25,7 +25,7 @@ _LONG_WAIT = 30  # Rows of one wait share an outcome, so a wait this long halves
 _NONE = -1
 
 
-class Answer:
+class QuestionLearner:
     """True online TD(λ), with a discount, a trace decay and a step size for each row.
 
     Where an action is supposed, any other action cuts the trace (Watkins, 1989), and each row's
@@ -61,23 +61,25 @@ class Answer:
             )
         return np.where(taken == "", np.nan, (taken == question.keep) / np.maximum(chance, 1e-12))
 
-    def fill(self, own: Outcome, features: Sparse, moves: Moves, rho: Floats, learn: bool) -> Bools:
+    def fill(
+        self, own: Outcome, features: Sparse, deltas: Deltas, rho: Floats, learn: bool
+    ) -> Bools:
         """Learn from a block, fill in its outcome, and return the rows that were fit to learn."""
         numbers, flags = np.empty((6, len(rho))), np.empty((3, len(rho)), bool)
         asked = self._target, self._until, self._gamma
-        given = moves.held, moves.observed, moves.change, moves.sound, moves.starts, rho.copy()
+        given = deltas.held, deltas.observed, deltas.change, deltas.valid, deltas.starts, rho.copy()
         _pose(self.memory, asked, *given, learn, numbers, flags)
         own.signal[:], own.baseline[:], cumulant, gamma, step, lam = numbers
-        own.ends[:], own.cuts[:], sound = flags
+        own.ends[:], own.cuts[:], valid = flags
         rates = {"gamma": gamma, "lam": lam, "alpha": step / self._n_active}
         values = self.learner.run(
-            features, cumulant, starts=moves.starts, learn=sound & learn, **rates
+            features, cumulant, starts=deltas.starts, learn=valid & learn, **rates
         )
         if self._until == _NONE:
             own.predicted[:] = own.baseline + values
         else:  # The next event is at least a row away.
             own.predicted[:] = np.maximum(values, 1) if self._target == _NONE else values
-        fit: Bools = sound
+        fit: Bools = valid
         return fit
 
 
@@ -135,13 +137,13 @@ def _pose(
         ends = until != _NONE and observed[t, until] and held[t, until] != 0
         gamma, cut = 0.0 if ends else discount, starts[t] or own.rho == 0
         if until == _NONE:
-            cumulant, sound, baseline = change[t, target], true_step[t, target], held[t, target]
+            cumulant, valid, baseline = change[t, target], true_step[t, target], held[t, target]
         else:
-            cumulant, sound = signal if known else 0.0, known and not starts[t]
+            cumulant, valid = signal if known else 0.0, known and not starts[t]
             baseline = _mean_so_far(own, cumulant, gamma, cut or not known, learn)
-        step = _step_size(own) if learn and sound and not cut else 0.0
+        step = _step_size(own) if learn and valid and not cut else 0.0
         own.rho = rho[t] if rho[t] > 0 else 0.0
         row = signal, baseline, cumulant, gamma, step, _lambda(own) if own.rho else 0.0
         for i in range(len(row)):
             numbers[i, t] = row[i]
-        flags[0, t], flags[1, t], flags[2, t] = ends, cut, sound
+        flags[0, t], flags[1, t], flags[2, t] = ends, cut, valid

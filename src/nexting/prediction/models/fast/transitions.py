@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel
-from nexting.features.changes import Moves
+from nexting.features.changes import Deltas
 from nexting.prediction.models.task import Task
 
 MISSING, OPENING, JUMP, STEP = range(4)
@@ -17,7 +17,7 @@ MISSING, OPENING, JUMP, STEP = range(4)
 Kinds = NDArray[np.int8]
 
 
-class Lessons(NamedTuple):
+class Transitions(NamedTuple):
     """The transition from the target's last observed value, indexed [prediction, row]."""
 
     kind: Kinds
@@ -25,22 +25,22 @@ class Lessons(NamedTuple):
     discount: Floats
 
 
-class Teacher:
+class TransitionBuilder:
     """Bridges up to a horizon of missing values, as though the target had moved evenly."""
 
     def __init__(self, task: Task) -> None:
         self._targets, self._horizons = task.target_of, task.horizon_of
         self._waited = np.zeros(len(self._targets), np.int64)  # 0 until there is a last value.
 
-    def __call__(self, moves: Moves, learn: bool) -> Lessons:
-        """The lessons of a block. While frozen, every row is an opening."""
-        shape = len(self._targets), len(moves.starts)
-        lessons = Lessons(np.empty(shape, np.int8), np.empty(shape), np.empty(shape))
-        given = moves.observed, moves.change, moves.jump, moves.starts
-        _teach(self._targets, self._horizons, self._waited, *given, learn, *lessons)
-        return lessons
+    def __call__(self, deltas: Deltas, learn: bool) -> Transitions:
+        """The transitions of a block. While frozen, every row is an opening."""
+        shape = len(self._targets), len(deltas.starts)
+        transitions = Transitions(np.empty(shape, np.int8), np.empty(shape), np.empty(shape))
+        given = deltas.observed, deltas.change, deltas.jump, deltas.starts
+        _teach(self._targets, self._horizons, self._waited, *given, learn, *transitions)
+        return transitions
 
-    def arrays(self) -> State:
+    def state(self) -> State:
         """What a checkpoint keeps, as views."""
         return {"waited": self._waited}
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nexting.checkpoint import Section, State
-from nexting.features.changes import Moves
+from nexting.features.changes import Deltas
 from nexting.features.memory import Memory
-from nexting.features.records import refill, stored
+from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
 from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder
@@ -43,12 +43,12 @@ class Tiles:
         )
         self.n_features, self.n_active = self._coder.n_features, len(groups) * _TILINGS + 1
 
-    def __call__(self, moves: Moves, learn: bool) -> Sparse:
+    def __call__(self, deltas: Deltas, learn: bool) -> Sparse:
         """The active tiles of each row."""
-        points = self._scaling(moves, learn)
+        points = self._scaling(deltas, learn)
         if self._trending:
-            trends = self._memory(moves.change + moves.jump, moves.starts, learn)
-            up = self._scaling.state["direction"][self._trending]
+            trends = self._memory(deltas.change + deltas.jump, deltas.starts, learn)
+            up = self._scaling.records["direction"][self._trending]
             points = np.hstack([points, trends * up / _REACH])
         return self._coder(points)
 
@@ -59,7 +59,7 @@ class Tiles:
     def load_state(self, state: Section) -> None:
         """Take up a `state`."""
         state.integer("hash_version", HASH_VERSION, HASH_VERSION)
-        refill(self._arrays(), state)
+        load_arrays(self._arrays(), state)
 
     def _arrays(self) -> State:
-        return {"scaling": stored(self._scaling.state), "memory": self._memory.arrays()}
+        return {"scaling": self._scaling.state(), "memory": self._memory.state()}
