@@ -13,6 +13,7 @@ CLIP = 4.0
 """No feature is further than this from 0."""
 
 INPUT_FEATURES = 4
+TARGET_FEATURES = 8
 
 _SCALE_ROWS, _SCALE_LENGTHS = 10_000, 30  # A scale remembers so many rows and lengths of average.
 _NEGLIGIBLE = 1e-140
@@ -25,6 +26,11 @@ def input_lengths(horizon: float) -> Floats:
     array([  3.,  12.,  46., 180.])
     """
     return np.geomspace(max(1, horizon / 10), 6 * horizon, INPUT_FEATURES)
+
+
+def target_lengths(horizon: float) -> Floats:
+    """The last change, and seven averages from a twentieth of a horizon to twelve horizons."""
+    return np.append(1, np.geomspace(max(2, horizon / 20), 12 * horizon, TARGET_FEATURES - 1))
 
 
 class Memory:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from nexting.checkpoint import Section
 from nexting.errors import InputError
 from nexting.learners.names import LEARNERS, WITH_ALPHA
+from nexting.prediction.models.ahead.model import WithAheads
 from nexting.prediction.models.fast.model import Fast
 from nexting.prediction.models.task import Model, Task
 from nexting.prediction.models.td_learners import OnMemory, OnTiles
@@ -34,17 +35,21 @@ class Entry(NamedTuple):
     Attributes:
         make: Takes a `Task`, and each of `rates` by name.
         rates: The default of each rate that the model takes: `alpha`, `lam`, both or neither.
+        only_means: The model cannot predict values ahead, so `WithAheads` adds them.
     """
 
     make: Callable[..., Model]
     rates: Mapping[str, float] = {}
+    only_means: bool = False
 
+
+_TILE_RATES = {"alpha": 0.1, "lam": 0.9}
 
 MODELS: dict[ModelId, Entry] = {
-    ModelId("fast", 1): Entry(Fast),
-    ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}),
+    ModelId("fast", 1): Entry(Fast, only_means=True),
+    ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
-        ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), {"alpha": 0.1, "lam": 0.9})
+        ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), _TILE_RATES, only_means=True)
         for name in WITH_ALPHA
     },
 }
@@ -88,4 +93,5 @@ def build(model: ModelId, task: Task, alpha: float | None, lam: float | None) ->
     """A new model. It gets those of `alpha` and `lam` that it takes."""
     entry = MODELS[model]
     given = {"alpha": alpha, "lam": lam}
-    return entry.make(task, **{name: given[name] for name in entry.rates})
+    make = partial(entry.make, **{name: given[name] for name in entry.rates})
+    return WithAheads(make, task) if entry.only_means and task.aheads else make(task)

@@ -7,7 +7,13 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.errors import InputError
 from nexting.features.changes import Deltas
-from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
+from nexting.features.memory import (
+    INPUT_FEATURES,
+    TARGET_FEATURES,
+    Memory,
+    input_lengths,
+    target_lengths,
+)
 from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast.guard import Guard
@@ -20,15 +26,8 @@ from nexting.prediction.models.task import Forecast, Task
 MAX_PAIRS = 10_000_000
 """Predictions times inputs."""
 
-OWN_FEATURES = 8
-
 _INPUT_SCALE = 0.35  # Less is expected of an input's feature than of the target's own.
 _SHORT, _LONG, _REACH = 2, 5, 2.5  # The own features that are tiled, and how far out.
-
-
-def own_lengths(horizon: float) -> Floats:
-    """The last change, and seven averages from a twentieth of a horizon to twelve horizons."""
-    return np.append(1, np.geomspace(max(2, horizon / 20), 12 * horizon, OWN_FEATURES - 1))
 
 
 class Fast:
@@ -49,16 +48,16 @@ class Fast:
                 f"predictions × inputs is {pairs:,}, past the limit of {MAX_PAIRS:,}; use fewer"
             )
         self._n_inputs, n_targets = task.n_inputs, len(task.targets)
-        self._past = _memory(task.targets, [own_lengths(rows) for rows in task.horizons])
+        self._past = _memory(task.targets, [target_lengths(rows) for rows in task.horizons])
         self._inputs = _memory(np.arange(task.n_inputs), [*map(input_lengths, task.horizons)])
         place, horizon = np.divmod(np.arange(len(horizons)), len(task.horizons))
-        self._past_at = (horizon * n_targets + place) * OWN_FEATURES
+        self._past_at = (horizon * n_targets + place) * TARGET_FEATURES
         self._inputs_at = horizon * task.n_inputs * INPUT_FEATURES
         self._scaling, self._teacher = Scaling(task.ranges), TransitionBuilder(task)
         self._selection, self._guard = Selection(task), Guard(horizons)
         seats = self._selection.n_seats
-        self._widths = OWN_FEATURES + INPUT_FEATURES * seats, OWN_COORDINATES + seats
-        self._quick = LeastSquares(OWN_FEATURES, horizons, 40 + 1.5 * horizons)
+        self._widths = TARGET_FEATURES + INPUT_FEATURES * seats, OWN_COORDINATES + seats
+        self._quick = LeastSquares(TARGET_FEATURES, horizons, 40 + 1.5 * horizons)
         self._broad = LeastSquares(self._widths[0], horizons, 500 + 10 * horizons)
         self._residual = Residual(len(horizons), self._widths[1])
 
@@ -122,7 +121,7 @@ def _own(
     for k in range(len(targets)):
         up = directions[targets[k]] / _REACH
         for t in range(len(memory)):
-            for j in range(OWN_FEATURES):
+            for j in range(TARGET_FEATURES):
                 features[k, t, j] = memory[t, firsts[k] + j]
             coordinates[k, t, 0] = levels[t, targets[k]]
             coordinates[k, t, 1] = up * features[k, t, _SHORT]
@@ -145,7 +144,7 @@ def _seated(
     for k in range(len(seated)):
         for t in range(len(memory)):
             for seat in range(seated.shape[2]):
-                i, place = seated[k, t, seat], OWN_FEATURES + INPUT_FEATURES * seat
+                i, place = seated[k, t, seat], TARGET_FEATURES + INPUT_FEATURES * seat
                 if i != before[k, seat]:
                     before[k, seat], replaced[k, t] = i, place
                 taken = i < n_inputs

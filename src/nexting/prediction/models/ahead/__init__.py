@@ -1,0 +1,1 @@
+"""The value exactly n rows ahead, for models that predict only weighted means."""
