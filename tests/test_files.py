@@ -1,11 +1,13 @@
+import errno
 import os
 import stat
 import threading
+from pathlib import Path
 
 import pytest
 
 from nexting.errors import InputError
-from nexting.files import check_output, whole_file
+from nexting.files import check_output, is_closed_pipe, whole_file
 
 
 def names(folder):
@@ -89,3 +91,53 @@ def test_an_input_is_recognised_under_another_name(tmp_path, link):
     getattr(alias, link)(log)
     with pytest.raises(InputError, match="would overwrite the input"):
         check_output(alias, [log])
+
+
+def refuse_to_rename(monkeypatch, times):
+    """As Windows does while another program has the target open."""
+    rename, refusals = Path.replace, iter(range(times))
+
+    def replace(draft, target):
+        if next(refusals, None) is not None:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return rename(draft, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+
+
+def test_a_rename_that_is_refused_for_a_moment_is_tried_again(tmp_path, monkeypatch):
+    refuse_to_rename(monkeypatch, times=2)
+    with whole_file(tmp_path / "out.csv") as stream:
+        stream.write(b"finished")
+    assert names(tmp_path) == ["out.csv"]
+
+
+def test_a_finished_file_that_cannot_be_renamed_is_kept_and_named(tmp_path, monkeypatch):
+    refuse_to_rename(monkeypatch, times=100)
+    with pytest.raises(PermissionError) as caught, whole_file(tmp_path / "out.csv") as stream:
+        stream.write(b"finished")
+    (kept,) = tmp_path.iterdir()
+    assert kept.read_bytes() == b"finished"
+    assert str(caught.value).endswith(f"the finished file is kept as {kept}")
+
+
+def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
+    path, synced = tmp_path / "out.csv", []
+
+    def note(descriptor):
+        synced.append((stat.S_ISDIR(os.fstat(descriptor).st_mode), path.exists()))
+
+    monkeypatch.setattr(os, "fsync", note)
+    with whole_file(path) as stream:
+        stream.write(b"finished")
+    assert synced == [(False, False), (True, True)]
+
+
+@pytest.mark.parametrize("platform", ["linux", "win32"])
+def test_a_closed_pipe_is_recognised_as_each_system_reports_it(platform, monkeypatch):
+    monkeypatch.setattr("sys.platform", platform)
+    assert is_closed_pipe(BrokenPipeError())
+    assert is_closed_pipe(OSError(errno.EINVAL, "Invalid argument")) == (platform == "win32")
+    assert not is_closed_pipe(OSError(errno.EINVAL, "Invalid argument", "a?.csv"))
+    assert not is_closed_pipe(OSError(errno.ENOSPC, "No space left on device"))

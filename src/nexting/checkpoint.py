@@ -1,5 +1,6 @@
 """The checkpoint file: a ZIP archive of one JSON document and its arrays, sealed by a digest."""
 
+import copy
 import hashlib
 import io
 import json
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,6 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from nexting import checks
 from nexting.errors import InputError
 from nexting.files import PathLike, whole_file
+from nexting.locks import Lock, locked
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 8 * 2**30
@@ -82,13 +84,44 @@ class Section:
         return array
 
 
+USER_CLASSES: dict[str, type["Saveable"]] = {}
+"""The classes defined outside the package that are a kind of their own, by module and name."""
+
+
 class Saveable:
-    """An object that `nexting.load` can bring back, once its class has a public name."""
+    """An object that `nexting.load` can bring back, and that threads can share.
+
+    Each method that reads or changes the learned state holds `_lock`.
+
+    A checkpoint names its *kind*. For a class of the package, that is its public name. A user's
+    subclass has the kind of its base class, unless it defines one of `_defining_members`.
+    """
+
+    _lock: Lock
+    _kind: ClassVar[str]
+    _defining_members: ClassVar[tuple[str, ...]] = ("_state", "_restore")
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__module__.startswith("nexting."):
+            cls._kind = cls.__name__
+        elif any(member in vars(cls) for member in cls._defining_members):
+            cls._kind = f"{cls.__module__}.{cls.__qualname__}"
+            USER_CLASSES[cls._kind] = cls
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        instance = super().__new__(cls)
+        instance._lock = Lock()
+        return instance
 
     def save(self, path: PathLike) -> None:
-        """Write a checkpoint, whole or not at all. `nexting.load` carries on from it exactly."""
-        kind = next(c for c in type(self).__mro__ if c.__module__.startswith("nexting."))
-        write(path, kind.__name__, self._state())
+        """Write a checkpoint, whole or not at all. `nexting.load` continues from it exactly."""
+        write(path, self._kind, self._snapshot())
+
+    @locked
+    def _snapshot(self) -> State:
+        """A copy of the state. It can be written out while another thread goes on learning."""
+        return copy.deepcopy(self._state())
 
     def _state(self) -> State:
         raise NotImplementedError

@@ -73,13 +73,25 @@ def listed(value: object) -> list[Any]:
     return list(value) if is_many(value) else [value]
 
 
+def is_masked(value: object) -> bool:
+    """Whether `value` is a masked array with some entry masked, or a list of such arrays."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+        return any(map(np.ma.is_masked, value))
+    return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
+
+
 def floats(name: str, value: object) -> Floats:
-    """`value` as an array that a kernel can take: C-contiguous, writable float64."""
+    """`value` as an array that a kernel can take: C-contiguous, writable float64.
+
+    The masked entries of a masked array become NaN.
+    """
     if type(value) is np.ndarray and value.dtype == np.float64 and value.flags.carray:
         return value
     try:
         array = np.asarray(value)
         if value is not None and array.dtype.kind in "biufO":
+            if is_masked(value):
+                return floats(name, np.where(np.ma.getmaskarray(np.ma.array(value)), np.nan, array))
             return array.astype(np.float64, order="C", copy=not array.flags.carray)
     except (TypeError, ValueError, OverflowError):
         pass

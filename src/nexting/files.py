@@ -4,14 +4,24 @@ import errno
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from nexting.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+_RENAME_WAITS = (0.01, 0.1, 0.5)  # seconds
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """Whether a write failed because the pipe's reader has gone. Windows reports that as EINVAL."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def is_device(path: Path) -> bool:
@@ -37,7 +47,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once all is on the disk."""
+    """Write a temporary file beside `path`, and rename it to `path` once it is all on the disk.
+
+    An unfinished file is deleted. A finished one never is: if it cannot be renamed, the error
+    says where it is.
+    """
     check_output(path)
     if is_device(Path(path)):
         with Path(path).open("wb") as stream:
@@ -50,12 +64,38 @@ def whole_file(path: PathLike) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+    except BaseException as error:
+        draft.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
             error.filename = error.filename or str(path)
         raise
-    finally:
-        draft.unlink(missing_ok=True)
+    with suppress(OSError):  # The target may be new, or its file system may have no permissions.
+        shutil.copymode(target, draft)
+    try:
+        _rename(draft, target)
+    except OSError as error:
+        reason = f"cannot replace {path}: {error.strerror}; the finished file is kept as {draft}"
+        raise type(error)(error.errno, reason) from error
+    _sync_folder(target.parent)
+
+
+def _rename(draft: Path, target: Path) -> None:
+    """Windows refuses to replace a file that is open. Often it is open only for a moment."""
+    for wait in _RENAME_WAITS:
+        try:
+            draft.replace(target)
+        except PermissionError:
+            time.sleep(wait)
+        else:
+            return
+    draft.replace(target)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows and some file systems cannot sync a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

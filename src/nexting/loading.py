@@ -1,4 +1,4 @@
-"""`load`. A checkpoint's kind is the public name of the class that saved it."""
+"""`load`, which finds the class that saved a checkpoint and restores an instance of it."""
 
 from typing import Any
 
@@ -9,17 +9,23 @@ from nexting.files import PathLike
 
 
 def load(path: PathLike) -> Any:
-    """Bring back whatever `save` wrote, ready to carry on where it stopped.
+    """Load what `save` wrote, ready to continue where it stopped.
 
-    A checkpoint holds only data, so loading runs no code from it.
+    A checkpoint holds only data, so loading runs no code from it and imports nothing that it
+    names. To load a learner whose class you wrote yourself, import that class first.
     """
     with checkpoint.reading(path) as (name, state):
-        if not (kind := kind_named(name)):
+        kind = kind_named(name)
+        if kind is None and "." in name:
+            raise InputError(f"it holds a {name!r}; import that class before you call load")
+        if kind is None:
             raise InputError(f"it holds a {name!r}, which this release does not know")
         return kind._restore(state)
 
 
 def kind_named(name: str) -> type[checkpoint.Saveable] | None:
-    """The public class of this name, if there is one that can be saved."""
+    """The class whose checkpoints have this kind, if there is one."""
+    if name in checkpoint.USER_CLASSES:
+        return checkpoint.USER_CLASSES[name]
     found = getattr(nexting, name) if name in dir(nexting) else None
     return found if isinstance(found, type) and issubclass(found, checkpoint.Saveable) else None

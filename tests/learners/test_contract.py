@@ -162,7 +162,14 @@ def test_any_array_layout_gives_the_same_bits(kind):
     frozen = X.astype(float)
     frozen.flags.writeable = False
     expected = make(kind, alpha=0.001).run(X.astype(float), 1)
-    for same in (X, X.tolist(), X.astype("f4"), np.asfortranarray(X, float), frozen):
+    for same in (
+        X,
+        X.tolist(),
+        X.astype("f4"),
+        np.asfortranarray(X, float),
+        frozen,
+        np.ma.array(X),
+    ):
         assert_same(make(kind, alpha=0.001).run(same, 1), expected)
 
 
@@ -203,6 +210,14 @@ REFUSED = {
     "rho(=| is nan)": lambda td: td.step(ROW, 1.0, rho=np.nan),
     "starts has shape": lambda td: td.run(BLOCK, 1, starts=[True]),
     "learn holds 0.5": lambda td: td.step(ROW, 1.0, learn=0.5),
+    "feature 1 in x is nan": lambda td: td.step(np.ma.masked_equal(np.arange(N), 1), 1.0),
+    "feature 0 in row 4 of X is nan": lambda td: td.run(np.ma.masked_invalid(SPOILT), 1),
+    "feature 2 in row 1 of X is nan": lambda td: td.run([ROW, np.ma.masked_equal(range(N), 2)], 1),
+    "feature 5 in x is nan": lambda td: td.step(nx.Sparse([5], np.ma.array([1], mask=True)), 1),
+    "indices has masked": lambda td: td.step(nx.Sparse(np.ma.masked_equal([1, 2], 2)), 1.0),
+    "cumulant is nan;": lambda td: td.step(ROW, np.ma.masked),
+    r"cumulant\[3\] is nan": lambda td: td.run(BLOCK, np.ma.masked_equal(range(5), 3)),
+    "starts holds nan": lambda td: td.run(BLOCK, 1, starts=np.ma.array([False] * 5, mask=True)),
     "weights has shape": lambda td: setattr(td, "weights", [1, 2]),
 }
 

@@ -1,3 +1,5 @@
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ import pytest
 
 import nexting as nx
 from nexting.sweeps import runner
+from nexting.sweeps.executors import open_executor
 from nexting.sweeps.parts import Parts
 from nexting.sweeps.runner import Runner
 
@@ -102,3 +105,14 @@ def test_discarding_leaves_other_files_alone(keeping, tmp_path):
     keeping.parts.discard()
     assert keeping.parts.tidy() == 0
     assert [path.name for path in tmp_path.iterdir()] == ["mine.npz"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process to some cores")
+def test_the_default_is_one_worker_for_each_core_that_may_be_used():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        with open_executor(None, None) as executor:
+            assert executor._max_workers == 1
+    finally:
+        os.sched_setaffinity(0, allowed)

@@ -76,6 +76,8 @@ class Sparse:
 
 
 def _checked_indices(indices: ArrayLike) -> Ints:
+    if checks.is_masked(indices):
+        raise InputError("indices has masked entries; leave them out, or use a SciPy CSR matrix")
     try:
         array = np.asarray(indices)
     except ValueError as error:

@@ -22,6 +22,7 @@ from nexting.features.sparse import Sparse
 from nexting.learners.block import Block, mark_divergence, pieces
 from nexting.learners.settings import Settings
 from nexting.learners.signals import episode_starts, gather
+from nexting.locks import locked
 
 Features = ArrayLike | Sparse
 Override = ArrayLike | None
@@ -40,6 +41,7 @@ class Learner(Saveable):
     In a bank of K predictions, cumulants and results have a last axis of K.
     """
 
+    _defining_members = (*Saveable._defining_members, "_rule", "_learn")
     _overrides: ClassVar[tuple[str, ...]] = ("gamma", "lam", "alpha")
     _advice: ClassVar[str] = "lower alpha or lam, or scale the features down"
 
@@ -51,6 +53,7 @@ class Learner(Saveable):
         self._in_episode = self._primed = False
         self._reset(self._checked_weights("initial_weights", initial_weights))
 
+    @locked
     def start(
         self,
         x: Features,
@@ -91,13 +94,15 @@ class Learner(Saveable):
             learn: Where False, the weights stay as they are while the traces advance.
         """
         usual = learn is True and gamma is lam is alpha is rho is interest is None
-        if usual and self._primed and (prediction := self._shortcut(x, cumulant)) is not None:
-            return prediction
-        given = self._given(
-            cumulant, learn, gamma=gamma, lam=lam, alpha=alpha, rho=rho, interest=interest
-        )
-        return self._advance_one(x, given)
+        with self._lock:  # Quicker than `@locked`.
+            if usual and self._primed and (prediction := self._shortcut(x, cumulant)) is not None:
+                return prediction
+            given = self._given(
+                cumulant, learn, gamma=gamma, lam=lam, alpha=alpha, rho=rho, interest=interest
+            )
+            return self._advance_one(x, given)
 
+    @locked
     def end(
         self,
         cumulant: ArrayLike,
@@ -116,6 +121,7 @@ class Learner(Saveable):
         self._in_episode = False
         self._rows_seen -= 1  # A terminal state is not a row.
 
+    @locked
     def run(
         self,
         X: Features,
@@ -156,6 +162,7 @@ class Learner(Saveable):
         predictions = self._many(block.predictions)
         return predictions if probes is None else Probed(predictions, self._many(block.probed))
 
+    @locked
     def predict(self, x: Features) -> Any:
         """The prediction for a row, or for each row of a block. Nothing changes."""
         rows, is_block = as_rows("x", x, self._settings.n_features)
@@ -171,6 +178,7 @@ class Learner(Saveable):
         return self._settings.n_features
 
     @property
+    @locked
     def weights(self) -> Floats:
         """A read-only copy, `(n_features,)` or `(K, n_features)`.
 
@@ -182,17 +190,20 @@ class Learner(Saveable):
         return weights if self._settings.is_bank else weights[0]
 
     @weights.setter
+    @locked
     def weights(self, weights: ArrayLike) -> None:
         self._reset(self._checked_weights("weights", weights))
         self._diverged_at[:], self._failure = -1, None
         self._in_episode = self._primed = False
 
     @property
+    @locked
     def td_error(self) -> Any:
         """The last δ = c + γ′v′ − v, which is 0 at the start of an episode."""
         return self._one(np.where(self._diverged_at < 0, self._td_errors(), np.nan))
 
     @property
+    @locked
     def diverged(self) -> Any:
         """Whether the prediction has diverged; in a bank, a mask."""
         return self._one(self._diverged_at >= 0)
@@ -251,6 +262,7 @@ class Learner(Saveable):
             raise InputError(f"{type(self).__name__} cannot use {name}=; it takes {takes}")
         return given | {"cumulant": cumulant} | ({} if learn is True else {"learn": learn})
 
+    @locked
     def _probe_errors(
         self, X: Floats, cumulants: Floats, starts: Bools, probes: Rows, targets: Floats
     ) -> Floats:

@@ -13,6 +13,7 @@ from nexting.features.rows import one_row, without_zeros
 from nexting.features.sparse import Sparse
 from nexting.learners.base import Features
 from nexting.learners.true_online import TrueOnlineTD
+from nexting.locks import locked
 
 _DRAWS_A_CHOICE = 2
 
@@ -64,12 +65,14 @@ class TrueOnlineSarsa(Saveable):
         if initial_weights is not None:
             self._set_weights("initial_weights", initial_weights)
 
+    @locked
     def start(self, x: Features) -> int:
         """Open an episode in the state `x`, and return the first action."""
         action, chosen = self._choose(x)
         self._td.start(chosen)
         return action
 
+    @locked
     def step(self, x: Features, reward: float, *, learn: bool = True) -> int:
         """Choose the action to take in `x`, learn from the last one, and return the choice."""
         reward, learn = checks.number("reward", reward), checks.flag("learn", learn)
@@ -77,6 +80,7 @@ class TrueOnlineSarsa(Saveable):
         self._td.step(chosen, reward, learn=learn)
         return action
 
+    @locked
     def end(self, reward: float, *, learn: bool = True) -> None:
         """Learn from the last action, which led to a terminal state."""
         self._td.end(checks.number("reward", reward), learn=checks.flag("learn", learn))
@@ -109,6 +113,7 @@ class TrueOnlineSarsa(Saveable):
         """The last δ."""
         return float(self._td.td_error)
 
+    @locked
     def _set_weights(self, name: str, weights: ArrayLike) -> None:
         self._td.weights = checks.table(name, weights, self._n_actions, self._n_features).ravel()
 

@@ -62,7 +62,7 @@ def episode_starts(starts: Any, n_rows: int) -> Bools:
 
 
 def _mask(name: str, value: Any) -> Floats:
-    if getattr(value, "dtype", type(value)) == bool:  # noqa: E721 (a dtype is only equal to it)
+    if type(value) is bool or (type(value) is np.ndarray and value.dtype == np.bool_):
         return np.array(value, np.float64, order="C")
     array = checks.floats(name, value)
     if (odd := array[(array != 0) & (array != 1)]).size:

@@ -9,6 +9,7 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
+from nexting.locks import locked
 from nexting.networks import memory
 from nexting.networks.memory import IN_EPISODE, UPDATES, Steps
 from nexting.networks.questions import Questions
@@ -47,11 +48,13 @@ class Network(Saveable):
         return self._questions
 
     @property
+    @locked
     def answers(self) -> Floats:
         """A copy of the latest answer to each question. All are 0 when an episode opens."""
         return self._memory.answers.copy()
 
     @property
+    @locked
     def weights(self) -> Floats:
         """A read-only copy of the weights, whose first axis is the node."""
         weights = self._learned["weights"].copy()
@@ -63,11 +66,13 @@ class Network(Saveable):
         """How many times any one node's weights have been updated: the paper's measure of cost."""
         return int(self._memory.counts[UPDATES])
 
+    @locked
     def start(self) -> None:
         """Open an episode. Answers and history are cleared, and no trace reaches into it."""
         self._memory.counts[IN_EPISODE] = 0
         self._memory.answers[:] = 0
 
+    @locked
     def step(
         self, action: int | str | None, observation: ArrayLike, *, learn: bool = True
     ) -> Floats:
@@ -83,6 +88,7 @@ class Network(Saveable):
         self._advance(Steps(taken, seen, np.zeros(1, bool), mask("learn", learn, 1)), answers)
         return answers.reshape(-1)
 
+    @locked
     def run(
         self,
         actions: ArrayLike | None,

@@ -1,7 +1,6 @@
 """The executors that a study can run on: local threads, or a Dask cluster."""
 
 import asyncio
-import os
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -10,6 +9,7 @@ from functools import partial
 from types import ModuleType
 
 from nexting import checks
+from nexting.cores import usable_cores
 from nexting.errors import InputError
 from nexting.extras import require
 
@@ -36,7 +36,7 @@ def open_executor(
         with _cluster(scheduler) as cluster:
             yield cluster
     else:
-        count = os.cpu_count() if workers is None else workers
+        count = usable_cores() if workers is None else workers
         with ThreadPoolExecutor(checks.whole_number("workers", count, 1, MAX_WORKERS)) as threads:
             yield threads
 

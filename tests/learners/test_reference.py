@@ -104,3 +104,22 @@ def test_swift_equals_its_authors_package(alpha):
     for x, c in zip(tiles(np.c_[signal, np.roll(signal, 5)]), 0.1 * signal, strict=True):
         assert ours.predict(x) == pytest.approx(theirs.step(x.indices.tolist(), c), abs=1e-4)
         ours.step(x, c)
+
+
+def test_swift_differs_from_its_authors_package_as_the_manual_says():
+    swifttd = pytest.importorskip("swifttd")
+    options = {"alpha": 0.001, "gamma": 0.9, "epsilon": 1e-5, "eta": 0.1, "decay": 0.999}
+    options["meta_step_size"] = 1e-3
+
+    def ours(value, eta_min):
+        learner = nx.SwiftTD(2, lam=0.9, eta_min=eta_min, **options)
+        return learner.run(nx.Sparse(np.c_[np.arange(30) % 2], np.full((30, 1), value)), 1.0)[-1]
+
+    def theirs(value, eta_min):
+        learner = swifttd.SwiftTD(2, lambda_=0.9, eta_min=eta_min, **options)
+        return [learner.step([(t % 2, value)], 1.0) for t in range(30)][-1]
+
+    assert ours(-1.0, 1e-10) == ours(1.0, 1e-10)
+    assert theirs(-1.0, 1e-10) != pytest.approx(theirs(1.0, 1e-10), rel=0.1)
+    assert ours(1.0, 0.09) != pytest.approx(ours(1.0, 1e-10), rel=0.1)
+    assert theirs(1.0, 0.09) == theirs(1.0, 1e-10)
