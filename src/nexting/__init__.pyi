@@ -21,8 +21,8 @@ from .networks.questions import Questions as Questions
 from .networks.td_network import TDNetwork as TDNetwork
 from .prediction.predictor import Predictor as Predictor
 from .prediction.question import Question as Question
-from .prediction.scoring import Score as Score
-from .prediction.scoring import score as score
+from .prediction.scores.score import Score as Score
+from .prediction.scores.series import score as score
 from .reports.question_figure import plot_network as plot_network
 from .reports.report import report as report
 from .reports.sweep_figure import plot_sweep as plot_sweep

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.prediction.scorer import Scorer
-from nexting.reports.results import Result
+from nexting.prediction.scores.scoreboard import Scoreboard
 from tests.prediction.signals import assert_same, stepped
 
 POLICY = {"action": "move", "actions": ["left", "right"], "probability": "chance"}
@@ -91,10 +90,10 @@ def test_steps_blocks_and_resuming_agree_bit_for_bit(tmp_path):
 def scored(frame):
     predictor = nx.Predictor(inputs="place", questions=ASKED)
     outcome = predictor._run(frame)
-    scorer = Scorer(predictor._predictions)
-    scorer.add(outcome)
-    scorer.finish()
-    return list(zip(predictor._predictions, scorer.scores(), strict=True))
+    board = Scoreboard(predictor._bound)
+    board.add(outcome, None)
+    board.finish()
+    return board.results()
 
 
 def test_a_long_wait_is_learned_from_a_noisy_signal_that_rises_and_falls():
@@ -112,16 +111,16 @@ def test_only_what_was_seen_through_is_scored():
     rows, _, if_right, rows_if_right = scored(frame)
     bumps = np.flatnonzero(frame["bump"])
     assert rows[1].scored_rows == bumps[-1] - bumps[0]  # The baseline needs a first event.
-    assert "against the mean so far" in Result(*rows).caveat
+    assert "against the mean so far" in rows.score.note
     assert rows_if_right[1].ratio < 0.5
     assert 0 < rows_if_right[1].scored_rows < rows[1].scored_rows / 2
     assert if_right[1].scored_rows < 5
 
 
 def test_where_nothing_can_be_scored_it_says_so():
-    for prediction, score in scored(corridor(50, right=0)):
+    for _, score in scored(corridor(50, right=0)):
         assert score.mae is None
-        assert Result(prediction, score).caveat.startswith("cannot be scored")
+        assert score.note.startswith("cannot be scored")
 
 
 @pytest.mark.parametrize(

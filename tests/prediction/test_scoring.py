@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import nexting as nx
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.returns import realised_returns
-from nexting.prediction.scorer import Scorer
+from nexting.prediction.scores.scoreboard import Scoreboard
 from tests.prediction.signals import untidy
 from tests.reference.streams import realised_return
 
@@ -39,22 +39,24 @@ def test_a_sum_runs_up_to_the_next_event_and_is_unknown_after_the_last():
     assert settled == 4
 
 
-@pytest.mark.parametrize("length", [1, 37, 3000])
-def test_scoring_a_stream_in_blocks_equals_scoring_it_whole(length):
-    frame = untidy(3000).ffill().bfill().drop(columns="time")
-    predictor = nx.Predictor("y", [2, 9], episode="trial")
+def scores_in_blocks(predictor, outcome, length):
+    board = Scoreboard(predictor._bound)
+    for first in range(0, len(outcome.signal), length):
+        board.add(outcome.rows(slice(first, first + length)), None)
+    board.finish()
+    return board.scores()
+
+
+def test_scores_do_not_depend_on_the_blocks_and_equal_those_of_whole_series():
+    frame = untidy(20_000).drop(columns="time").assign(trial=np.arange(20_000) // 9000)
+    predictor = nx.Predictor("y", [2, 400], ahead=7, episode="trial", learner="fast")
     outcome = predictor._run(frame)
-    scorer, returned = Scorer(predictor._predictions), []
-    for first in range(0, 3000, length):
-        returned.append(
-            scorer.add(outcome._make(a[first : first + length] for a in outcome)).signal
-        )
-    assert sum(map(len, returned)) > 2400  # Few rows were still waiting.
-    np.testing.assert_array_equal(np.vstack([*returned, scorer.finish().signal]), outcome.signal)
-    for k, (horizon, score) in enumerate(zip([2, 9], scorer.scores(), strict=True)):
-        whole = nx.score(frame["y"], outcome.predicted[:, k], horizon, episode=frame["trial"])
-        assert score.scored_rows == whole.scored_rows
-        assert score.mae == pytest.approx(whole.mae, rel=1e-8)
+    scores = scores_in_blocks(predictor, outcome, 20_000)
+    for length in (1, 37, 9000):
+        assert scores_in_blocks(predictor, outcome, length) == scores
+    for k, asked in enumerate([{"horizon": 2}, {"horizon": 400}, {"ahead": 7}]):
+        whole = nx.score(frame["y"], outcome.predicted[:, k], **asked, episode=frame["trial"])
+        assert whole == scores[predictor.names[k]]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from nexting.prediction.models.fast import model
 from nexting.prediction.models.fast.transitions import TransitionBuilder
 from nexting.prediction.models.task import Task
 from nexting.prediction.models.tiles import Tiles
-from nexting.prediction.outcome import Outcome, Prediction
+from nexting.prediction.outcome import Outcome
+from nexting.prediction.targets.mean import DiscountedMean
 from nexting.prediction.surprise import Surprise
 from tests.reference import streams as twins
 
@@ -61,8 +62,8 @@ def test_surprise(rng):
     signal, predicted = rng.normal(size=(2, T, 1))
     signal[400] = 1e3
     ours, flags = np.empty((T, 1)), np.zeros((T, 1), bool)
-    outcome = Outcome(signal, predicted, signal, ours, flags, FIRST[:, None].copy())
-    Surprise([Prediction("y@5", "y", "5", 5.0, None)]).fill(outcome, ~flags, True)
+    outcome = Outcome(signal, predicted, signal, ours, flags, FIRST[:, None].copy(), *[None] * 3)
+    Surprise([DiscountedMean("y@5", "y", "5", 5.0, None)]).fill(outcome, ~flags, True)
     assert_allclose(ours[:, 0], twins.surprises(signal[:, 0], predicted[:, 0], 0.8))
 
 

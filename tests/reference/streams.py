@@ -8,11 +8,14 @@ from nexting.prediction.models.fast.transitions import JUMP, MISSING, OPENING, S
 
 
 def realised_return(signal, t, gamma, cuts):
-    """The weighted mean of the values after row t, or NaN if under 99% of its weight is there."""
+    """The weighted mean of the values after row t, or NaN if the row cannot be scored."""
     end = next((s for s in range(t + 1, len(signal)) if cuts[s]), len(signal))
     later = np.asarray(signal[t + 1 : end], float)
-    weights = (1 - gamma) * gamma ** np.arange(len(later)) * ~np.isnan(later)
+    weights = (1 - gamma) * gamma ** np.arange(len(later))
     if weights.sum() < 0.99 - 1e-12 or np.isnan(signal[t]):
+        return np.nan
+    weights *= ~np.isnan(later)
+    if weights.sum() < 0.01 * (1 - gamma):
         return np.nan
     return weights @ np.nan_to_num(later) / weights.sum()
 

@@ -13,8 +13,7 @@ import pytest
 from PIL import Image
 
 import nexting as nx
-from nexting.prediction.outcome import Outcome, Prediction
-from nexting.reports.digest import MAX_DRAWN, Digest
+from nexting.prediction.scores.scoreboard import MAX_DRAWN, Scoreboard
 from nexting.reports.prediction_figures import draw_prediction
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"> $\\frac{$ {{7*7}} 力"
@@ -45,7 +44,7 @@ def frame():
 def made(frame, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
     question = nx.Question("rows_to_bump", until="bump")
-    predictor = nx.Predictor([HOSTILE, "still"], "1s", questions=question)
+    predictor = nx.Predictor([HOSTILE, "still"], "1s", learner="fast", questions=question)
     return path, nx.report(predictor, frame, path, title="A <b>run</b>")
 
 
@@ -57,13 +56,15 @@ def table(path, name):
 
 def test_the_table_holds_the_true_scores(made, frame):
     path, scores = made
-    predicted = nx.Predictor([HOSTILE, "still"], "1s").run(frame)[f"{HOSTILE}@1s"]
+    predicted = nx.Predictor([HOSTILE, "still"], "1s", learner="fast").run(frame)[f"{HOSTILE}@1s"]
     score = nx.score(frame[HOSTILE], predicted, 10)
-    assert vars(scores[f"{HOSTILE}@1s"]) == pytest.approx(vars(score))
+    assert scores[f"{HOSTILE}@1s"] == score
     _, wave, still, bump = table(path, "errors")
     assert wave[:2] == [HOSTILE, "1s"]
-    assert [float(cell.replace(",", "")) for cell in wave[2:6]] == pytest.approx(
-        [score.scored_rows, score.mae, score.persistence_mae, round(score.ratio, 3)], rel=1e-3
+    assert wave.pop(4) == score.baseline
+    figures = [score.mae, score.baseline_mae, round(score.baseline_ratio, 3), score.persistence_mae]
+    assert [float(cell.replace(",", "")) for cell in wave[2:7]] == pytest.approx(
+        [score.scored_rows, *figures], rel=1e-3
     )
     assert still[-1] == "does not beat persistence, which made no error"
     assert bump[0] == "rows_to_bump"
@@ -76,7 +77,7 @@ def test_a_planted_fault_is_the_first_moment_and_the_settings_are_shown(made):
     assert row in (FAULT, FAULT + 1)  # The jump, or the jump back.
     assert (time, name) == (str(row / 10), f"{HOSTILE}@1s")
     settings = dict(table(made[0], "settings"))
-    assert (settings["rate"], settings["learner"]) == ("10 Hz", "auto")
+    assert (settings["rate"], settings["learner"]) == ("10 Hz", "fast")
 
 
 def test_in_a_phone_sized_browser_all_is_shown_and_nothing_is_fetched_or_run(made, tmp_path):
@@ -113,12 +114,16 @@ def test_the_page_refers_to_nothing_outside_itself(made):
 
 
 def test_one_odd_row_in_a_million_shows_and_times_are_not_typeset():
-    digest = Digest([Prediction("x@5", "x", "5", 5.0)], drawn=True)
-    signal, no = np.zeros((10**6, 1)), np.zeros((10**6, 1), bool)
-    signal[654_321] = 77
-    digest.add(Outcome(signal, signal, signal, signal, no, no), ["$\\frac{$"] * 10**6)
-    digest.finish()
-    figure = draw_prediction(digest.histories[0], digest.results()[0], digest.milestones.labels)
+    predictor = nx.Predictor("x", 5, learner="fast")
+    predictor.step({"x": 0.0})
+    board = Scoreboard(predictor._bound, drawn=True)
+    outcome = predictor._bound.empty_outcome(10**6)
+    for array in outcome:
+        array.fill(0)
+    outcome.signal[654_321] = 77
+    board.add(outcome, ["$\\frac{$"] * 10**6)
+    board.finish()
+    figure = draw_prediction(board.histories[0], board.results()[0], board.time_labels.labels)
     figure.draw_without_rendering()
     corners = figure.axes[0].collections[0].get_paths()[0].vertices
     row, height = corners[corners[:, 1].argmax()]

@@ -35,7 +35,7 @@ class Columns:
         questions = settings.questions
         actions = [q.action for q in questions if q.action]
         chances = [q.probability for q in questions if q.probability]
-        others = [*settings.targets, *(n for q in questions for n in (q.target, q.until) if n)]
+        others = settings.needed_columns
         named = [*(settings.inputs or ()), *others, *chances, *actions, *settings.ranges]
         present = set(available)
         self._found = {n: n if n in present else find_column(n, available) for n in named}

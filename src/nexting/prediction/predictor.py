@@ -14,9 +14,10 @@ from nexting.data.roles import Roles
 from nexting.errors import InputError
 from nexting.prediction.columns import Columns, as_array, as_frame, frame_roles, row_roles
 from nexting.prediction.engine import Engine
-from nexting.prediction.outcome import Outcome, Prediction, surprise_name
+from nexting.prediction.outcome import Outcome
 from nexting.prediction.question import Question
 from nexting.prediction.settings import Settings
+from nexting.prediction.targets.prediction import Prediction
 from nexting.prediction.timeline import Timeline
 
 Row = Mapping[Any, Any] | ArrayLike
@@ -52,6 +53,8 @@ class Predictor(Saveable):
         questions: Further predictions, each a `Question`.
         surprise: Also give each prediction's surprise, named `force@1s:surprise`: its recent TD
             error over the usual size, which is about 1 while the stream behaves as learned.
+        ahead: Also predict each target's value exactly this much later, named `force+0.5s`. Whole
+            numbers of rows, or durations. With `ahead`, `horizons` can be left out.
 
     Examples:
         >>> p = Predictor(targets=["force"], horizons=["0.25s", "1s"], rate=40)
@@ -78,6 +81,7 @@ class Predictor(Saveable):
         ranges: Mapping[str, tuple[float, float]] | None = None,
         questions: Question | Sequence[Question] = (),
         surprise: bool = False,
+        ahead: float | str | Sequence[float | str] = (),
     ) -> None:
         self._begin(Settings.checked(locals()))
 
@@ -93,10 +97,7 @@ class Predictor(Saveable):
             row: Values by column. Or an array: the inputs in order, then any other targets.
             learn: With False, all that was learned stays as it is, while the signals are followed.
         """
-        outcome = self._step(row, learn)
-        values = outcome.predicted[0].tolist()
-        if self._settings.surprise:
-            values += outcome.surprise[0].tolist()
+        values = self._step(row, learn).outputs[0].tolist()
         return dict(zip(self._outputs, values, strict=True))
 
     def run(self, frame: pd.DataFrame | ArrayLike, *, learn: bool = True) -> pd.DataFrame:
@@ -104,9 +105,7 @@ class Predictor(Saveable):
         index = frame.index if isinstance(frame, pd.DataFrame | pd.Series) else None
         if index is not None and not len(index):
             return pd.DataFrame(index=index, columns=self._outputs, dtype=float)
-        outcome = self._run(frame, learn)
-        parts = [outcome.predicted, outcome.surprise][: 1 + self._settings.surprise]
-        return pd.DataFrame(np.hstack(parts), index, self._outputs, copy=False)
+        return pd.DataFrame(self._run(frame, learn).outputs, index, self._outputs, copy=False)
 
     def start(self) -> None:
         """Open an episode at the next row. Traces and moving averages restart; weights stay."""
@@ -159,7 +158,7 @@ class Predictor(Saveable):
 
     def _begin(self, settings: Settings) -> None:
         self._settings, self._rows_seen = settings, 0
-        self._outputs = settings.names + settings.surprise * [*map(surprise_name, settings.names)]
+        self._outputs = settings.output_names
         self._engine = None
         self._log: State | None = None  # How the command line read its log.
 

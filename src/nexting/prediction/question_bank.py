@@ -14,8 +14,9 @@ from nexting.prediction.columns import Columns
 from nexting.prediction.models.task import Ranges
 from nexting.prediction.models.td_learners import restored
 from nexting.prediction.models.tiles import Tiles
-from nexting.prediction.outcome import Outcome, Prediction
+from nexting.prediction.outcome import Outcome
 from nexting.prediction.question_learner import QuestionLearner
+from nexting.prediction.targets.prediction import Prediction
 
 _TRENDS = (8, 128)  # With these, tiles tell rising from falling, and how long ago an event was.
 
@@ -44,7 +45,7 @@ class QuestionBank:
         """Learn from a block, and fill in the questions' columns of `outcome` and `valid`."""
         features = self._tiles(deltas, learn)
         for k, answer in enumerate(self._answers, -len(self._answers)):
-            own = Outcome._make(array[:, k] for array in outcome)
+            own = Outcome._make(array[:, k] if array.size else array for array in outcome)
             valid[:, k] = answer.fill(own, features, deltas, rho[:, k], learn)
 
     def state(self) -> State:

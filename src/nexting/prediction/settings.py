@@ -14,10 +14,17 @@ from nexting.data.options import LogOptions
 from nexting.errors import InputError, unknown
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
-from nexting.prediction.outcome import Prediction
+from nexting.prediction.outputs import OutputColumn, output_columns
 from nexting.prediction.question import Question
+from nexting.prediction.targets.ahead import ValueAhead
+from nexting.prediction.targets.mean import DiscountedMean
+from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.targets.sum import QuestionSum
 
 MAX_PREDICTIONS = 10_000
+
+# The settings that checkpoints of format 1 do not have, with the values that they stand for there.
+_ADDED_IN_FORMAT_2: dict[str, Any] = {"ahead": ()}
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Settings:
     ranges: dict[str, tuple[float, float]]
     questions: list[Question]
     surprise: bool
+    ahead: list[str]
     model: table.ModelId = table.FIRST_DEFAULT
 
     @classmethod
@@ -49,7 +57,7 @@ class Settings:
             raise unknown("learner", given["learner"], table.NAMES)
         settings = cls(
             targets=_columns("targets", given["targets"]),
-            horizons=[Horizon.parse(horizon).label for horizon in checks.listed(given["horizons"])],
+            horizons=_labels("horizon", given["horizons"]),
             inputs=None if given["inputs"] is None else _columns("inputs", given["inputs"]),
             rate=None if given["rate"] is None else checks.positive("rate", given["rate"]),
             time=None if given["time"] is None else _column("time", given["time"]),
@@ -61,27 +69,43 @@ class Settings:
             ranges=_ranges(given["ranges"]),
             questions=checks.listed(given["questions"]),
             surprise=checks.flag("surprise", given["surprise"]),
+            ahead=_labels("ahead", given["ahead"]),
         )
         settings._check_predictions()
         return replace(settings, model=table.choose(settings.learner, len(settings.names)))
 
-    @property
-    def names(self) -> list[str]:
-        """The predictions' names: each target at each horizon, then the questions."""
-        plain = [f"{target}@{horizon}" for target in self.targets for horizon in self.horizons]
-        return plain + [question.name for question in self.questions]
+    def asked(self) -> list[Prediction]:
+        """What is predicted, in the order of the outputs. Horizons are not yet counted in rows."""
+        return [
+            *DiscountedMean.asked(self.targets, self.horizons),
+            *ValueAhead.asked(self.targets, self.ahead),
+            *map(_answer_to, self.questions),
+        ]
 
     def predictions(self, rate: float | None) -> list[Prediction]:
-        """What is predicted, in the order of `names`."""
-        asked: list[tuple[str | None, str | None, Question | None]]
-        asked = [(target, horizon, None) for target in self.targets for horizon in self.horizons]
-        asked += [
-            (q.target, None if q.horizon is None else str(q.horizon), q) for q in self.questions
-        ]
-        return [
-            Prediction(name, target, h, Horizon.parse(h).rows(rate) if h else math.inf, question)
-            for name, (target, h, question) in zip(self.names, asked, strict=True)
-        ]
+        """What is predicted in a log of `rate` rows a second."""
+        return [prediction.at_rate(rate) for prediction in self.asked()]
+
+    @property
+    def names(self) -> list[str]:
+        """The predictions' names."""
+        return [prediction.name for prediction in self.asked()]
+
+    @property
+    def output_columns(self) -> list[OutputColumn]:
+        """All that is returned for a row."""
+        return output_columns(self.asked(), interval=False, surprise=self.surprise)
+
+    @property
+    def output_names(self) -> list[str]:
+        """The names of the `output_columns`."""
+        return [column.name for column in self.output_columns]
+
+    @property
+    def needed_columns(self) -> list[str]:
+        """The columns whose values are needed, whether or not they are inputs."""
+        of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
+        return [*self.targets, *of_questions]
 
     def state(self) -> State:
         """The settings as JSON values."""
@@ -91,7 +115,9 @@ class Settings:
     @classmethod
     def restore(cls, state: Section) -> Self:
         """The settings that `state` stored."""
-        given = {name: state.value(name) for name in cls.__dataclass_fields__ if name != "model"}
+        absent = {name: value for name, value in _ADDED_IN_FORMAT_2.items() if name not in state}
+        stored = [name for name in cls.__dataclass_fields__ if name not in (*absent, "model")]
+        given = {name: state.value(name) for name in stored} | absent
         try:
             given["questions"] = [Question(**fields) for fields in state.value("questions", list)]
         except TypeError as error:
@@ -106,18 +132,31 @@ class Settings:
                     f"questions holds {reprlib.repr(question)}; give nexting.Question "
                     "(nexting.Questions is for TD networks)"
                 )
-        if self.targets and not self.horizons:
+        if self.targets and not (self.horizons or self.ahead):
             raise InputError("there is no horizon; give one such as 33 (rows) or 0.5s")
-        count = len(self.targets) * len(self.horizons) + len(self.questions)
+        count = len(self.targets) * (len(self.horizons) + len(self.ahead)) + len(self.questions)
         if not count:
             raise InputError("there is nothing to predict; give a target and a horizon")
         if count > MAX_PREDICTIONS:
             raise InputError(f"{count:,} predictions is past the limit of {MAX_PREDICTIONS:,}")
-        for name, times in Counter(self.names).most_common(1):
+        for name, times in Counter(self.output_names).most_common(1):
             if times > 1:
                 raise InputError(f"{name!r} is asked for {times} times; ask for it once")
+        for ahead in (Horizon.parse(label, "ahead") for label in self.ahead):
+            if not ahead.unit:
+                ahead.whole_rows(None)
         if self.rate is not None:
             self.predictions(self.rate)
+
+
+def _answer_to(question: Question) -> Prediction:
+    kind = DiscountedMean if question.until is None else QuestionSum
+    horizon = None if question.horizon is None else str(question.horizon)
+    return kind(question.name, question.target, horizon, question=question)
+
+
+def _labels(setting: str, given: object) -> list[str]:
+    return [Horizon.parse(length, setting).label for length in checks.listed(given)]
 
 
 def _rate(name: str, value: object, learner: str) -> float | None:

@@ -9,7 +9,8 @@ import numpy as np
 from nexting.arrays import Bools, Floats
 from nexting.compiled import helper, kernel
 from nexting.features.records import Records, records
-from nexting.prediction.outcome import Outcome, Prediction
+from nexting.prediction.outcome import Outcome
+from nexting.prediction.targets.prediction import Prediction
 
 _RECENT, _USUAL = 5, 10_000  # rows
 _FEW_MOVES = 200  # Before so many, the usual size is too unsure to divide by on its own.
@@ -35,7 +36,7 @@ class Surprise:
 
     def fill(self, outcome: Outcome, sound: Bools, learn: bool) -> None:
         """Fill in `outcome.surprise`. Only `sound` rows count towards the usual size."""
-        signal, predicted, _, surprise, ends, cuts = outcome
+        signal, predicted, _, surprise, ends, cuts, *_ = outcome
         kinds = self._gamma, self._is_sum
         _measure(self.state, kinds, signal, predicted, ends, cuts, sound, learn, surprise)
 

@@ -13,13 +13,16 @@ from PIL import Image
 
 import nexting
 from nexting.files import PathLike, whole_file
-from nexting.reports.digest import ERROR, RIVAL_ERROR, Digest, History
-from nexting.reports.moments import N_MOMENTS
+from nexting.prediction.scores.history import History
+from nexting.prediction.scores.moments import N_MOMENTS
+from nexting.prediction.scores.score import Score
+from nexting.prediction.scores.scoreboard import Result, Scoreboard
+from nexting.reports import summary
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
-from nexting.reports.results import HEADINGS, Result
 
-_MOST_NAMED = 8
-_DOTS_PER_INCH, _COLOURS = 150, 128
+_MOST_NAMED = 8  # predictions
+_DOTS_PER_INCH = 150
+_COLOURS = 128
 
 
 class _Picture(NamedTuple):
@@ -30,28 +33,34 @@ class _Picture(NamedTuple):
 
 def write_page(
     path: PathLike,
-    digest: Digest,
+    board: Scoreboard,
     title: str,
     settings: Mapping[str, object],
     notes: Sequence[str] = (),
 ) -> None:
     """Write the report on a finished run, whole or not at all."""
-    results, times = digest.results(), digest.milestones.labels
-    moments = digest.moments.peaks[:N_MOMENTS]
-    pictures = [
-        _Picture(result, _caption(history, result), _png(draw_prediction(history, result, times)))
-        for history, result in zip(digest.histories, results, strict=False)
-        if digest.rows
-    ]
+    results = board.results()
+    times = board.time_labels.labels
+    moments = board.moments.peaks[:N_MOMENTS]
+    headings, cells = summary.table(results)
+    pictures = []
+    for history, result in zip(board.histories, results, strict=False):
+        if board.rows:
+            source = _png(draw_prediction(history, result, times))
+            pictures.append(_Picture(result, _caption(history, result.score), source))
     page = _template().render(
         title=title,
-        rows=digest.rows,
-        headings=HEADINGS,
+        rows=board.rows,
+        headings=headings,
+        cells=cells,
         results=results,
+        winners=[result for result in results if summary.wins(result.score)],
+        others=[result for result in results if not summary.wins(result.score)],
+        summary=summary,
         most_named=_MOST_NAMED,
         pictures=pictures,
         moments=moments,
-        surprise=_png(draw_surprise(digest.surprise, moments, times)) if moments else None,
+        surprise=_png(draw_surprise(board.surprise, moments, times)) if moments else None,
         timed=bool(times),
         settings={name: _worded(value) for name, value in settings.items()},
         notes=notes,
@@ -70,22 +79,24 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = "{:,}".format
+    environment.filters["percent_less_error"] = summary.percent_less_error
     return environment.get_template("report.html")
 
 
-def _caption(history: History, result: Result) -> str:
-    """Say where, along the run, the prediction lost."""
-    edges, means = history.stretches()
-    shortfall = means[:, ERROR] - means[:, RIVAL_ERROR]
-    n_scored, n_lost = (means[:, ERROR] >= 0).sum(), (shortfall > 0).sum()
+def _caption(history: History, score: Score) -> str:
+    """Say where, along the run, the prediction was worse than the best simple rule."""
+    edges, own, of_rule = history.losses(score.baseline)
+    shortfall = own - of_rule
+    n_scored = (own >= 0).sum()
+    n_lost = (shortfall > 0).sum()
     if n_scored < 2:
         return ""
     if not n_lost:
-        return f"It was no worse than {result.rival} in any of {n_scored} stretches of the run."
+        return f"It was no worse than that rule in any of {n_scored} stretches of the run."
     worst = np.nanargmax(shortfall)
     where = f"{', most of all in' if n_lost > 1 else ':'} rows {edges[worst]:,}"
     return (
-        f"It was worse than {result.rival} in {n_lost} of {n_scored} stretches of the run"
+        f"It was worse than that rule in {n_lost} of {n_scored} stretches of the run"
         f"{where} to {edges[worst + 1] - 1:,}."
     )
 

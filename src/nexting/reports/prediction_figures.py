@@ -1,6 +1,8 @@
 """Pictures of a run: each prediction beside the truth, and surprise."""
 
+import math
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,11 +11,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from nexting.reports.digest import ERROR, PREDICTED, REALISED, RIVAL_ERROR, SIGNAL, History
-from nexting.reports.moments import Moment
-from nexting.reports.results import Result
+from nexting.arrays import Floats, Ints
+from nexting.prediction.scores.bins import Bins
+from nexting.prediction.scores.history import HIGH, LOW, PREDICTED, REALISED, SIGNAL, History
+from nexting.prediction.scores.moments import Moment
+from nexting.prediction.scores.scoreboard import Result
+from nexting.prediction.targets.prediction import Prediction
 from nexting.reports.style import AMBER, BLUE, GREY, ORANGE, PINK, plain, styled_figure
-from nexting.reports.timeline import Timeline
+
+_PIXELS = 1200
+_LONGEST_LABEL = 19  # characters
+_LONG_FRACTION = re.compile(r"(\.\d{4})\d+$")
+_DATE_THEN_TIME = re.compile(r"(?<=\d)[T ]+(?=\d\d?[:.])")
+_LOG_SCALE_ABOVE = 30  # surprise
 
 
 class Line(NamedTuple):
@@ -25,48 +35,60 @@ class Line(NamedTuple):
     width: float
 
 
-LINES = (
-    Line(SIGNAL, "signal", "#b0b0b0", 0.8),
-    Line(REALISED, "realised return", ORANGE, 1.4),
-    Line(PREDICTED, "prediction", BLUE, 1.4),
-)
-_PIXELS = 1200
-_LONGEST_LABEL = 19
-_LONG_FRACTION = re.compile(r"(\.\d{4})\d+$")
-_TOWERING_SURPRISE = 30
-_DATE_THEN_TIME = re.compile(r"(?<=\d)[T ]+(?=\d\d?[:.])")
+def lines_of(prediction: Prediction) -> list[Line]:
+    """The series that are drawn. The signal is left out where it is on another scale."""
+    lines = [
+        Line(REALISED, prediction.realised_name, ORANGE, 1.4),
+        Line(PREDICTED, "chance" if prediction.is_chance else "prediction", BLUE, 1.4),
+    ]
+    if prediction.is_sum or prediction.is_chance:
+        return lines
+    return [Line(SIGNAL, "signal", "#b0b0b0", 0.8), *lines]
+
+
+def draw_lines(axes: Axes, x: Floats | Ints, values: Floats, lines: Sequence[Line]) -> None:
+    """Draw `values[row, series]` row by row, with the interval as a band if there is one."""
+    for series, label, colour, width in lines:
+        axes.plot(x, values[:, series], color=colour, linewidth=width, label=label)
+    _band(axes, x, values[:, LOW], values[:, HIGH])
 
 
 def draw_prediction(history: History, result: Result, times: Mapping[int, str]) -> Figure:
-    """The whole run, a close-up, and the error over time. `times` labels rows, if not empty."""
-    # A sum is on another scale than the signal that it adds up.
-    lines = [line for line in LINES if line.series != SIGNAL or not result.prediction.is_sum]
-    with styled_figure(10, 6.8) as figure:
-        grid = figure.add_gridspec(2, height_ratios=[1.3, 1])
-        above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-        lanes = above.subplots(len(lines), sharex=True, sharey=True)
+    """The whole run, a close-up, the error over time, and for a chance its calibration.
+
+    Args:
+        times: The times of some rows. It is empty if the log has none.
+    """
+    lines = lines_of(result.prediction)
+    is_chance = result.prediction.is_chance
+    with styled_figure(10, 5.8 if is_chance else 6.8) as figure:
+        grid = figure.add_gridspec(2, height_ratios=[0.9 if is_chance else 1.3, 1])
+        lanes = figure.add_subfigure(grid[0]).subplots(len(lines), sharex=True, sharey=True)
         for lane, line in zip(lanes, lines, strict=True):
             _whole_run(lane, history, line)
         lanes[0].set_title("The whole run, with the close-up shaded")
         _label_rows(lanes[-1], times)
-        close_up, errors = below.subplots(1, 2, width_ratios=[3, 2])
-        _close_up(close_up, history, lines)
-        _errors(errors, history, result.rival)
+        widths = [4, 4, 3] if is_chance else [3, 2]
+        panels = figure.add_subfigure(grid[1]).subplots(1, len(widths), width_ratios=widths)
+        _close_up(panels[0], history, lines)
+        _errors(panels[1], history, result)
+        if is_chance:
+            _calibration(panels[2], history)
     return figure
 
 
 def draw_surprise(
-    surprise: Timeline, moments: Sequence[Moment], times: Mapping[int, str]
+    surprise: Bins, moments: Sequence[Moment], times: Mapping[int, str]
 ) -> Figure:
     """The greatest surprise of any prediction over the run, with its peaks numbered."""
     with styled_figure(10, 2.7) as figure:
         axes = figure.subplots()
         rows, _, high = surprise.envelope(_PIXELS)
         axes.fill_between(rows, 0, high[:, 0], color=PINK, linewidth=0.8, zorder=2)
-        if moments[0].surprise > _TOWERING_SURPRISE:
+        if moments[0].surprise > _LOG_SCALE_ABOVE:
             axes.set_yscale("symlog", linthresh=1)
             axes.locator_params(axis="y", numticks=7)
-        for peak, ranks in _crowds(moments, within=surprise.rows / 15).items():
+        for peak, ranks in _groups(moments, within=surprise.rows / 15).items():
             label = ", ".join(map(str, ranks[:3])) + "…" * (len(ranks) > 3)
             place = peak.row, peak.surprise
             axes.annotate(label, place, (0, 3), textcoords="offset points", ha="center")
@@ -76,13 +98,13 @@ def draw_surprise(
     return figure
 
 
-def _crowds(moments: Sequence[Moment], within: float) -> dict[Moment, list[int]]:
-    """The moments' ranks, gathered at the highest of those whose labels would overlap."""
-    crowds: dict[Moment, list[int]] = {}
+def _groups(moments: Sequence[Moment], within: float) -> dict[Moment, list[int]]:
+    """The moments' ranks, listed at the highest of those whose labels would overlap."""
+    groups: dict[Moment, list[int]] = {}
     for rank, moment in enumerate(moments, start=1):
-        highest = next((peak for peak in crowds if abs(peak.row - moment.row) < within), moment)
-        crowds.setdefault(highest, []).append(rank)
-    return crowds
+        highest = next((peak for peak in groups if abs(peak.row - moment.row) < within), moment)
+        groups.setdefault(highest, []).append(rank)
+    return groups
 
 
 def _whole_run(axes: Axes, history: History, line: Line) -> None:
@@ -90,40 +112,57 @@ def _whole_run(axes: Axes, history: History, line: Line) -> None:
     rows, low, high = history.whole.envelope(_PIXELS)
     band = low[:, line.series], high[:, line.series]
     axes.fill_between(rows, *band, color=line.colour, linewidth=0.8, zorder=2)
+    if line.series == PREDICTED:
+        _band(axes, rows, low[:, LOW], high[:, HIGH])
     shown = history.close_up.first_row + np.array([0, len(history.close_up.values)])
     axes.axvspan(*shown, color=AMBER, alpha=0.2, linewidth=1, zorder=0)
     axes.set_xlim(0, history.whole.rows)
-    axes.set_ylabel(line.label.replace(" ", "\n"), rotation=0, ha="right", va="center")
+    axes.set_ylabel(textwrap.fill(line.label, 10), rotation=0, ha="right", va="center")
     axes.yaxis.set_major_locator(MaxNLocator(3))
 
 
 def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
     values = history.close_up.values
     rows = history.close_up.first_row + np.arange(len(values))
-    for series, label, colour, width in lines:
-        axes.plot(rows, values[:, series], color=colour, linewidth=width, label=label)
+    draw_lines(axes, rows, values, lines)
     axes.set(title="Close-up", xlim=(rows[0], rows[-1] + 1))
-    _legend_above(axes)
-    _label_rows(axes, {}, n_ticks=5)
+    _legend_above(axes, n_columns=4)
+    _label_rows(axes, {}, n_ticks=4)
 
 
-def _errors(axes: Axes, history: History, rival: str) -> None:
-    edges, means = history.stretches()
-    for series, label, colour in ((RIVAL_ERROR, rival, GREY), (ERROR, "prediction", BLUE)):
-        axes.stairs(
-            means[:, series], edges, baseline=None, color=colour, lw=1.4, label=label, zorder=2
-        )
-    axes.set(title="Mean absolute error", xlim=(0, history.whole.rows))
-    _legend_above(axes)
+def _band(axes: Axes, x: Floats | Ints, low: Floats, high: Floats) -> None:
+    if not np.isnan(low).all():
+        axes.fill_between(x, low, high, color=BLUE, alpha=0.2, lw=0, zorder=1.9, label="interval")
+
+
+def _errors(axes: Axes, history: History, result: Result) -> None:
+    edges, own, of_rule = history.losses(result.score.baseline)
+    rule = result.score.baseline or "simple rule"
+    for losses, label, colour in ((of_rule, rule, GREY), (own, "prediction", BLUE)):
+        axes.stairs(losses, edges, baseline=None, color=colour, lw=1.4, label=label, zorder=2)
+    title = "Brier score" if result.prediction.is_chance else "Mean absolute error"
+    axes.set(title=title, xlim=(0, history.whole.rows))
+    _legend_above(axes, n_columns=1)
     axes.set_ylim(bottom=0)
-    _label_rows(axes, {}, n_ticks=5 if history.whole.rows < 10**6 else 3)
+    _label_rows(axes, {}, n_ticks=4 if history.whole.rows < 10**6 else 3)
 
 
-def _legend_above(axes: Axes) -> None:
-    """Make room above the data, and put the legend there in one line."""
+def _calibration(axes: Axes, history: History) -> None:
+    """A dot for each tenth of the chances. Its area grows with the number of rows."""
+    rows, chances, shares = history.calibration()
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    sizes = 10 + 70 * np.sqrt(rows / rows.max(initial=1))
+    axes.scatter(chances, shares, sizes, color=BLUE, zorder=2, clip_on=False)
+    axes.set(title="Calibration", xlabel="chance", ylabel="share of rows that passed")
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+
+
+def _legend_above(axes: Axes, n_columns: int) -> None:
+    """Make room above the data, and put the legend there."""
+    n_lines = math.ceil(len(axes.get_legend_handles_labels()[1]) / n_columns)
     low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.18 * (high - low))
-    axes.legend(loc="upper center", ncols=3, borderaxespad=0)
+    axes.set_ylim(low, high + 0.16 * n_lines * (high - low))
+    axes.legend(loc="upper center", ncols=n_columns, borderaxespad=0, columnspacing=1.2)
 
 
 def _label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:

@@ -7,8 +7,8 @@ import pandas as pd
 from nexting import checks
 from nexting.files import PathLike, check_output
 from nexting.prediction.predictor import Predictor
-from nexting.prediction.scoring import Score
-from nexting.reports.digest import Digest
+from nexting.prediction.scores.score import Score
+from nexting.prediction.scores.scoreboard import Scoreboard
 from nexting.reports.page import write_page
 
 
@@ -18,7 +18,7 @@ def report(
     """Run a predictor over a log, and write the page that `nexting predict --report` writes.
 
     The page is one HTML file that opens offline. It shows each prediction beside the signal and
-    the realised return, the error beside persistence's, and the most surprising moments.
+    the realised return, the error beside the best simple rule's, and the most surprising moments.
 
     Args:
         predictor: It learns from the rows, just as in `Predictor.run`.
@@ -33,11 +33,11 @@ def report(
     check_output(path)
     outcome = predictor._run(frame)
     settings = predictor._resolved()
-    digest = Digest(predictor._predictions, drawn=True)
-    digest.add(outcome, _stamps(frame, settings["time"]))
-    digest.finish()
-    write_page(path, digest, title, settings)
-    return {result.prediction.name: result.score for result in digest.results()}
+    board = Scoreboard(predictor._bound, drawn=True)
+    board.add(outcome, _stamps(frame, settings["time"]))
+    board.finish()
+    write_page(path, board, title, settings)
+    return board.scores()
 
 
 def _stamps(frame: object, time: str | None) -> Any:

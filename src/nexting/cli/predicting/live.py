@@ -15,7 +15,7 @@ from nexting.data.live import LiveLog, open_live
 from nexting.errors import InputError
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.predictor import Predictor
-from nexting.reports.digest import Digest
+from nexting.prediction.scores.scoreboard import Scoreboard
 
 _ROWS_SCORED_TOGETHER = 512  # So that far fewer than one row in a hundred waits for the scoring.
 
@@ -35,7 +35,7 @@ def follow(settings: Settings) -> None:
         with run.noting_warnings(), prediction_csv(settings, on_stdout=on_stdout) as csv:
             scoring = _Batches(run.digest)
             try:
-                csv.begin(log.roles.time, run.predictor.names)
+                csv.begin(log.roles.time, run.digest.engine.output_names)
                 _answer_rows(log, run, csv, scoring, interruptions)
             except BrokenPipeError:
                 ending = BrokenPipeError()  # Without its errno, from which Typer makes a failure.
@@ -73,16 +73,17 @@ def _warm_up(predictor: Predictor) -> None:
     """Spare the rows two long pauses: loading the kernels, and a full garbage collection."""
     spare, columns = copy.deepcopy(predictor), predictor._bound.columns
     kept = {columns.find(q.action): q.keep for q in predictor._settings.questions if q.action}
-    digest = Digest(spare._predictions)
+    digest = Scoreboard(spare._bound)
     for value in (0.5, 1.0, 0.25):
         digest.add(spare._step(dict.fromkeys(columns.numeric, value) | kept), None)
+    digest.finish()
     gc.freeze()
 
 
 class _Batches:
     """Gathers single rows for the digest, whose cost is mostly by the call."""
 
-    def __init__(self, digest: Digest) -> None:
+    def __init__(self, digest: Scoreboard) -> None:
         self._digest = digest
         self._outcomes: list[Outcome] = []
         self._stamps: list[str] = []

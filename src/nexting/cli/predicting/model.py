@@ -87,6 +87,7 @@ class Model:
             "rate": settings.rate,
             "episode": settings.episode,
             "missing": settings.missing,
+            "surprise": settings.surprise or None,
         }
         return {name: value for name, value in arguments.items() if value is not None}
 
@@ -109,7 +110,7 @@ class Model:
         differences = [
             f"{name} {_shown(saved[name])}, not {_shown(asked[name])}"
             for name in given
-            if saved[name] != asked[name]
+            if saved.get(name) != asked.get(name)
         ]
         if differences:
             raise InputError(

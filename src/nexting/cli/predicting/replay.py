@@ -13,10 +13,10 @@ from nexting.cli.predicting.run import Run
 from nexting.cli.predicting.settings import Settings
 from nexting.data.blocks import Block
 from nexting.data.reading import open_log
-from nexting.reports.digest import Digest
+from nexting.prediction.scores.scoreboard import Scoreboard
 
 
-def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
+def replay(file: str, settings: Settings, *, drawn: bool = False) -> Scoreboard:
     """Predict a whole file, write the outputs and print the scores.
 
     The model is saved last. A run that fails has changed no file, unless it lasted until a save
@@ -31,7 +31,7 @@ def replay(file: str, settings: Settings, *, drawn: bool = False) -> Digest:
             run.noting_warnings(),
             prediction_csv(settings, on_stdout=on_stdout) as csv,
         ):
-            csv.begin(log.roles.time, run.predictor.names)
+            csv.begin(log.roles.time, run.digest.engine.output_names)
             blocks = interruptions.until_signalled(log.blocks(), may_stall=not Path(file).is_file())
             last_line = _predict_blocks(blocks, run, csv)
             if interruptions.cut_short:

@@ -11,7 +11,7 @@ from nexting.cli.predicting.outputs import print_results
 from nexting.cli.predicting.saving import Checkpoints
 from nexting.cli.predicting.settings import Settings
 from nexting.data.log import Log
-from nexting.reports.digest import Digest
+from nexting.prediction.scores.scoreboard import Scoreboard
 
 _MOST_NOTES = 30
 
@@ -22,7 +22,7 @@ class Run:
     def __init__(self, log: Log, model: Model, settings: Settings, *, drawn: bool = False) -> None:
         self.model, self._settings = model, settings
         self.predictor = model.predictor_for(log)
-        self.digest = Digest(self.predictor._predictions, drawn=drawn or bool(settings.report))
+        self.digest = Scoreboard(self.predictor._bound, drawn=drawn or bool(settings.report))
         self.checkpoints = Checkpoints(self.predictor, log, settings.save, settings.save_every)
         self._notes = list(log.notes)
         if settings.resume:
@@ -61,4 +61,4 @@ class Run:
         for kind, path in files.items():
             if path not in (None, "-"):
                 tell(f"wrote the {kind} to {path}")
-        print_results(digest.rows, digest.results(), as_json=settings.as_json, aside=aside)
+        print_results(digest, as_json=settings.as_json, aside=aside)

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from nexting.prediction.outcome import Prediction
-from nexting.prediction.scoring import Score
-from nexting.reports.close_up import CloseUp
-from nexting.reports.moments import N_MOMENTS, Moments
-from nexting.reports.results import Result
-from nexting.reports.timeline import MAX_BINS, Milestones, Timeline
+from nexting.prediction.scores.bins import MAX_BINS, Bins, TimeLabels
+from nexting.prediction.scores.close_up import CloseUp
+from nexting.prediction.scores.moments import N_MOMENTS, Moments
+from nexting.prediction.scores.score import Score
+from nexting.reports import summary
 
 
 def in_blocks(array, seed=0):
@@ -14,26 +13,28 @@ def in_blocks(array, seed=0):
     return np.split(array, np.sort(cuts))
 
 
-def test_a_timeline_keeps_every_peak_and_mean_in_bounded_room():
+def test_bins_keep_every_peak_and_mean_in_bounded_room():
     values = np.random.default_rng(0).standard_cauchy((300_000, 2))
     values[::7, 1] = np.nan
-    timeline = Timeline(2)
+    bins = Bins(2)
+    sums = Bins(2, extremes=False)
     for block in in_blocks(values):
-        timeline.add(block)
-    assert len(timeline.starts) <= MAX_BINS
-    starts, low, high = timeline.envelope(30)
+        bins.add(block)
+        sums.add(block)
+    assert len(bins.starts) <= MAX_BINS
+    starts, low, high = bins.envelope(30)
     stretches = values.reshape(30, -1, 2)
     assert np.array_equal(starts, np.arange(30) * 10_000)
     assert np.array_equal(low, np.nanmin(stretches, axis=1))
     assert np.array_equal(high, np.nanmax(stretches, axis=1))
-    assert np.allclose(timeline.means(30)[1], np.nanmean(stretches, axis=1))
+    assert np.allclose(sums.means(30)[1], np.nanmean(stretches, axis=1))
 
 
-def test_milestones_label_the_start_of_each_bin():
-    milestones = Milestones()
+def test_time_labels_mark_the_start_of_each_bin():
+    times = TimeLabels()
     for block in in_blocks(np.arange(123_456)):
-        milestones.add(block)
-    assert milestones.labels == {row: str(row) for row in range(0, 123_456, 100)}
+        times.add(block)
+    assert times.labels == {row: str(row) for row in range(0, 123_456, 100)}
 
 
 def test_moments_are_the_highest_peaks_one_for_each_event():
@@ -58,16 +59,20 @@ def test_the_close_up_is_where_the_signal_moved_however_the_rows_came():
     assert np.array_equal(close_up.values, values[2400:2600])
 
 
+def beside(rule, error, its_error):
+    return Score(9, error, 100.0, baseline=rule, baseline_mae=its_error)
+
+
 @pytest.mark.parametrize(
     ("score", "verdict"),
     [
-        (Score(9, 0.5, 1.0), "beats persistence"),
-        (Score(9, 0.995, 1.0), "hardly differs from persistence"),
-        (Score(9, 1.0, 1.0), "does not beat persistence"),
-        (Score(9, 0.0, 0.0), "does not beat persistence, which made no error"),
+        (beside("persistence", 0.5, 1.0), "beats persistence"),
+        (beside("running mean", 0.995, 1.0), "hardly differs from the running mean"),
+        (beside("running mean", 1.0, 1.0), "does not beat the running mean"),
+        (beside("persistence", 0.0, 0.0), "does not beat persistence, which made no error"),
         (Score(0, None, None), "too short to score"),
     ],
 )
 def test_the_verdict_claims_no_more_than_the_score_shows(score, verdict):
-    result = Result(Prediction("x@3", "x", "3", 3.0), score)
-    assert (result.verdict, result.wins) == (verdict, verdict == "beats persistence")
+    assert summary.verdict(score) == verdict
+    assert summary.wins(score) == verdict.startswith("beats")

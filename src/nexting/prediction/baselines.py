@@ -1,0 +1,166 @@
+"""Simple rules that a prediction has to beat. Each uses only the past, as the prediction does."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nexting.arrays import Bools, Floats
+from nexting.compiled import kernel
+from nexting.features.records import Records, records
+from nexting.prediction.returns import NEGLIGIBLE
+
+_AVERAGE_LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1, 4, 16, 64)  # horizons
+_SHORTEST_AVERAGE = 2  # rows
+_SEASONS = {"day": 86_400, "week": 604_800}  # seconds
+_SHORTEST_SEASON = 2  # rows
+_LONGEST_SEASON = 10**12  # rows
+_KEPT_OF_A_SEASON = 16_384  # rows. Of a longer season, evenly spaced rows are kept.
+
+
+class Known(NamedTuple):
+    """The next rows of one prediction, for which the realised value is known. Each is `[row]`.
+
+    Attributes:
+        signal: The target, NaN where it is missing.
+        realised: NaN where the row cannot be scored. A rule must not look at a realised value
+            before the rows on which it depends have passed.
+        cuts: The rows that cannot be reached from the row before.
+        mean_so_far: For a sum, the mean of the sums that were complete by each row.
+    """
+
+    signal: Floats
+    realised: Floats
+    cuts: Bools
+    mean_so_far: Floats
+
+
+class Baseline(Protocol):
+    """One simple rule, or a family of them. It sees each row once, in order."""
+
+    names: list[str]
+
+    def fill(self, rows: Known, guesses: Floats) -> None:
+        """Write each rule's predictions to `guesses[rule, row]`, with NaN where it has none."""
+
+
+class Persistence:
+    """The signal stays at its last value."""
+
+    def __init__(self) -> None:
+        self.names = ["persistence"]
+        self._last = math.nan
+
+    def fill(self, rows: Known, guesses: Floats) -> None:
+        self._last = _hold(rows.signal, self._last, guesses[0])
+
+
+class MeanSoFar:
+    """The next sum equals the mean of the earlier ones. The question's learner keeps that mean."""
+
+    def __init__(self) -> None:
+        self.names = ["mean so far"]
+
+    def fill(self, rows: Known, guesses: Floats) -> None:
+        guesses[0] = rows.mean_so_far
+
+
+class MovingAverages:
+    """Exponential moving averages of several lengths L, and the mean of all values so far.
+
+    On the i-th value, m ← m + (y − m) / min(L, i).
+    """
+
+    def __init__(self, horizon: float) -> None:
+        lengths = sorted({max(round(horizon * f), _SHORTEST_AVERAGE) for f in _AVERAGE_LENGTHS})
+        self.names = [f"moving average of {length:,} rows" for length in lengths]
+        self.names.append("running mean")
+        self._least_steps = 1 / np.array([*lengths, math.inf])
+        self._averages = np.zeros(len(self.names))
+        self._count = 0
+
+    def fill(self, rows: Known, guesses: Floats) -> None:
+        self._count = _average(rows.signal, self._least_steps, self._averages, self._count, guesses)
+
+
+class Season:
+    """What happened one period of P rows ago happens again: the seasonal naive rule.
+
+    The guess is the realised value G[t − P]. A discounted return reaches past row t, so that part
+    is taken out again, which leaves only past rows: (G[t − P] − γᴾ G[t]) / (1 − γᴾ).
+    """
+
+    def __init__(self, name: str, period: int, gamma: float) -> None:
+        self.names = [name]
+        self._period = period
+        self._gamma = gamma if gamma**period > NEGLIGIBLE else 0.0
+        self._stride = math.ceil(period / _KEPT_OF_A_SEASON)
+        self._past = np.empty(period // self._stride + 2)
+        self._clock = records(1, row=np.int64, last_cut=np.int64)
+
+    def fill(self, rows: Known, guesses: Floats) -> None:
+        _repeat(rows, self._period, self._stride, self._gamma, self._past, self._clock, guesses[0])
+
+
+def seasons(rate: float | None, shortest: float, gamma: float = 0.0) -> list[Baseline]:
+    """The rules for a day and for a week, if the rate is known and they have `shortest` rows."""
+    rules: list[Baseline] = []
+    for name, seconds in _SEASONS.items():
+        period = round(min(seconds * (rate or 0), _LONGEST_SEASON))
+        if period >= max(shortest, _SHORTEST_SEASON):
+            rules.append(Season(f"same time a {name} ago", period, gamma))
+    return rules
+
+
+@kernel
+def _hold(signal: Floats, last: float, held: Floats) -> float:
+    for t in range(len(signal)):
+        if not np.isnan(signal[t]):
+            last = signal[t]
+        held[t] = last
+    return last
+
+
+@kernel
+def _average(
+    signal: Floats, least_steps: Floats, averages: Floats, count: int, guesses: Floats
+) -> int:
+    for t in range(len(signal)):
+        if not np.isnan(signal[t]):
+            count += 1
+            step = 1 / count
+            for j in range(len(averages)):
+                distance = signal[t] - averages[j]
+                # Without the cut-off, an average of zeros becomes a subnormal number, which is slow.
+                if abs(distance) > 1e-300:
+                    averages[j] += max(step, least_steps[j]) * distance
+        for j in range(len(averages)):
+            guesses[j, t] = averages[j] if count else np.nan
+    return count
+
+
+@kernel
+def _repeat(
+    rows: Known,
+    period: int,
+    stride: int,
+    gamma: float,
+    past: Floats,
+    clock: Records,
+    guesses: Floats,
+) -> None:
+    """`past` is a ring that holds the realised value of every `stride`-th row."""
+    now = clock[0]
+    for t in range(len(guesses)):
+        if rows.cuts[t]:
+            now.last_cut = now.row
+        if now.row % stride == 0:
+            past[now.row // stride % len(past)] = rows.realised[t]
+        guesses[t] = np.nan
+        if now.row >= period:
+            kept = (now.row - period) // stride
+            guesses[t] = past[kept % len(past)]
+            if gamma > 0 and now.last_cut <= kept * stride:
+                share = gamma ** float(now.row - kept * stride)
+                guesses[t] = (guesses[t] - share * rows.realised[t]) / (1 - share)
+        now.row += 1

@@ -1,0 +1,127 @@
+"""A run's scores as a JSON document, as a table, and in sentences."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nexting.prediction.scores.score import Score
+from nexting.prediction.scores.scoreboard import Result, Scoreboard
+
+_CLEAR_WIN = 0.98  # The error over the best simple rule's must be below this.
+_MOST_WINS_TOLD = 8  # predictions
+_NOTHING = "–"
+
+
+def json_document(board: Scoreboard) -> dict[str, Any]:
+    """What `nexting predict --json` prints."""
+    has_interval = board.engine.n_intervals > 0
+    entries = [_json_entry(result, has_interval) for result in board.results()]
+    return {"rows": board.rows, "predictions": entries}
+
+
+def heading(board: Scoreboard) -> str:
+    """The line above the table."""
+    rows = "1 row" if board.rows == 1 else f"{board.rows:,} rows"
+    if not board.engine.predictions:
+        return f"{rows}."
+    has_chance = any(prediction.is_chance for prediction in board.engine.predictions)
+    brier = " (for a chance, the Brier score)" if has_chance else ""
+    return f"{rows}. Mean absolute error against what came next{brier}:"
+
+
+def table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
+    """The table's headings, and a row of cells for each prediction."""
+    headings = ["Target", "Horizon", "Rows scored", "Error", "Best simple rule", "Its error"]
+    headings += ["Ratio", "Persistence"]
+    rows = [_cells(result) for result in results]
+    if any(result.score.coverage is not None for result in results):
+        headings.append("Coverage")
+        for cells, result in zip(rows, results, strict=True):
+            coverage = result.score.coverage
+            cells.append(_NOTHING if coverage is None else f"{coverage:.1%}")
+    return headings, rows
+
+
+def sentences(board: Scoreboard) -> list[str]:
+    """The lines below the table. Of many predictions, those that simply win are left out."""
+    results = board.results()
+    return [
+        f"{prediction.name}: {full_verdict(score)}"
+        for prediction, score in results
+        if score.note or not wins(score) or len(results) <= _MOST_WINS_TOLD
+    ]
+
+
+def wins(score: Score) -> bool:
+    """Whether a prediction beats the best simple rule by enough to matter."""
+    return score.baseline_ratio is not None and score.baseline_ratio < _CLEAR_WIN
+
+
+def percent_less_error(score: Score) -> int:
+    """By how much it does so, rounded down."""
+    return 0 if score.baseline_ratio is None else int(100 * (1 - score.baseline_ratio))
+
+
+def rule_in_words(score: Score) -> str:
+    """The best simple rule, as it is named in a sentence."""
+    return "persistence" if score.baseline in (None, "persistence") else f"the {score.baseline}"
+
+
+def verdict(score: Score) -> str:
+    """Whether to trust a prediction, in a few words."""
+    if not score.scored_rows:
+        return str(score).partition(":")[0]
+    rule = rule_in_words(score)
+    ratio = score.baseline_ratio
+    if ratio is None:
+        return f"does not beat {rule}, which made no error"
+    if ratio >= 1:
+        return f"does not beat {rule}"
+    return f"beats {rule}" if wins(score) else f"hardly differs from {rule}"
+
+
+def full_verdict(score: Score) -> str:
+    """The verdict with its margin, and with the score's note."""
+    if not score.scored_rows:
+        return str(score)
+    margin = f", with {percent_less_error(score)}% less error" if wins(score) else ""
+    note = f" ({score.note})" if score.note else ""
+    return verdict(score) + margin + note
+
+
+def _cells(result: Result) -> list[str]:
+    prediction, score = result
+    return [
+        *prediction.labels,
+        f"{score.scored_rows:,}",
+        _figure(score.brier if prediction.is_chance else score.mae),
+        score.baseline or _NOTHING,
+        _figure(score.baseline_brier if prediction.is_chance else score.baseline_mae),
+        _NOTHING if score.baseline_ratio is None else f"{score.baseline_ratio:.3f}",
+        _figure(None if prediction.is_sum else score.persistence_mae),
+    ]
+
+
+def _json_entry(result: Result, with_interval: bool) -> dict[str, Any]:
+    prediction, score = result
+    fields = ["scored_rows", "baseline"]
+    if prediction.is_chance:
+        fields += ["brier", "baseline_brier"]
+    else:
+        fields += ["mae", "baseline_mae", "persistence_mae"]
+    if with_interval and prediction.has_interval:
+        fields.append("coverage")
+    if score.note:
+        fields.append("note")
+    entry = {"name": prediction.name, "target": prediction.target, "horizon": prediction.horizon}
+    return entry | {field: getattr(score, field) for field in fields}
+
+
+def _figure(value: float | None) -> str:
+    """An error, to four digits or more.
+
+    >>> _figure(0.123456), _figure(12345.6), _figure(1e12), _figure(None)
+    ('0.1235', '12,346', '1e+12', '–')
+    """
+    if value is None:
+        return _NOTHING
+    return f"{value:,.0f}" if 1000 <= value < 1e9 else f"{value:.4g}"
