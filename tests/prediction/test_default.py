@@ -140,4 +140,7 @@ def test_a_log_shorter_than_the_horizon_is_too_short_to_score():
     frame = plant(20)
     predicted = nx.Predictor("y", 100).run(frame)["y@100"]
     assert np.isfinite(predicted).all()
-    assert str(nx.score(frame["y"], predicted, 100)) == "too short to score"
+    assert (
+        str(nx.score(frame["y"], predicted, 100))
+        == "too short to score: it needs 460 rows, and has 20"
+    )

@@ -13,8 +13,8 @@ from nexting.prediction.models.fast.transitions import TransitionBuilder
 from nexting.prediction.models.task import Task
 from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
-from nexting.prediction.targets.mean import DiscountedMean
 from nexting.prediction.surprise import Surprise
+from nexting.prediction.targets.mean import DiscountedMean
 from tests.reference import streams as twins
 
 T = 500

@@ -102,6 +102,31 @@ class Season:
         _repeat(rows, self._period, self._stride, self._gamma, self._past, self._clock, guesses[0])
 
 
+class EventRules:
+    """Rules for the chance that a signal is past a limit on any of the next n rows.
+
+    Persistence says 1 if the signal is past the limit now, and otherwise 0. The rate so far is the
+    share of earlier rows after which the limit was passed. The last rule keeps two such rates, for
+    the rows on which persistence said 1 and for the others.
+    """
+
+    def __init__(self, sign: float, level: float, n: int) -> None:
+        self.names = ["persistence", "rate so far", "rate on this side of the limit"]
+        self._sign = sign
+        self._level = level
+        self._last = Persistence()
+        self._waiting = records(n, side=np.int8, event=np.float32)
+        self._waiting["event"] = np.nan
+        self._counts = np.zeros((2, 2))  # [side, event]
+        self._row = 0
+
+    def fill(self, rows: Known, guesses: Floats) -> None:
+        self._last.fill(rows, guesses)
+        guesses[0] = np.heaviside(self._sign * (guesses[0] - self._level), 0.0)
+        _event_rates(rows.realised, self._waiting, self._row, self._counts, guesses)
+        self._row += len(rows.realised)
+
+
 def seasons(rate: float | None, shortest: float, gamma: float = 0.0) -> list[Baseline]:
     """The rules for a day and for a week, if the rate is known and they have `shortest` rows."""
     rules: list[Baseline] = []
@@ -131,7 +156,7 @@ def _average(
             step = 1 / count
             for j in range(len(averages)):
                 distance = signal[t] - averages[j]
-                # Without the cut-off, an average of zeros becomes a subnormal number, which is slow.
+                # Without the cut-off, an average of zeros becomes subnormal, which is slow.
                 if abs(distance) > 1e-300:
                     averages[j] += max(step, least_steps[j]) * distance
         for j in range(len(averages)):
@@ -164,3 +189,21 @@ def _repeat(
                 share = gamma ** float(now.row - kept * stride)
                 guesses[t] = (guesses[t] - share * rows.realised[t]) / (1 - share)
         now.row += 1
+
+
+@kernel
+def _event_rates(
+    realised: Floats, waiting: Records, first_row: int, counts: Floats, guesses: Floats
+) -> None:
+    """`waiting` is a ring of the last n rows. A row is counted when its n rows have passed."""
+    for t in range(len(realised)):
+        oldest = waiting[(first_row + t) % len(waiting)]
+        if not np.isnan(oldest.event):
+            counts[oldest.side, int(oldest.event)] += 1
+        side = int(guesses[0, t] > 0)
+        oldest.side = side
+        oldest.event = realised[t]
+        events = counts[0, 1] + counts[1, 1]
+        # Each rate starts with one imagined row, on which persistence was right.
+        guesses[1, t] = (events + side) / (events + counts[0, 0] + counts[1, 0] + 1)
+        guesses[2, t] = (counts[side, 1] + side) / (counts[side, 0] + counts[side, 1] + 1)

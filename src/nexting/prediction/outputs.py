@@ -20,9 +20,9 @@ class OutputColumn(NamedTuple):
 
 
 def output_columns(
-    predictions: Sequence[Prediction], *, interval: bool, surprise: bool
+    predictions: Sequence[Prediction], *, interval: bool, surprise: bool, alarm: bool
 ) -> list[OutputColumn]:
-    """Each prediction followed by its bounds, and then the surprises."""
+    """Each prediction followed by its bounds, then the surprises, and then the alarm."""
     columns = []
     for k, prediction in enumerate(predictions):
         columns.append(OutputColumn(prediction.name, "predicted", k))
@@ -33,6 +33,8 @@ def output_columns(
     for k, prediction in enumerate(predictions):
         if surprise and prediction.has_surprise:
             columns.append(OutputColumn(prediction.surprise_name, "surprise", k))
+    if alarm:
+        columns.append(OutputColumn("alarm", "alarm", 0))
     return columns
 
 

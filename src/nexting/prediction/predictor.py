@@ -55,6 +55,12 @@ class Predictor(Saveable):
             error over the usual size, which is about 1 while the stream behaves as learned.
         ahead: Also predict each target's value exactly this much later, named `force+0.5s`. Whole
             numbers of rows, or durations. With `ahead`, `horizons` can be left out.
+        interval: A share such as 0.9. Each mean and value ahead gets bounds that hold the truth
+            that often, named `force+0.5s:low` and `force+0.5s:high`.
+        limits: Such as `"force>2500"`. For each `ahead`, the chance that any of the coming rows is
+            past the limit, named `force>2500 within 0.5s`.
+        alarm: Adds `alarm`, which is 1 while a target behaves unusually. Normal running gives
+            about one false alarm in this duration or number of rows. It needs no horizon.
 
     Examples:
         >>> p = Predictor(targets=["force"], horizons=["0.25s", "1s"], rate=40)
@@ -82,6 +88,9 @@ class Predictor(Saveable):
         questions: Question | Sequence[Question] = (),
         surprise: bool = False,
         ahead: float | str | Sequence[float | str] = (),
+        interval: float | None = None,
+        limits: str | Sequence[str] = (),
+        alarm: float | str | None = None,
     ) -> None:
         self._begin(Settings.checked(locals()))
 
@@ -120,6 +129,11 @@ class Predictor(Saveable):
             self._engine.columns.spellings(columns)
         else:
             self._engine = self._engine_for(roles, columns)
+
+    def _add_surprise_columns(self) -> None:
+        self._bound.add_surprise_columns()
+        self._settings = self._bound.settings
+        self._outputs = self._bound.output_names
 
     def _step(self, given: Any, learn: bool = True) -> Outcome:
         learn = checks.flag("learn", learn)

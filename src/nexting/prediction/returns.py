@@ -44,11 +44,11 @@ def realised_returns(
             without them a weighted mean.
     """
     realised = np.empty(len(signal))
-    signal = np.require(signal, requirements="CW")
-    cuts = np.require(cuts, requirements="CW")
+    signal = np.require(signal, requirements=["C", "W"])
+    cuts = np.require(cuts, requirements=["C", "W"])
     if ends is None:
         return realised, _means(signal, gamma, cuts, realised)
-    return realised, _sums(signal, gamma, cuts, np.require(ends, requirements="CW"), realised)
+    return realised, _sums(signal, gamma, cuts, np.require(ends, requirements=["C", "W"]), realised)
 
 
 @kernel

@@ -17,14 +17,16 @@ from nexting.prediction.models import table
 from nexting.prediction.outputs import OutputColumn, output_columns
 from nexting.prediction.question import Question
 from nexting.prediction.targets.ahead import ValueAhead
+from nexting.prediction.targets.limit import Limit, LimitChance
 from nexting.prediction.targets.mean import DiscountedMean
 from nexting.prediction.targets.prediction import Prediction
 from nexting.prediction.targets.sum import QuestionSum
 
 MAX_PREDICTIONS = 10_000
+MAX_ALARM_PERIOD = 10**12  # rows
 
 # The settings that checkpoints of format 1 do not have, with the values that they stand for there.
-_ADDED_IN_FORMAT_2: dict[str, Any] = {"ahead": ()}
+_ADDED_IN_FORMAT_2: dict[str, Any] = {"ahead": (), "interval": None, "limits": (), "alarm": None}
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,15 @@ class Settings:
     questions: list[Question]
     surprise: bool
     ahead: list[str]
+    interval: float | None
+    limits: list[str]
+    alarm: str | None
     model: table.ModelId = table.FIRST_DEFAULT
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
         """Check the arguments, of which a list may also be given as its one member."""
+        given = {**_ADDED_IN_FORMAT_2, **given}
         if not isinstance(given["learner"], str) or given["learner"] not in table.NAMES:
             raise unknown("learner", given["learner"], table.NAMES)
         settings = cls(
@@ -70,6 +76,9 @@ class Settings:
             questions=checks.listed(given["questions"]),
             surprise=checks.flag("surprise", given["surprise"]),
             ahead=_labels("ahead", given["ahead"]),
+            interval=None if given["interval"] is None else _interval(given["interval"]),
+            limits=[Limit.parse(limit).label for limit in checks.listed(given["limits"])],
+            alarm=None if given["alarm"] is None else _alarm(given["alarm"]).label,
         )
         settings._check_predictions()
         return replace(settings, model=table.choose(settings.learner, len(settings.names)))
@@ -79,6 +88,7 @@ class Settings:
         return [
             *DiscountedMean.asked(self.targets, self.horizons),
             *ValueAhead.asked(self.targets, self.ahead),
+            *LimitChance.asked(self.limits, self.ahead),
             *map(_answer_to, self.questions),
         ]
 
@@ -94,7 +104,12 @@ class Settings:
     @property
     def output_columns(self) -> list[OutputColumn]:
         """All that is returned for a row."""
-        return output_columns(self.asked(), interval=False, surprise=self.surprise)
+        return output_columns(
+            self.asked(),
+            interval=self.interval is not None,
+            surprise=self.surprise,
+            alarm=self.alarm is not None,
+        )
 
     @property
     def output_names(self) -> list[str]:
@@ -105,7 +120,12 @@ class Settings:
     def needed_columns(self) -> list[str]:
         """The columns whose values are needed, whether or not they are inputs."""
         of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
-        return [*self.targets, *of_questions]
+        of_limits = [Limit.parse(limit).column for limit in self.limits]
+        return [*self.targets, *of_limits, *of_questions]
+
+    def alarm_rows(self, rate: float | None) -> float | None:
+        """The mean number of rows from one false alarm to the next, if there is an alarm."""
+        return None if self.alarm is None else _alarm(self.alarm).rows(rate)
 
     def state(self) -> State:
         """The settings as JSON values."""
@@ -115,9 +135,9 @@ class Settings:
     @classmethod
     def restore(cls, state: Section) -> Self:
         """The settings that `state` stored."""
-        absent = {name: value for name, value in _ADDED_IN_FORMAT_2.items() if name not in state}
+        absent = [name for name in _ADDED_IN_FORMAT_2 if name not in state]
         stored = [name for name in cls.__dataclass_fields__ if name not in (*absent, "model")]
-        given = {name: state.value(name) for name in stored} | absent
+        given = {name: state.value(name) for name in stored}
         try:
             given["questions"] = [Question(**fields) for fields in state.value("questions", list)]
         except TypeError as error:
@@ -132,13 +152,23 @@ class Settings:
                     f"questions holds {reprlib.repr(question)}; give nexting.Question "
                     "(nexting.Questions is for TD networks)"
                 )
-        if self.targets and not (self.horizons or self.ahead):
+        if self.limits and not self.ahead:
+            raise InputError(
+                f"limit {self.limits[0]!r} needs ahead (--ahead), the time in which it may be "
+                "passed; give one such as 20 (rows) or 0.5s"
+            )
+        if self.alarm and not self.targets:
+            raise InputError("alarm has no signal to watch; give a target")
+        if self.targets and not (self.horizons or self.ahead or self.alarm):
             raise InputError("there is no horizon; give one such as 33 (rows) or 0.5s")
         count = len(self.targets) * (len(self.horizons) + len(self.ahead)) + len(self.questions)
-        if not count:
+        count += len(self.limits) * len(self.ahead)
+        if not (count or self.alarm):
             raise InputError("there is nothing to predict; give a target and a horizon")
         if count > MAX_PREDICTIONS:
             raise InputError(f"{count:,} predictions is past the limit of {MAX_PREDICTIONS:,}")
+        if self.interval and not any(prediction.has_interval for prediction in self.asked()):
+            raise InputError("interval has nothing to bound; give a target, and a horizon or ahead")
         for name, times in Counter(self.output_names).most_common(1):
             if times > 1:
                 raise InputError(f"{name!r} is asked for {times} times; ask for it once")
@@ -147,6 +177,7 @@ class Settings:
                 ahead.whole_rows(None)
         if self.rate is not None:
             self.predictions(self.rate)
+            self.alarm_rows(self.rate)
 
 
 def _answer_to(question: Question) -> Prediction:
@@ -157,6 +188,17 @@ def _answer_to(question: Question) -> Prediction:
 
 def _labels(setting: str, given: object) -> list[str]:
     return [Horizon.parse(length, setting).label for length in checks.listed(given)]
+
+
+def _alarm(given: object) -> Horizon:
+    return Horizon.parse(given, "alarm", MAX_ALARM_PERIOD)
+
+
+def _interval(given: object) -> float:
+    share = checks.number("interval", given)
+    if not 0 < share < 1:
+        raise InputError(f"interval is {share:g}; it must be between 0 and 1, such as 0.9 for 90%")
+    return share
 
 
 def _rate(name: str, value: object, learner: str) -> float | None:

@@ -77,9 +77,7 @@ def draw_prediction(history: History, result: Result, times: Mapping[int, str]) 
     return figure
 
 
-def draw_surprise(
-    surprise: Bins, moments: Sequence[Moment], times: Mapping[int, str]
-) -> Figure:
+def draw_surprise(surprise: Bins, moments: Sequence[Moment], times: Mapping[int, str]) -> Figure:
     """The greatest surprise of any prediction over the run, with its peaks numbered."""
     with styled_figure(10, 2.7) as figure:
         axes = figure.subplots()

@@ -13,9 +13,9 @@ from nexting.data.reading import open_log
 from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.prediction.columns import Columns, as_frame, frame_roles
-from nexting.prediction.targets.prediction import Prediction
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.settings import Settings
+from nexting.prediction.targets.prediction import Prediction
 from nexting.prediction.timeline import Timeline
 
 MAX_VALUES = 250_000_000

@@ -24,14 +24,16 @@ def test_the_csv_and_the_json_are_what_python_gives(command, log, frame, asked):
     for entry, horizon in zip(printed["predictions"], ["0.25s", "5"], strict=True):
         predicted = expected[f"force@{horizon}"]
         score = nx.score(frame.force, predicted, horizon, rate=40, episode=frame.trial)
-        scores = {"target": "force", "horizon": horizon, **vars(score)}
+        fields = ("scored_rows", "mae", "persistence_mae", "baseline", "baseline_mae")
+        scores = {"name": f"force@{horizon}", "target": "force", "horizon": horizon}
+        scores |= {field: getattr(score, field) for field in fields}
         assert entry == pytest.approx(scores)
 
 
 def test_the_table_is_the_only_standard_output(command, log, asked):
     result = command("predict", log, *asked)
     assert result.out.splitlines()[-3].split()[:2] == ["force", "0.25s"]
-    assert "force@0.25s: beats persistence, with" in result.out
+    assert "force@0.25s: beats the running mean, with" in result.out
     assert "signals: 'emg', 'force'" in result.err
     assert "signals" not in result.out
 

@@ -56,6 +56,8 @@ class Model:
             self._check_no_new_columns(self._saved, log)
         except InputError as error:
             raise InputError(f"cannot resume from {self._settings.resume}: {error}") from error
+        if self._settings.surprise:
+            self._saved._add_surprise_columns()
         return self._saved
 
     def check_rate(self, first_rows: pd.DataFrame) -> None:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
-
 from nexting.cli.console import print_json, print_table
 from nexting.cli.predicting import csv_text
 from nexting.cli.predicting.settings import Settings
@@ -14,7 +13,6 @@ from nexting.reports import summary
 from nexting.tables import csv_file
 
 _Sink = Callable[[bytes], object]
-
 
 
 @contextmanager

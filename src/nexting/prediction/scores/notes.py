@@ -54,7 +54,8 @@ def note_on(prediction: Prediction, census: Census, n_scored: int) -> str | None
         return "cannot be scored: no row has a prediction"
     return (
         f"cannot be scored: {prediction.target!r} has a value on {census.values:,} of "
-        f"{census.rows:,} rows, and no prediction is followed by one soon enough; look further ahead"
+        f"{census.rows:,} rows, and no prediction is followed by one soon enough; "
+        "look further ahead"
     )
 
 

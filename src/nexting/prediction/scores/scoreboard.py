@@ -114,12 +114,16 @@ class Scoreboard:
         first_of_target: dict[str | None, Rows] = {}
         for k, tally in enumerate(self._tallies):
             prediction = tally.prediction
-            rows = Rows(batch.signal[:, k].copy(), batch.predicted[:, k].copy(), batch.cuts[:, k].copy())
+            rows = Rows(
+                batch.signal[:, k].copy(), batch.predicted[:, k].copy(), batch.cuts[:, k].copy()
+            )
             if not prediction.question:  # One copy of a signal serves all its predictions.
                 shared = first_of_target.setdefault(prediction.target, rows)
                 rows = shared._replace(predicted=rows.predicted)
             if prediction.is_sum:
-                rows = rows._replace(ends=batch.ends[:, k].copy(), mean_so_far=batch.baseline[:, k].copy())
+                rows = rows._replace(
+                    ends=batch.ends[:, k].copy(), mean_so_far=batch.baseline[:, k].copy()
+                )
             if k < self.engine.n_intervals:
                 rows = rows._replace(low=batch.low[:, k].copy(), high=batch.high[:, k].copy())
             tally.add(rows)
