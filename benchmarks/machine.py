@@ -120,7 +120,7 @@ def cases() -> Iterator[Case]:
 
 def network_case(kind: Any, name: str, updates: int, update_flops: int) -> Case:
     """16 nodes, each with about 17 inputs that are not 0, and so many updates a step."""
-    net, seen = kind(nx.Questions.lines(2, 8)), nx.worlds.ring(8).sample(20_000)
+    net, seen = kind(nx.QuestionNetwork.lines(2, 8)), nx.worlds.ring(8).sample(20_000)
     work = lambda: net.run(seen.actions, seen.observations)  # noqa: E731
     flops = 16 * 2 * 17 + updates * update_flops
     return Case(name, kind.__module__, work, 20_000, flops, 6 * flops, 2**15)

@@ -8,7 +8,7 @@ import nexting as nx
 from benchmarks.timing import race, report
 from nexting.arrays import Floats, Ints
 
-QUESTIONS = nx.Questions.lines(n_actions=2, depth=8)
+QUESTIONS = nx.QuestionNetwork.lines(n_actions=2, depth=8)
 # Row m holds each node's pᵐ(i), or −1 for the observation. Node i's condition is i mod 2.
 ANCESTORS = np.maximum(np.arange(16) - 2 * np.arange(9)[:, None], -1)
 OUR_STEPS, NUMPY_STEPS = 100_000, 4_000

@@ -19,7 +19,7 @@ def play(agent):
 
 
 def network():
-    return nx.TDNetwork(nx.Questions.tree(2, 2))
+    return nx.TDNetwork(nx.QuestionNetwork.tree(2, 2))
 
 
 MODELS = {

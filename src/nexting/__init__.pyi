@@ -16,7 +16,9 @@ from .learners.swift import SwiftTD as SwiftTD
 from .learners.tdrc import TDRC as TDRC
 from .learners.true_online import TrueOnlineTD as TrueOnlineTD
 from .loading import load as load
+from .networks.discovery.network import DiscoveringNetwork as DiscoveringNetwork
 from .networks.least_squares import LeastSquaresTDNetwork as LeastSquaresTDNetwork
+from .networks.questions import QuestionNetwork as QuestionNetwork
 from .networks.questions import Questions as Questions
 from .networks.td_network import TDNetwork as TDNetwork
 from .prediction.predictor import Predictor as Predictor

@@ -36,7 +36,7 @@ def answers(path):
 
 
 def expected(steps=slice(None), starts=None):
-    network = nx.LeastSquaresTDNetwork(nx.Questions.tree(2, 4))
+    network = nx.LeastSquaresTDNetwork(nx.QuestionNetwork.tree(2, 4))
     return network.run(ACTIONS[steps], SEEN[steps], starts=starts)
 
 
@@ -61,7 +61,7 @@ def test_flags_reach_the_papers_learner(network):
     flags = "--alpha 0.5 --lam 0.7 --lookahead 2 --history 1 --gradient cross-entropy"
     network(f"--world ring --seed 1 --steps 2000 --questions lines:3 {flags} --out out.csv")
     same = nx.TDNetwork(
-        nx.Questions.lines(2, 3),
+        nx.QuestionNetwork.lines(2, 3),
         alpha=0.5,
         lam=0.7,
         lookahead=2,
@@ -163,7 +163,7 @@ def test_a_resumed_walk_equals_the_unbroken_one(network, learner):
 
 
 def test_a_network_saved_in_python_can_be_tested_frozen(network):
-    trained = nx.LeastSquaresTDNetwork(nx.Questions.tree(2, 3))
+    trained = nx.LeastSquaresTDNetwork(nx.QuestionNetwork.tree(2, 3))
     trained.run(ACTIONS, SEEN)
     trained.save("trained")
     result = network("--world ring --seed 9 --resume trained --frozen --save after")

@@ -56,6 +56,11 @@ def _observe(network):
     network.run([0, 1, 1, 0], [1, 0, 0, 1])
 
 
+def _discover(network):
+    network.run([0, 1, 1, 0] * 6, [1, 0, 0] * 8)
+    network.ask(network.questions or nx.QuestionNetwork.tree(2, 2))
+
+
 def _predict(predictor):
     predictor.run(_FRAME)
     predictor.step(_FRAME.iloc[0].to_dict())
@@ -83,8 +88,12 @@ MODELS = {
     **{kind: (lambda k=kind: getattr(nx, k)(6, gamma=[0.5, 0.9]), _learn) for kind in _LEARNERS},
     "TrueOnlineSarsa": (lambda: nx.TrueOnlineSarsa(6, 2, epsilon=0.5), _control),
     "TileCoder": (lambda: nx.TileCoder([(0, 1)] * 2, size=64), lambda tiles: tiles([0.2, 0.9])),
-    "TDNetwork": (lambda: nx.TDNetwork(nx.Questions.tree(2, 2)), _observe),
-    "LeastSquaresTDNetwork": (lambda: nx.LeastSquaresTDNetwork(nx.Questions.tree(2, 2)), _observe),
+    "TDNetwork": (lambda: nx.TDNetwork(nx.QuestionNetwork.tree(2, 2)), _observe),
+    "LeastSquaresTDNetwork": (
+        lambda: nx.LeastSquaresTDNetwork(nx.QuestionNetwork.tree(2, 2)),
+        _observe,
+    ),
+    "DiscoveringNetwork": (lambda: nx.DiscoveringNetwork(2, 2, spread=True), _discover),
     "Predictor": (lambda: _predictor("auto"), _predict),
     "Predictor on tiles": (lambda: _predictor("true-online", _QUESTIONS), _predict),
 }

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from nexting import InputError, Questions
+from nexting import InputError, QuestionNetwork
 from nexting.worlds import read_pomdp
 from tests.worlds.test_pomdp_file import ENTRIES, HEAD, MATRICES, ROWS
 
@@ -56,7 +56,9 @@ def test_mangled_files(fuzz, tmp_path):
             assert len(str(error).splitlines()) == 1  # noqa: PT017
             return
         actions, seen, *_ = world.sample(20)
-        exact = world.beliefs(actions, seen) @ world.answers(Questions([None, 0], None, [0, 0]))
+        exact = world.beliefs(actions, seen) @ world.answers(
+            QuestionNetwork([None, 0], None, [0, 0])
+        )
         assert np.all((exact >= 0) & (exact < 1 + 1e-9))
 
     with warnings.catch_warnings(action="error"):

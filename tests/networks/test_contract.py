@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nexting as nx
-from nexting import InputError, LeastSquaresTDNetwork, Questions, TDNetwork, checkpoint
+from nexting import InputError, LeastSquaresTDNetwork, QuestionNetwork, TDNetwork, checkpoint
 
-TREE = Questions.tree(2, 3).named(actions=["left", "right"], observations=["dark", "light"])
+TREE = QuestionNetwork.tree(2, 3).named(actions=["left", "right"], observations=["dark", "light"])
 ACTIONS, SEEN, _, STARTS = nx.worlds.ring(5).sample(300, seed=3, episode_length=70)
 
 
@@ -60,10 +60,10 @@ def test_words_stand_for_numbers(make):
 
 
 def test_a_world_without_actions_passes_none_or_zero(kind):
-    expected = kind(Questions.chain(3)).run([0] * 300, SEEN)
-    assert_array_equal(kind(Questions.chain(3)).run(None, SEEN), expected)
-    assert_array_equal(kind(Questions.chain(3)).run([None] * 300, SEEN), expected)
-    assert_array_equal(kind(Questions.chain(3)).step(None, SEEN[0]), expected[0])
+    expected = kind(QuestionNetwork.chain(3)).run([0] * 300, SEEN)
+    assert_array_equal(kind(QuestionNetwork.chain(3)).run(None, SEEN), expected)
+    assert_array_equal(kind(QuestionNetwork.chain(3)).run([None] * 300, SEEN), expected)
+    assert_array_equal(kind(QuestionNetwork.chain(3)).step(None, SEEN[0]), expected[0])
 
 
 @pytest.mark.parametrize("cut", [0, 1, 100])
@@ -141,7 +141,7 @@ def test_bad_settings_of_the_papers_learner_are_named(setting):
 
 def test_too_much_memory_is_refused_with_its_size(kind):
     with pytest.raises(InputError, match=r"8,190 questions .* needs [\d,.]+ GiB"):
-        kind(Questions.tree(2, 12))
+        kind(QuestionNetwork.tree(2, 12))
     with pytest.raises(InputError, match=r"history 64 needs .*e\+\d+ GiB"):
         kind(TREE, history=64)
 

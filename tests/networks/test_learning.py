@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nexting import LeastSquaresTDNetwork, Questions, TDNetwork, load
+from nexting import LeastSquaresTDNetwork, QuestionNetwork, TDNetwork, load
 from nexting.papers.td_networks.costs import updates_a_step
 from nexting.papers.td_networks.problems import (
     CYCLE,
@@ -39,8 +39,8 @@ def learn(problem, settings, steps, bin_steps, trials=10):
         (LARGE_RING, SQUARES, 10_000, 1_000, 10),
         (ring_with_lines(10), SQUARES, 30_000, 1_000, 3),
         (ring_with_lines(12), SQUARES, 120_000, 1_000, 2),
-        (Problem("20-cycle", cycle(20), Questions.chain(19)), SQUARES, 2_000, 100, 1),
-        (Problem("walk", random_walk(), Questions.lines(2, 6)), SQUARES, 3_000, 100, 3),
+        (Problem("20-cycle", cycle(20), QuestionNetwork.chain(19)), SQUARES, 2_000, 100, 1),
+        (Problem("walk", random_walk(), QuestionNetwork.lines(2, 6)), SQUARES, 3_000, 100, 3),
     ],
 )
 def test_it_is_solved_in_time(problem, setting, steps, bin_steps, trials):
@@ -58,7 +58,7 @@ def test_least_squares_settles_on_float_reset_sooner_than_td_1():
 def test_least_squares_keeps_improving_on_a_random_world(seed):
     start, transitions, emissions = random_tables(seed)
     problem = Problem(
-        "random", POMDP(transitions, emissions, start), Questions.tree(2, 2, n_observations=3)
+        "random", POMDP(transitions, emissions, start), QuestionNetwork.tree(2, 2, n_observations=3)
     )
     (result,) = learn(problem, [SQUARES], 60_000, 20_000, trials=1)
     first, second, third = result.errors[0]
@@ -90,33 +90,33 @@ def test_the_printed_answer_network_does_not_learn_the_ring():
 @pytest.mark.parametrize("kind", [TDNetwork, LeastSquaresTDNetwork])
 def test_each_bit_of_a_vector_is_learned(kind):
     seen = np.array([[t % 3 == 0, t % 2 == 0] for t in range(6_000)])
-    questions = Questions.chain(2, n_bits=2)
+    questions = QuestionNetwork.chain(2, n_bits=2)
     errors = kind(questions).run(None, seen) - questions.outcomes(None, seen)
     assert abs(errors[-50:-2]).max() < 0.1
 
 
 @pytest.mark.parametrize("depth", [1, 2, 5, 9])
 def test_a_chain_takes_the_papers_updates(depth):
-    assert updates_a_step(Questions.chain(depth)) == depth * (depth + 1) / 2
-    assert updates_a_step(Questions.chain(depth), lam=0) == depth
+    assert updates_a_step(QuestionNetwork.chain(depth)) == depth * (depth + 1) / 2
+    assert updates_a_step(QuestionNetwork.chain(depth), lam=0) == depth
 
 
 @pytest.mark.parametrize(("b", "d"), [(2, 1), (2, 3), (2, 6), (3, 4), (5, 2)])
 def test_a_tree_takes_the_papers_updates(b, d):
-    tree = Questions.tree(b, d)
+    tree = QuestionNetwork.tree(b, d)
     ratio = updates_a_step(tree) / updates_a_step(tree, lam=0)
     assert ratio == pytest.approx(b / (b - 1) - d / (b**d - 1), rel=1e-12)
 
 
 @pytest.mark.parametrize("kind", [TDNetwork, LeastSquaresTDNetwork])
 def test_a_lookahead_of_1_is_lambda_0(kind):
-    steps, questions = ring(5).sample(500)[:2], Questions.tree(2, 3)
+    steps, questions = ring(5).sample(500)[:2], QuestionNetwork.tree(2, 3)
     assert_array_equal(kind(questions, lookahead=1).run(*steps), kind(questions, lam=0).run(*steps))
     assert not np.allclose(kind(questions).run(*steps), kind(questions, lam=0).run(*steps))
 
 
 def test_least_squares_relearns_when_the_world_changes_after_a_long_quiet(tmp_path):
-    network, questions = LeastSquaresTDNetwork(Questions.chain(5)), Questions.chain(5)
+    network, questions = LeastSquaresTDNetwork(QuestionNetwork.chain(5)), QuestionNetwork.chain(5)
     network.run(None, np.zeros(500_000, int))
     network.save(tmp_path / "network")
     seen = cycle(6).sample(20_000).observations

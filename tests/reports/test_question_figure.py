@@ -1,6 +1,6 @@
 import pytest
 
-from nexting import InputError, Questions, TDNetwork
+from nexting import InputError, QuestionNetwork, TDNetwork
 from nexting.reports.question_figure import plot_network
 from nexting.reports.style import save_png
 from nexting.worlds.network_scores import score_network
@@ -12,20 +12,22 @@ def nodes(figure):
 
 
 def test_each_node_has_a_place_of_its_own_amid_its_children():
-    questions = Questions.tree(2, 2, n_observations=3).named(actions=["left", "right"])
+    questions = QuestionNetwork.tree(2, 2, n_observations=3).named(actions=["left", "right"])
     places = nodes(plot_network(questions))
     assert len(set(places.values())) == len(questions)
     assert places[6] == (1, (places[8][1] + places[9][1]) / 2)
 
 
 def test_a_large_network_is_drawn_in_part_and_says_so():
-    figure = plot_network(Questions.chain(5_000))
+    figure = plot_network(QuestionNetwork.chain(5_000))
     assert len(nodes(figure)) == 16
     assert figure.axes[0].get_title() == "16 of the 5,000 questions"
 
 
 def test_answers_are_shown_and_names_stay_text(tmp_path):
-    questions = Questions.tree(2, 1).named(actions=["$\\frac$", "b"], observations=["x", "$^$"])
+    questions = QuestionNetwork.tree(2, 1).named(
+        actions=["$\\frac$", "b"], observations=["x", "$^$"]
+    )
     network = TDNetwork(questions)
     figure = plot_network(questions, score_network(network, [0, 1] * 20, [0, 1] * 20))
     save_png(figure, tmp_path / "figure.png")  # Mathtext would fail here.
@@ -33,6 +35,6 @@ def test_answers_are_shown_and_names_stay_text(tmp_path):
 
 
 def test_a_score_of_other_questions_is_refused():
-    score = score_network(TDNetwork(Questions.chain(2)), None, [0, 1])
+    score = score_network(TDNetwork(QuestionNetwork.chain(2)), None, [0, 1])
     with pytest.raises(InputError, match="score is not"):
-        plot_network(Questions.chain(3), score)
+        plot_network(QuestionNetwork.chain(3), score)

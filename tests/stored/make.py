@@ -39,6 +39,9 @@ def predictions(model, rows):
         return model.run(X, log["a"])
     if isinstance(model, Network):
         return model.run(log["turn"], log["bump"])
+    if isinstance(model, nx.DiscoveringNetwork):
+        # This keeps searches, whose float32 rounding differs between processors, out of AFTER.
+        return model.run(log["turn"], log["bump"], learn=log.index >= 20)
     if isinstance(model, nx.TrueOnlineSarsa):
         return np.array([[model.step(x, x[0]), model.td_error] for x in X])
     return model(X).indices if isinstance(model, nx.TileCoder) else model.run(log).to_numpy()
@@ -52,7 +55,8 @@ def _models():
     yield "TrueOnlineSarsa", nx.TrueOnlineSarsa(3, 2, epsilon=0.5)
     yield "TileCoder", nx.TileCoder([(-1, 1)] * 3, size=64, wrap=[1], groups=[[0], [1, 2]])
     for kind in (nx.TDNetwork, nx.LeastSquaresTDNetwork):
-        yield kind.__name__, kind(nx.Questions.tree(2, 2), lam=0.9, history=1)
+        yield kind.__name__, kind(nx.QuestionNetwork.tree(2, 2), lam=0.9, history=1)
+    yield "DiscoveringNetwork", nx.DiscoveringNetwork(2, 2, action_names=["left", "right"])
     for name in ("auto", *LEARNERS):
         yield (
             f"Predictor-{name}",

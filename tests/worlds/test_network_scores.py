@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nexting import InputError, Questions, TDNetwork
+from nexting import InputError, QuestionNetwork, TDNetwork
 from nexting.worlds import float_reset, network_scores
 from nexting.worlds.network_scores import score_network
 
-TREE, WORLD = Questions.tree(2, 3), float_reset()
+TREE, WORLD = QuestionNetwork.tree(2, 3), float_reset()
 ACTIONS, SEEN, _, STARTS = WORLD.sample(1_000, episode_length=90)
 
 
@@ -32,7 +32,7 @@ def test_the_score_is_that_of_the_answers_against_the_truth(world, monkeypatch):
 
 
 def test_a_question_that_was_never_put_has_no_score():
-    score = score_network(TDNetwork(Questions.tree(2, 1)), [0] * 10, [0, 1] * 5)
+    score = score_network(TDNetwork(QuestionNetwork.tree(2, 1)), [0] * 10, [0, 1] * 5)
     assert score.questions["scored"].tolist() == [9, 0]
     assert score.questions["error"].isna().tolist() == [False, True]
 

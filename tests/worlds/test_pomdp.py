@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nexting import InputError, Questions
+from nexting import InputError, QuestionNetwork
 from nexting.worlds import POMDP, cycle, float_reset, random_walk, ring
-from nexting.worlds.pomdp_course import Course
+from nexting.worlds.pomdp_long_walk import LongWalk
 from tests.reference import pomdps
 
 
@@ -30,14 +30,14 @@ def test_beliefs_equal_their_twin_and_restart_with_an_episode(world, tables):
 
 
 def test_answers_equal_their_twin(world, tables):
-    questions = Questions([2, None, 1, None], [0, 1, None, None], [None, 2, None, 0])
+    questions = QuestionNetwork([2, None, 1, None], [0, 1, None, None], [None, 2, None, 0])
     asked = [(questions.actions(i), questions.observation(i)) for i in range(4)]
     expected = [[pomdps.answer(s, *tables[1:], *each) for each in asked] for s in range(3)]
     assert_allclose(world.answers(questions), expected)
 
 
 def test_exact_answers_are_the_mean_of_what_follows(world):
-    questions = Questions.tree(2, 2, n_observations=3)
+    questions = QuestionNetwork.tree(2, 2, n_observations=3)
     actions, seen, *_ = world.sample(200_000)
     exact = world.beliefs(actions, seen) @ world.answers(questions)
     surprise = questions.outcomes(actions, seen) - exact
@@ -46,7 +46,7 @@ def test_exact_answers_are_the_mean_of_what_follows(world):
 
 
 def test_a_course_in_pieces_is_the_sample(world):
-    questions, course = Questions.tree(2, 2), Course(world, seed=4, episode_length=33)
+    questions, course = QuestionNetwork.tree(2, 2), LongWalk(world, seed=4, episode_length=33)
     blocks = [block for steps in (1, 65, 20_000) for block in course.blocks(questions, steps)]
     actions, seen, _, starts = whole = world.sample(20_066, seed=4, episode_length=33)
     assert_array_equal(np.hstack([taken for taken, _ in blocks]), whole)
@@ -71,7 +71,7 @@ def test_the_random_walk_stays_put_at_its_ends():
 
 
 def test_float_reset_has_the_known_chances_of_being_back_at_0():
-    floats_then_reset = Questions([None, 0, 1, 2, 3], [1, 0, 0, 0, 0])
+    floats_then_reset = QuestionNetwork([None, 0, 1, 2, 3], [1, 0, 0, 0, 0])
     assert float_reset().answers(floats_then_reset)[0].tolist() == [1, 0.5, 0.5, 0.375, 0.375]
 
 
@@ -90,9 +90,9 @@ def test_float_reset_has_the_known_chances_of_being_back_at_0():
         (lambda: ring().sample(10**9), "steps is"),
         (lambda: ring().sample(5, seed=-1), "seed is -1"),
         (lambda: ring().sample(5, episode_length=0), "episode_length is 0"),
-        (lambda: ring().answers(Questions.tree(3, 1)), "names action 2"),
-        (lambda: ring().answers(Questions.chain(1, n_observations=3)), "names observation 2"),
-        (lambda: ring().answers(Questions.chain(1, n_bits=2)), "about bits"),
+        (lambda: ring().answers(QuestionNetwork.tree(3, 1)), "names action 2"),
+        (lambda: ring().answers(QuestionNetwork.chain(1, n_observations=3)), "names observation 2"),
+        (lambda: ring().answers(QuestionNetwork.chain(1, n_bits=2)), "about bits"),
         (lambda: ring().beliefs([0, 2], [0, 0]), r"actions\[1\] is 2"),
         (
             lambda: ring().beliefs([0, 0], [0, 1]),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nexting import InputError, Questions
+from nexting import InputError, QuestionNetwork
 from nexting.worlds import float_reset, pomdp_file, pomdp_tables, read_pomdp
 from nexting.worlds.pomdp_file import parse
 
@@ -82,7 +82,7 @@ def test_an_observation_may_depend_on_the_state_left():
 
 def test_a_step_that_cannot_happen_needs_no_observation():
     world = parse(HEAD + "T: * identity OO: * : dry : dry 1 0 0 OO: * : wet : wet 0 1 0")
-    assert world.answers(Questions.chain(1)).tolist() == [[0], [1]]
+    assert world.answers(QuestionNetwork.chain(1)).tolist() == [[0], [1]]
 
 
 def test_rounded_rows_are_made_exact():
@@ -176,6 +176,6 @@ def test_published_models_are_read(data, name, sizes):
 
 
 def test_the_published_float_reset_is_ours(data):
-    world, tree = read_pomdp(data / "pomdp/floatreset.v0.pomdp"), Questions.tree(2, 5)
+    world, tree = read_pomdp(data / "pomdp/floatreset.v0.pomdp"), QuestionNetwork.tree(2, 5)
     assert_allclose(world.answers(tree), float_reset().answers(tree))
     np.testing.assert_equal(world.sample(200), float_reset().sample(200))

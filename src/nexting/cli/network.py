@@ -88,7 +88,7 @@ def network(
 ) -> None:
     """Learn what will be observed after each course of action, in a world or from a file."""
     from nexting.cli.networking import models, outputs, sources
-    from nexting.worlds.network_scores import Scorecard
+    from nexting.worlds.network_scores import NetworkScorer
 
     check_outputs([file, world], resume, out=out, figure=figure, save=save)
     saved = models.load_network(resume) if resume else None
@@ -99,7 +99,7 @@ def network(
         "gradient": gradient, "answer_network": answer_network,
     }  # fmt: skip
     model = models.choose_network(source, questions, learner, settings, saved)
-    card = Scorecard(model, source.steps, bin, learn=not frozen)
+    card = NetworkScorer(model, source.steps, bin, learn=not frozen)
     outputs.run(source, model, card, out)
     if save:
         model._source = source.state()

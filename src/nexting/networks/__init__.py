@@ -1,1 +1,4 @@
-"""Question networks and their learners."""
+"""Question networks, and the learners that answer them.
+
+`TDNetwork` and `LeastSquaresTDNetwork` are given their questions. `discovery` finds its own.
+"""

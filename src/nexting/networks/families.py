@@ -1,46 +1,55 @@
-"""The paper's three families of question network, each as its nodes' parents and actions."""
+"""The three families of question network in Tanner and Sutton (2005), whose figures are named."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from nexting.arrays import Ints
 from nexting.errors import InputError
-from nexting.networks.symbols import count
+from nexting.networks.symbols import checked_count
 from nexting.networks.wiring import ANY, MAX_QUESTIONS, OBSERVATION
 
-Family = tuple[Ints, Ints]
+
+class Family(NamedTuple):
+    """Each node's parent, and the action that it is conditional on."""
+
+    parents: Ints
+    actions: Ints
 
 
 def chain(depth: int) -> Family:
-    """Figure 4."""
-    nodes = np.arange(count("depth", depth))
-    return nodes - 1, np.full_like(nodes, ANY)
+    """Figure 4: one line of nodes, with no condition on the actions."""
+    nodes = np.arange(checked_count("depth", depth))
+    return Family(parents=nodes - 1, actions=np.full_like(nodes, ANY))
 
 
 def tree(n_actions: int, depth: int) -> Family:
-    """Figure 1, numbered level by level."""
-    n_actions, size = count("n_actions", n_actions), 0
-    for _ in range(count("depth", depth)):
+    """Figure 1: every node has a child for each action. Nodes are numbered level by level."""
+    n_actions = checked_count("n_actions", n_actions)
+    size = 0
+    for _ in range(checked_count("depth", depth)):
         size = n_actions * (size + 1)
         _check_size(size, f"a tree of depth {depth} over {n_actions} actions")
-    above, actions = np.divmod(np.arange(size), n_actions)
-    return above - 1, actions
+    nodes = np.arange(size)
+    return Family(parents=nodes // n_actions - 1, actions=nodes % n_actions)
 
 
 def lines(n_actions: int, depth: int) -> Family:
-    """Figure 6, numbered level by level."""
-    size = count("n_actions", n_actions) * count("depth", depth)
+    """Figure 6: a line of nodes for each action. Nodes are numbered level by level."""
+    size = checked_count("n_actions", n_actions) * checked_count("depth", depth)
     _check_size(size, f"a set of {n_actions} lines of depth {depth}")
     nodes = np.arange(size)
-    return np.maximum(nodes - n_actions, OBSERVATION), nodes % n_actions
+    return Family(parents=np.maximum(nodes - n_actions, OBSERVATION), actions=nodes % n_actions)
 
 
 def repeated(family: Family, copies: int) -> tuple[Ints, Ints, Ints]:
-    """A copy of a family for each symbol or bit: parents, actions, and what each node asks."""
-    size = len(family[0])
+    """A copy of a family for each symbol or bit: each node's parent, action, and symbol or bit."""
+    size = len(family.parents)
     _check_size(copies * size, f"a family of {size:,} for each of {copies:,} observations")
-    parents, actions = (np.tile(column, copies) for column in family)
     asked = np.repeat(np.arange(copies), size)
-    return np.where(parents == OBSERVATION, OBSERVATION, parents + asked * size), actions, asked
+    parents = np.tile(family.parents, copies)
+    parents = np.where(parents == OBSERVATION, OBSERVATION, parents + asked * size)
+    return parents, np.tile(family.actions, copies), asked
 
 
 def _check_size(size: int, what: str) -> None:

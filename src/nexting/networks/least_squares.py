@@ -1,4 +1,8 @@
-"""A least-squares TD(λ) network: one Kalman step for each prediction, once its target is known."""
+"""A least-squares TD(λ) network: one Kalman step for each prediction, once its target is known.
+
+The traces and targets are those of Tanner and Sutton (2005), whose figures and equations are named:
+https://doi.org/10.1145/1102351.1102463. The Kalman step is our own addition.
+"""
 
 from typing import NamedTuple, Self
 
@@ -10,41 +14,45 @@ from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.learners.lstd import dot
 from nexting.networks.memory import (
-    NO_CUE,
+    ANCESTOR,
+    NO_INPUT,
+    NODE,
+    STEP,
     STEPS,
     TRACES,
     UPDATES,
     Memory,
-    Steps,
     condition_met,
-    count_cues,
+    count_binary_inputs,
     count_rows,
     finish_step,
     keep_trace,
     logistic,
-    remember,
     row,
+    store_input,
     target,
 )
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
+from nexting.networks.symbols import Steps
 from nexting.networks.wiring import OBSERVATION, Wiring
 
 _FIRST_VARIANCE = 10.0
-_MOST_VARIANCE = 1000.0  # Bounds the step along an input that has long been idle.
-_LEAST_SLOPE = 0.003
-_MOST_MOVE = 5.0  # One step moves w·x no further than this, however wrong the answer was.
-_DRIFT, _DRIFT_DELAY = 0.02, 2.0
+_MAX_VARIANCE = 1000.0  # Bounds the step along an input that has been 0 for a long time.
+_MIN_SLOPE = 0.003
+_MAX_CHANGE = 5.0  # One step changes w·x by no more than this, however wrong the answer was.
+_DRIFT = 0.02  # The variance added to a weight at each update, before scaling.
+_DRIFT_OFFSET = 2.0  # Added to E, so that the drift is finite before any error.
 
 
 class _Model(NamedTuple):
-    """The first three have an entry for each node and case, where a case is an action and symbol.
+    """What is learned. A *case* is the latest action and symbol, or with bits the latest action.
 
     Attributes:
-        weights: w.
-        covariances: P.
-        squared_errors: E, the sum of all the squared errors so far.
-        targets: V, the λ-weighted target so far of each recent prediction, by row and node.
+        weights: w, `[node, case, input]`.
+        covariances: P, `[node, case, input, input]`.
+        squared_errors: E, the sum of all the squared errors so far, `[node, case]`.
+        targets: V, the λ-weighted target so far of each recent prediction, `[row, node]`.
     """
 
     weights: Floats
@@ -66,7 +74,7 @@ class LeastSquaresTDNetwork(Network):
         history: Adds inputs for this many action-observation pairs before the latest.
 
     Examples:
-        >>> network = LeastSquaresTDNetwork(Questions.chain(2))
+        >>> network = LeastSquaresTDNetwork(QuestionNetwork.chain(2))
         >>> network.run(None, [0, 0, 1] * 50)[-3:].round()
         array([[0., 1.],
                [1., 0.],
@@ -75,17 +83,18 @@ class LeastSquaresTDNetwork(Network):
 
     def __init__(
         self,
-        questions: Questions,
+        questions: QuestionNetwork,
         *,
         lam: float = 1.0,
         lookahead: int | None = None,
         history: int = 0,
     ) -> None:
         super().__init__(questions, lam, lookahead, history)
-        n, wiring = len(questions), self._wiring
-        by_pair = wiring.n_channels == 1  # Then the case tells the latest pair, and x need not.
+        n = len(questions)
+        wiring = self._wiring
+        by_pair = wiring.n_channels == 1  # The case gives the latest pair, so x leaves it out.
         n_cases = wiring.n_actions * (wiring.n_values if by_pair else 1)
-        m = count_cues(wiring, self._history + (not by_pair)) + n
+        m = count_binary_inputs(wiring, self._history + (not by_pair)) + n
         self._reserve(n_cases * (m * m + m + 1), 2 * m * m)
         self._model = _Model(
             weights=np.zeros((n, n_cases, m)),
@@ -103,11 +112,11 @@ class LeastSquaresTDNetwork(Network):
     def _restore(cls, state: Section) -> Self:
         network = super()._restore(state)
         model = network._model
-        sound = all(
+        is_valid = all(
             np.allclose(P, P.mT, atol=1e-6) and np.linalg.eigvalsh(P).min() > -1e-6
             for P in model.covariances
         )
-        if not sound or model.squared_errors.min() < 0:
+        if not is_valid or model.squared_errors.min() < 0:
             raise InputError("it holds an impossible covariance, or a negative sum of squares")
         return network
 
@@ -127,30 +136,39 @@ def _learn(
     Equation 6's target is the prediction plus its temporal differences: V = y + Σₙ λⁿ (zₙ − pₙ).
     `decay[n]` is λⁿ, and there are as many of them as the lookahead.
     """
-    y, V, x = memory.answers, model.targets, scratch[0]
-    for place in range(len(answers)):
-        t, a, o = memory.counts[STEPS], steps.actions[place], steps.observations[place]
-        new_episode = remember(memory, wiring, steps, place)
+    y = memory.answers
+    V = model.targets
+    x = scratch[0]
+    for index in range(len(answers)):
+        t = memory.counts[STEPS]
+        a = steps.actions[index]
+        o = steps.observations[index]
+        new_episode = store_input(memory, wiring, steps, index)
         y_before = memory.previous[row(memory, t)]
-        case, in_x = _recall_input(memory, wiring, t, x), t
+        case = _fill_input(memory, wiring, t, x)
+        step_in_x = t
         for i in range(len(y)):
-            y[i] = V[row(memory, t), i] = logistic(dot(model.weights[i, case], x))
+            y[i] = logistic(dot(model.weights[i, case], x))
+            V[row(memory, t), i] = y[i]
 
         kept = 0
         for trace in memory.traces[: memory.counts[TRACES]]:
-            i, k, ancestor = trace[0], trace[1], trace[2]
+            i = trace[NODE]
+            k = trace[STEP]
+            ancestor = trace[ANCESTOR]
             met = not new_episode and condition_met(wiring, ancestor, a)
             if met:
                 difference = target(wiring, ancestor, y, o) - y_before[ancestor]
                 V[row(memory, k), i] += decay[t - k - 1] * difference
             if met and wiring.parent[ancestor] != OBSERVATION and t - k < len(decay):
                 kept = keep_trace(memory, kept, i, k, wiring.parent[ancestor])
-            elif steps.learn[place] and (met or t - k > 1):
-                if in_x != k:
-                    case, in_x = _recall_input(memory, wiring, k, x), k
+            elif steps.learn[index] and (met or t - k > 1):
+                if step_in_x != k:
+                    case = _fill_input(memory, wiring, k, x)
+                    step_in_x = k
                 _kalman_step(model, i, case, x, V[row(memory, k), i], scratch[1])
                 memory.counts[UPDATES] += 1
-        finish_step(memory, kept, answers[place])
+        finish_step(memory, kept, answers[index])
 
 
 @helper
@@ -163,11 +181,12 @@ def _kalman_step(model: _Model, i: int, case: int, x: Floats, V: float, g: Float
         E += (V − p)²;  Pⱼⱼ += 0.02 (1 + wⱼ²) / (2 + E)
 
     The last line lets the weights drift, since the inputs are answers that are still being learned.
-    Where errors die out E stops growing and the drift stays, but in a stochastic world it fades.
+    In a deterministic world E stops growing, so the drift stays. In a stochastic one it falls to 0.
     """
-    w, P = model.weights[i, case], model.covariances[i, case]
+    w = model.weights[i, case]
+    P = model.covariances[i, case]
     p = logistic(dot(w, x))
-    s = max(p * (1 - p), abs(V - p) / _MOST_MOVE, _LEAST_SLOPE)
+    s = max(p * (1 - p), abs(V - p) / _MAX_CHANGE, _MIN_SLOPE)
     for j in range(len(x)):
         g[j] = dot(P[j], x)
     gain = 1 / (1 + s * dot(x, g))
@@ -175,22 +194,25 @@ def _kalman_step(model: _Model, i: int, case: int, x: Floats, V: float, g: Float
         w[j] += g[j] * (V - p) * gain
         g[j] *= np.sqrt(s * gain)
     model.squared_errors[i, case] += (V - p) ** 2
-    drift = _DRIFT / (_DRIFT_DELAY + model.squared_errors[i, case])
+    drift = _DRIFT / (_DRIFT_OFFSET + model.squared_errors[i, case])
     for j in range(len(x)):
-        P_j, g_j = P[j], g[j]
+        P_j = P[j]
+        g_j = g[j]
         for column in range(len(x)):
             P_j[column] -= g_j * g[column]
-        P_j[j] = min(P_j[j] + drift * (1 + w[j] ** 2), _MOST_VARIANCE)
+        P_j[j] = min(P_j[j] + drift * (1 + w[j] ** 2), _MAX_VARIANCE)
 
 
 @helper
-def _recall_input(memory: Memory, wiring: Wiring, k: int, x: Floats) -> int:
-    """Fill in x_k, its cues and then y_{k−1}, and return the case of step k."""
-    cues, previous = memory.cues[row(memory, k)], memory.previous[row(memory, k)]
-    by_pair, n_cues = wiring.n_channels == 1, len(x) - len(previous)
+def _fill_input(memory: Memory, wiring: Wiring, k: int, x: Floats) -> int:
+    """Fill in x_k, its binary inputs and then y_{k−1}, and return the case of step k."""
+    ones = memory.ones[row(memory, k)]
+    previous = memory.previous[row(memory, k)]
+    by_pair = wiring.n_channels == 1
+    n_binary = len(x) - len(previous)
     for j in range(len(x)):
-        x[j] = 0.0 if j < n_cues else previous[j - n_cues]
-    for cue in cues[1 if by_pair else 0 :]:
-        if cue != NO_CUE:  # Without its latest pair, a sequence is its parent in the heap.
-            x[(cue - 1) // (wiring.n_actions * wiring.n_values) if by_pair else cue] = 1.0
-    return int(cues[1] - 1 if by_pair else memory.actions[row(memory, k)])
+        x[j] = 0.0 if j < n_binary else previous[j - n_binary]
+    for one in ones[1 if by_pair else 0 :]:
+        if one != NO_INPUT:  # Without its latest pair, a sequence is its parent in the heap.
+            x[(one - 1) // (wiring.n_actions * wiring.n_values) if by_pair else one] = 1.0
+    return int(ones[1] - 1 if by_pair else memory.actions[row(memory, k)])

@@ -11,27 +11,28 @@ from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
 from nexting.locks import locked
 from nexting.networks import memory
-from nexting.networks.memory import IN_EPISODE, UPDATES, Steps
-from nexting.networks.questions import Questions
-from nexting.networks.symbols import mask
+from nexting.networks.memory import IN_EPISODE, UPDATES
+from nexting.networks.questions import QuestionNetwork
+from nexting.networks.symbols import Steps, mask
 
 MAX_BYTES = 2**30
 MAX_HISTORY = 64
 
 _WORK_PER_CALL = 2 * 10**8  # Multiplications, so that Ctrl-C is heard within about 100 ms.
-_LARGEST_STORED = 1e50  # Far past anything learned, and products of such numbers stay finite.
+_MAX_STORED = 1e50  # For a weight in a checkpoint. Products of such numbers stay finite.
 
 
 class Network(Saveable):
-    """A question network with a learner that answers it. A subclass brings the update rule."""
+    """A question network with a learner that answers it. A subclass has the update rule."""
 
     _learned: dict[str, Floats]
 
     def __init__(
-        self, questions: Questions, lam: float, lookahead: int | None, history: int
+        self, questions: QuestionNetwork, lam: float, lookahead: int | None, history: int
     ) -> None:
-        checks.instance("questions", questions, Questions)
-        self._questions, self._wiring = questions, questions._wiring
+        checks.instance("questions", questions, QuestionNetwork)
+        self._questions = questions
+        self._wiring = questions._wiring
         self._lam = checks.number("lam", lam, 0, 1)
         self._history = checks.whole_number("history", history, 0, MAX_HISTORY)
         self._lookahead = questions.depth
@@ -40,10 +41,10 @@ class Network(Saveable):
         if self._lam == 0:  # Every later target has the weight 0.
             self._lookahead = 1
         self._decay: Floats = self._lam ** np.arange(self._lookahead, dtype=np.float64)
-        self._source: State = {}  # Where the command's experience came from, for resuming.
+        self._source: State = {}  # Where the command's steps came from, for resuming.
 
     @property
-    def questions(self) -> Questions:
+    def questions(self) -> QuestionNetwork:
         """What the network is asked."""
         return self._questions
 
@@ -68,7 +69,7 @@ class Network(Saveable):
 
     @locked
     def start(self) -> None:
-        """Open an episode. Answers and history are cleared, and no trace reaches into it."""
+        """Open an episode. Answers and history are cleared, and all traces end."""
         self._memory.counts[IN_EPISODE] = 0
         self._memory.answers[:] = 0
 
@@ -114,7 +115,7 @@ class Network(Saveable):
         answers = np.empty((len(taken), len(self._questions)))
         for first in range(0, len(taken), self._steps_per_call):
             piece = slice(first, first + self._steps_per_call)
-            self._advance(Steps._make(column[piece] for column in steps), answers[piece])
+            self._advance(steps.part(piece), answers[piece])
         return answers
 
     def _advance(self, steps: Steps, answers: Floats) -> None:
@@ -122,7 +123,12 @@ class Network(Saveable):
         raise NotImplementedError
 
     def _reserve(self, numbers_per_node: int, work_per_node: int) -> None:
-        """Make the memory, unless it and a subclass's further numbers would be too much."""
+        """Allocate the memory, or refuse a network that would be too large.
+
+        Args:
+            numbers_per_node: How many float64 numbers the subclass will allocate for each node.
+            work_per_node: About how many multiplications a step takes for each node.
+        """
         n_questions = len(self._questions)
         size = 8 * n_questions * (numbers_per_node + 5 * memory.count_rows(self._lookahead))
         if size > MAX_BYTES:
@@ -144,21 +150,21 @@ class Network(Saveable):
             "questions": self._questions._state(),
             "settings": self._settings(),
             "source": self._source,
-            "memory": memory.stored_memory(self._memory),
+            "memory": memory.memory_state(self._memory),
             "learned": self._learned,
         }
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
-        questions = Questions._restore(state.section("questions"))
+        questions = QuestionNetwork._restore(state.section("questions"))
         try:
             network = cls(questions, **state.value("settings", dict))
         except TypeError as error:
             raise InputError(f"its settings do not fit a {cls.__name__} ({error})") from error
         network._source = state.value("source", dict)
         stored = state.section("memory")
-        memory.recall_memory(network._memory, stored, network._wiring, network._history)
-        learned, large = state.section("learned"), _LARGEST_STORED
+        memory.load_memory(network._memory, stored, network._wiring, network._history)
+        learned = state.section("learned")
         for name, array in network._learned.items():
-            array[...] = learned.array(name, array.shape, low=-large, high=large)
+            array[...] = learned.array(name, array.shape, low=-_MAX_STORED, high=_MAX_STORED)
         return network

@@ -12,20 +12,31 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.networks import families
-from nexting.networks.symbols import BIT, MAX_SYMBOLS, Names, checked_names, count, mask, symbols
+from nexting.networks.symbols import (
+    BIT,
+    MAX_SYMBOLS,
+    Names,
+    checked_count,
+    checked_names,
+    mask,
+    symbols,
+)
 from nexting.networks.wiring import (
     ANY,
     MAX_QUESTIONS,
     OBSERVATION,
     Wiring,
-    ancestry,
-    entries,
-    realised,
+    depths_and_roots,
+    node_entries,
+    realised_outcomes,
 )
 
 
-class Questions:
-    """A single-target question network (Tanner and Sutton, 2005, section 1).
+class QuestionNetwork:
+    """A single-target question network.
+
+    See section 1 of Tanner and Sutton (2005), https://doi.org/10.1145/1102351.1102463.
+    `Questions` is another name for this class.
 
     Node i asks: if the next action is `actions[i]`, what will node `parents[i]` say then? A node
     with no parent asks about the next observation. There may be up to 10,000 nodes.
@@ -33,14 +44,14 @@ class Questions:
     Args:
         parents: Each node's parent. None or -1 stands for the observation.
         actions: The action that each node is conditional on. None or -1 stands for any action.
-        observations: The symbol, or with `n_bits` the bit, that each node ends in. A node with a
-            parent may give None. By default every node asks about the symbol 1, or bit 0.
+        observations: The symbol, or with `n_bits` the bit, that each node asks about. A node
+            with a parent may give None. The default is the symbol 1, or bit 0.
         n_actions: How many actions the world has, if more than `actions` mentions.
         n_observations: How many symbols it has, if more than two and than `observations` mentions.
         n_bits: Makes an observation a vector of this many bits, in place of one symbol.
 
     Examples:
-        >>> questions = Questions(parents=[None, 0], actions=[1, 0])
+        >>> questions = QuestionNetwork(parents=[None, 0], actions=[1, 0])
         >>> questions.actions(1), questions.observation(1)
         ((0, 1), 1)
         >>> questions.named(actions=["left", "right"]).describe(1)
@@ -57,16 +68,16 @@ class Questions:
         n_observations: int | None = None,
         n_bits: int | None = None,
     ) -> None:
-        n_actions = None if n_actions is None else count("n_actions", n_actions)
+        n_actions = None if n_actions is None else checked_count("n_actions", n_actions)
         n_asked = _observation_count(n_observations, n_bits)
-        parent = entries("parent", parents, None, MAX_QUESTIONS)
-        action = entries("action", actions, len(parent), n_actions or MAX_SYMBOLS)
-        asked = entries("observation", observations, len(parent), n_asked or MAX_SYMBOLS)
-        self._depths, roots = ancestry(parent)
+        parent = node_entries("parent", parents, None, MAX_QUESTIONS)
+        action = node_entries("action", actions, len(parent), n_actions or MAX_SYMBOLS)
+        asked = node_entries("observation", observations, len(parent), n_asked or MAX_SYMBOLS)
+        self._depths, roots = depths_and_roots(parent)
 
         self._asked = np.where(asked[roots] < 0, 0 if n_bits else 1, asked[roots])
-        if (contrary := np.flatnonzero((asked >= 0) & (asked != self._asked))).size:
-            node = contrary[0]
+        if (conflicts := np.flatnonzero((asked >= 0) & (asked != self._asked))).size:
+            node = conflicts[0]
             raise InputError(
                 f"node {node} has observation {asked[node]}, but its parents end in "
                 f"{self._asked[node]}; give that, or None"
@@ -77,11 +88,15 @@ class Questions:
         n_actions = n_actions or max(1, int(action.max()) + 1)
         self._action_names = checked_names("action", None, n_actions)
         self._observation_names = checked_names("observation", None, n_symbols)
-        zeros = np.zeros_like(parent)
-        if self._bits:
-            self._wiring = Wiring(parent, action, self._asked, zeros + 1, n_actions, n_symbols, 2)
-        else:
-            self._wiring = Wiring(parent, action, zeros, self._asked, n_actions, 1, n_symbols)
+        self._wiring = Wiring(
+            parent=parent,
+            action=action,
+            channel=self._asked if self._bits else np.zeros_like(parent),
+            value=np.ones_like(parent) if self._bits else self._asked,
+            n_actions=n_actions,
+            n_channels=n_symbols if self._bits else 1,
+            n_values=2 if self._bits else n_symbols,
+        )
 
     @classmethod
     def chain(
@@ -97,7 +112,7 @@ class Questions:
         With `n_observations` or `n_bits`, here and in `tree` and `lines`, the whole family is
         repeated for each symbol or bit in turn.
         """
-        return cls._of(families.chain(depth), n_actions, n_observations, n_bits)
+        return cls._from_family(families.chain(depth), n_actions, n_observations, n_bits)
 
     @classmethod
     def tree(
@@ -109,7 +124,7 @@ class Questions:
         n_bits: int | None = None,
     ) -> Self:
         """What is observed after each sequence of up to `depth` actions (Figure 1)."""
-        return cls._of(families.tree(n_actions, depth), n_actions, n_observations, n_bits)
+        return cls._from_family(families.tree(n_actions, depth), n_actions, n_observations, n_bits)
 
     @classmethod
     def lines(
@@ -121,10 +136,10 @@ class Questions:
         n_bits: int | None = None,
     ) -> Self:
         """What is observed after one action is repeated up to `depth` times (Figure 6)."""
-        return cls._of(families.lines(n_actions, depth), n_actions, n_observations, n_bits)
+        return cls._from_family(families.lines(n_actions, depth), n_actions, n_observations, n_bits)
 
     @classmethod
-    def _of(
+    def _from_family(
         cls, family: families.Family, n_actions: int, n_observations: int | None, n_bits: int | None
     ) -> Self:
         copies = _observation_count(n_observations, n_bits)
@@ -159,14 +174,15 @@ class Questions:
 
     def actions(self, node: int) -> tuple[int | None, ...]:
         """The actions of a node's question, in the order taken. None stands for any action."""
-        node, taken = self._node(node), []
+        node = self._node(node)
+        taken = []
         while node != OBSERVATION:
             taken.append(int(self._wiring.action[node]))
             node = self._wiring.parent[node]
         return tuple(None if action == ANY else action for action in taken)
 
     def observation(self, node: int) -> int:
-        """The symbol, or the place of the bit, that a node's question ends in."""
+        """The symbol, or the index of the bit, that a node's question asks about."""
         return int(self._asked[self._node(node)])
 
     def named(
@@ -191,23 +207,57 @@ class Questions:
     def outcomes(
         self, actions: ArrayLike | None, observations: ArrayLike, *, starts: ArrayLike | None = None
     ) -> Floats:
-        """What really followed each step, to set beside the answers that a network's `run` gave.
+        """What really followed each step, to compare with the answers that a network's `run` gave.
 
         An entry is 1 or 0 where the question's actions were taken next, within the episode and the
         block. It is NaN elsewhere.
         """
         taken, seen = self._experience(actions, observations, block=True)
         opens = mask("starts", False if starts is None else starts, len(taken))
-        return realised(self._wiring, self._depths, taken, seen, opens)
+        return realised_outcomes(self._wiring, self._depths, taken, seen, opens)
 
     def _experience(self, actions: Any, observations: Any, block: bool) -> tuple[Ints, Ints]:
         """One step or a block, checked, as `(T,)` actions and `(T, channels)` observations."""
-        plural, time = ("s", (None,)) if block else ("", ())
+        plural = "s" if block else ""
+        time = (None,) if block else ()
         n_channels = self._wiring.n_channels
-        names, shape = (BIT, (*time, n_channels)) if self._bits else (self._observation_names, time)
+        names = BIT if self._bits else self._observation_names
+        shape = (*time, n_channels) if self._bits else time
         seen = symbols("observation" + plural, observations, names, shape)
         taken = symbols("action" + plural, actions, self._action_names, seen.shape[: len(time)])
         return taken.reshape(-1), seen.reshape(-1, n_channels)
+
+    def _check_fit(self, n_actions: int, n_observations: int, owner: str) -> None:
+        """Refuse questions that a world or network with these sizes cannot answer."""
+        if self._bits:
+            raise InputError(f"the questions are about bits, and this {owner} has symbols")
+        for what, asked, size in (
+            ("action", self._wiring.action.max(), n_actions),
+            ("observation", self._wiring.value.max(), n_observations),
+        ):
+            if asked >= size:
+                raise InputError(
+                    f"a question names {what} {asked}; this {owner}'s end at {size - 1}"
+                )
+
+    def _answers_by_state(self, transitions: Floats, next_symbol: Floats) -> Floats:
+        """The answers from each state of a hidden-state model, as `[node, state]`.
+
+        Args:
+            transitions: `[action, state left, state reached]`.
+            next_symbol: P(symbol | action, state left), as `[action, state left, symbol]`.
+        """
+        wiring = self._wiring
+        answers = np.empty((len(self), transitions.shape[1]))
+        for node in np.argsort(self._depths):
+            action = wiring.action[node]
+            taken = slice(None) if action == ANY else slice(action, action + 1)
+            if wiring.parent[node] == OBSERVATION:
+                by_action = next_symbol[taken, :, wiring.value[node]]
+            else:
+                by_action = (transitions[taken] * answers[wiring.parent[node]]).sum(axis=2)
+            answers[node] = by_action.mean(axis=0)
+        return answers
 
     def _node(self, node: int) -> int:
         return checks.whole_number("node", node, 0, len(self) - 1)
@@ -231,7 +281,8 @@ class Questions:
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
-        actions, seen = state.value("action_names", list), state.value("observation_names", list)
+        actions = state.value("action_names", list)
+        seen = state.value("observation_names", list)
         bits = state.value("bits", bool)
         keys = ("parents", "actions", "observations")
         return cls(
@@ -246,5 +297,8 @@ def _observation_count(n_observations: int | None, n_bits: int | None) -> int | 
     if n_observations is not None and n_bits is not None:
         raise InputError("n_observations and n_bits are both given; give one of them")
     if n_bits is not None:
-        return count("n_bits", n_bits)
-    return None if n_observations is None else count("n_observations", n_observations, 2)
+        return checked_count("n_bits", n_bits)
+    return None if n_observations is None else checked_count("n_observations", n_observations, 2)
+
+
+Questions = QuestionNetwork  # The name in the first release.

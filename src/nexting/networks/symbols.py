@@ -1,8 +1,8 @@
-"""Actions and observations as whole numbers, from a caller's numbers or words."""
+"""Checks that turn a caller's actions and observations, numbers or words, into whole numbers."""
 
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,27 @@ Names = tuple[str, ...]
 Shape = tuple[int | None, ...]
 
 
-def count(name: str, value: object, low: int = 1) -> int:
+class Steps(NamedTuple):
+    """T checked steps.
+
+    Attributes:
+        actions: `(T,)`.
+        observations: `(T, channels)`. A symbol is one channel, and each bit of a vector is one.
+        starts: `(T,)`: whether the step opens an episode.
+        learn: `(T,)`: whether to learn from the step.
+    """
+
+    actions: Ints
+    observations: Ints
+    starts: Bools
+    learn: Bools
+
+    def part(self, steps: slice) -> "Steps":
+        """A view of some of the steps."""
+        return Steps._make(column[steps] for column in self)
+
+
+def checked_count(name: str, value: object, low: int = 1) -> int:
     """A number of actions, symbols, bits or levels."""
     return checks.whole_number(name, value, low, MAX_SYMBOLS)
 
@@ -33,9 +53,9 @@ def checked_names(what: str, names: Sequence[str] | None, size: int) -> Names:
 
 
 def symbols(what: str, given: Any, names: Names, shape: Shape) -> Ints:
-    """Numbers below `len(names)`, or the names, as an array. None in `shape` is any length.
+    """`given` as an array of indices into `names`. It may hold the indices, or the names.
 
-    Where there is only one name, None stands for it.
+    None in `shape` allows any length. Where there is only one name, None may be given for it.
 
     >>> symbols("actions", ["right", 0], ("left", "right"), (None,))
     array([1, 0])
@@ -44,21 +64,24 @@ def symbols(what: str, given: Any, names: Names, shape: Shape) -> Ints:
         return np.array(given)
     if given is None and len(names) == 1 and None not in shape:
         return np.zeros([size or 0 for size in shape], np.int64)
+    if checks.is_masked(given):
+        raise InputError(f"{what} has masked entries; leave those steps out")
     array = _shaped(what, given, shape)
     if array.dtype.kind in "biuf":
         codes = array
     else:
         array = np.asarray(given, object).reshape(array.shape)
         known: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-        known |= {None: 0} if len(names) == 1 else {}
+        if len(names) == 1:
+            known[None] = 0
         codes = np.reshape([_code(item, known) for item in array.flat], array.shape)
-    good = (codes >= 0) & (codes < len(names))
+    valid = (codes >= 0) & (codes < len(names))
     if codes.dtype.kind == "f":
-        good &= codes == np.floor(codes)
-    if not good.all():
-        place = np.unravel_index(np.argmin(good), array.shape)
-        at = f"[{', '.join(map(str, place))}]" if place else ""
-        raise InputError(f"{what}{at} is {reprlib.repr(array.item(place))}; {_choices(names)}")
+        valid &= codes == np.floor(codes)
+    if not valid.all():
+        index = np.unravel_index(np.argmin(valid), array.shape)
+        at = f"[{', '.join(map(str, index))}]" if index else ""
+        raise InputError(f"{what}{at} is {reprlib.repr(array.item(index))}; {_choices(names)}")
     return np.array(codes, np.int64, order="C")
 
 

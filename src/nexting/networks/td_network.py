@@ -1,4 +1,4 @@
-"""The TD(λ) network of Tanner and Sutton (2005)."""
+"""The TD(λ) network of Tanner and Sutton (2005), https://doi.org/10.1145/1102351.1102463."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -8,33 +8,42 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.compiled import helper, kernel
 from nexting.networks.memory import (
+    ANCESTOR,
+    NODE,
+    STEP,
     STEPS,
     TRACES,
     UPDATES,
     Memory,
-    Steps,
     condition_met,
-    count_cues,
+    count_binary_inputs,
     finish_step,
     keep_trace,
     logistic,
-    remember,
     row,
+    store_input,
     target,
 )
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
+from nexting.networks.symbols import Steps
 from nexting.networks.wiring import OBSERVATION, Wiring
 
 MAX_ALPHA = 1_000_000
 
 
 class _Layout(NamedTuple):
-    """Where the parts of x lie in a row of W: the cues, then y_{t−1} in the action's place."""
+    """Where the parts of x lie in a row of W: the binary inputs, then y_{t−1} for each action.
 
-    first_cue: int  # 1 leaves out the bias. A cue below this, such as NO_CUE, has no weight.
+    Attributes:
+        first_binary: The first binary input that has a weight. 1 leaves out the bias.
+        first_answer: The column of W at which the weights on y_{t−1} begin.
+        answer_stride: The distance between those of two actions. With 0, all actions share them.
+    """
+
+    first_binary: int
     first_answer: int
-    answer_stride: int  # 0 makes all actions share one place.
+    answer_stride: int
 
 
 class TDNetwork(Network):
@@ -51,7 +60,7 @@ class TDNetwork(Network):
             for each action. `"printed"` has neither, and does not learn the paper's rings.
 
     Examples:
-        >>> network = TDNetwork(Questions.chain(2))
+        >>> network = TDNetwork(QuestionNetwork.chain(2))
         >>> network.run(None, [0, 0, 1] * 1000)[-3:].round()
         array([[0., 1.],
                [1., 0.],
@@ -60,7 +69,7 @@ class TDNetwork(Network):
 
     def __init__(
         self,
-        questions: Questions,
+        questions: QuestionNetwork,
         *,
         alpha: float = 1.0,
         lam: float = 1.0,
@@ -77,17 +86,22 @@ class TDNetwork(Network):
                 "answer_network", answer_network, "per-action", "printed"
             ),
         }
-        n, printed = len(questions), answer_network == "printed"
-        n_cues = count_cues(self._wiring, self._history + 1) - printed
-        n_inputs = n_cues + n * (1 if printed else questions.n_actions)
+        n = len(questions)
+        printed = answer_network == "printed"
+        n_binary = count_binary_inputs(self._wiring, self._history + 1) - printed
+        n_inputs = n_binary + n * (1 if printed else questions.n_actions)
         self._reserve(n_inputs, (n + self._wiring.n_channels) * (1 + self._lookahead))
-        self._layout = _Layout(int(printed), n_cues, 0 if printed else n)
-        self._rule = (self._decay * float(alpha), gradient == "paper")
+        self._layout = _Layout(
+            first_binary=int(printed), first_answer=n_binary, answer_stride=0 if printed else n
+        )
+        self._step_sizes = self._decay * float(alpha)
+        self._with_slope = gradient == "paper"
         self._learned = {"weights": np.full((n, n_inputs), 1 / n_inputs)}
 
     def _advance(self, steps: Steps, answers: Floats) -> None:
         weights = self._learned["weights"]
-        _figure_3(weights, self._layout, *self._rule, self._wiring, self._memory, steps, answers)
+        rule = (self._layout, self._step_sizes, self._with_slope)
+        _figure_3(weights, *rule, self._wiring, self._memory, steps, answers)
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | self._options
@@ -112,42 +126,49 @@ def _figure_3(
         p = y_{t−1}[p^(t−k−1)(i)]
         W[i] += α λ^(t−k−1) (z − p) p (1 − p) x_k
 
-    `step_sizes[n]` is αλⁿ, and there are as many of them as the lookahead.
+    W is `[node, input]`, and `answers` is `[step, node]`. `step_sizes[n]` is αλⁿ, and there are as
+    many of them as the lookahead.
     """
     y = memory.answers
-    for place in range(len(answers)):
-        t, a, o = memory.counts[STEPS], steps.actions[place], steps.observations[place]
-        new_episode = remember(memory, wiring, steps, place)
+    for index in range(len(answers)):
+        t = memory.counts[STEPS]
+        a = steps.actions[index]
+        o = steps.observations[index]
+        new_episode = store_input(memory, wiring, steps, index)
         y_before = memory.previous[row(memory, t)]
         _predict(W, layout, memory, t, y)
 
         kept = 0
         for trace in memory.traces[: 0 if new_episode else memory.counts[TRACES]]:
-            i, k, ancestor = trace[0], trace[1], trace[2]  # ancestor = p^(t−k−1)(i)
+            i = trace[NODE]
+            k = trace[STEP]
+            ancestor = trace[ANCESTOR]  # ancestor = p^(t−k−1)(i)
             if condition_met(wiring, ancestor, a):
-                if steps.learn[place]:
-                    z, p = target(wiring, ancestor, y, o), y_before[ancestor]
+                if steps.learn[index]:
+                    z = target(wiring, ancestor, y, o)
+                    p = y_before[ancestor]
                     slope = p * (1 - p) if with_slope else 1.0
                     _add_input(W[i], step_sizes[t - k - 1] * (z - p) * slope, layout, memory, k)
                     memory.counts[UPDATES] += 1
                 if wiring.parent[ancestor] != OBSERVATION and t - k < len(step_sizes):
                     kept = keep_trace(memory, kept, i, k, wiring.parent[ancestor])
-        finish_step(memory, kept, answers[place])
+        finish_step(memory, kept, answers[index])
 
 
 @helper
 def _predict(W: Floats, layout: _Layout, memory: Memory, t: int, y: Floats) -> None:
     """Equation 1: y = σ(W x_t)."""
-    first, x = _first_answer(layout, memory, t), memory.previous[row(memory, t)]
+    first = _first_answer(layout, memory, t)
+    x = memory.previous[row(memory, t)]
     for i in range(len(y)):
         total = 0.0
         for j in range(len(x)):
             total += W[i, first + np.uint64(j)] * x[j]
         y[i] = total
-    for cue in memory.cues[row(memory, t)]:
-        if cue >= layout.first_cue:
+    for one in memory.ones[row(memory, t)]:
+        if one >= layout.first_binary:
             for i in range(len(y)):
-                y[i] += W[i, np.uint64(cue - layout.first_cue)]
+                y[i] += W[i, np.uint64(one - layout.first_binary)]
     for i in range(len(y)):
         y[i] = logistic(y[i])
 
@@ -155,10 +176,11 @@ def _predict(W: Floats, layout: _Layout, memory: Memory, t: int, y: Floats) -> N
 @helper
 def _add_input(w: Floats, amount: float, layout: _Layout, memory: Memory, k: int) -> None:
     """w += amount · x_k."""
-    for cue in memory.cues[row(memory, k)]:
-        if cue >= layout.first_cue:
-            w[np.uint64(cue - layout.first_cue)] += amount
-    first, x = _first_answer(layout, memory, k), memory.previous[row(memory, k)]
+    for one in memory.ones[row(memory, k)]:
+        if one >= layout.first_binary:
+            w[np.uint64(one - layout.first_binary)] += amount
+    first = _first_answer(layout, memory, k)
+    x = memory.previous[row(memory, k)]
     for j in range(len(x)):
         w[first + np.uint64(j)] += amount * x[j]
 

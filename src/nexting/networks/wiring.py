@@ -17,10 +17,16 @@ ANY = -1  # The condition that every action meets.
 
 
 class Wiring(NamedTuple):
-    """Each node's parent and action condition, and what it ends in.
+    """A question network, with one entry a node in each array.
 
-    An observation is a row of channels: one that holds a symbol, or one for each bit. Node i
-    asks in the end whether `channel[i]` holds `value[i]`.
+    An observation is a row of channels: one that holds a symbol, or one for each bit.
+
+    Attributes:
+        parent: The node's parent, or `OBSERVATION`.
+        action: The action that the node is conditional on, or `ANY`.
+        channel: The channel of the future observation that the node asks about.
+        value: The node asks whether that channel will hold this value.
+        n_values: How many values a channel can hold.
     """
 
     parent: Ints
@@ -32,7 +38,9 @@ class Wiring(NamedTuple):
     n_values: int
 
 
-def entries(what: str, given: Iterable[int | None] | None, size: int | None, limit: int) -> Ints:
+def node_entries(
+    what: str, given: Iterable[int | None] | None, size: int | None, limit: int
+) -> Ints:
     """One whole number below `limit` for each node, with -1 for None. `size` is the node count."""
     if given is None and size is not None:
         return np.full(size, -1)
@@ -50,32 +58,35 @@ def entries(what: str, given: Iterable[int | None] | None, size: int | None, lim
     return np.array(checked, np.int64)
 
 
-def ancestry(parent: Ints) -> tuple[Ints, Ints]:
-    """How many steps ahead each node asks, and the ancestor whose parent is the observation."""
-    if (strays := np.flatnonzero(parent >= len(parent))).size:
+def depths_and_roots(parent: Ints) -> tuple[Ints, Ints]:
+    """How many steps ahead each node asks, and its ancestor whose parent is the observation."""
+    if (unknown := np.flatnonzero(parent >= len(parent))).size:
         raise InputError(
-            f"the parent of node {strays[0]} is {parent[strays[0]]}; "
+            f"the parent of node {unknown[0]} is {parent[unknown[0]]}; "
             f"it must be a node from 0 to {len(parent) - 1}, or None"
         )
-    links = (parent != OBSERVATION).astype(np.int64)
-    reached = np.where(links, parent, np.arange(len(parent)))
-    for _ in range(len(parent).bit_length()):  # Each pass doubles how far up a node has reached.
-        links, reached = links + links[reached], reached[reached]
-    if (looping := reached[parent[reached] != OBSERVATION]).size:
+    is_root = parent == OBSERVATION
+    ancestor = np.where(is_root, np.arange(len(parent)), parent)
+    distance = np.where(is_root, 0, 1)
+    for _ in range(len(parent).bit_length()):  # Each pass doubles the distance to the ancestor.
+        distance = distance + distance[ancestor]
+        ancestor = ancestor[ancestor]
+    if (in_cycle := ancestor[~is_root[ancestor]]).size:
         raise InputError(
-            f"node {looping.min()} is its own ancestor; break the cycle, "
+            f"node {in_cycle.min()} is its own ancestor; break the cycle, "
             "so that every node's parents lead to the observation"
         )
-    return links + 1, reached
+    return distance + 1, ancestor
 
 
-def realised(
+def realised_outcomes(
     wiring: Wiring, depths: Ints, actions: Ints, observations: Ints, starts: Bools
 ) -> Floats:
-    """How each node's question turned out after each step, or NaN where it was not put."""
+    """`[step, node]`: 1 or 0 where the node's actions were taken next, and NaN elsewhere."""
     outcomes = np.full((len(depths), len(actions)), np.nan)
     for node in np.argsort(depths):
-        parent, action = wiring.parent[node], wiring.action[node]
+        parent = wiring.parent[node]
+        action = wiring.action[node]
         if parent == OBSERVATION:
             after = observations[1:, wiring.channel[node]] == wiring.value[node]
         else:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.errors import InputError
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.wiring import OBSERVATION
 from nexting.reports.style import GREY, plain, styled_figure
 from nexting.worlds.network_scores import NetworkScore
@@ -21,7 +21,7 @@ _LONGEST_NAME = 14
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5}
 
 
-def plot_network(questions: Questions, score: NetworkScore | None = None) -> Figure:
+def plot_network(questions: QuestionNetwork, score: NetworkScore | None = None) -> Figure:
     """Draw a question network. Each arrow leads to a node's target, and names its condition.
 
     Of a network too large to read, only the first 16 levels, and at most 128 nodes, are drawn.
@@ -30,7 +30,7 @@ def plot_network(questions: Questions, score: NetworkScore | None = None) -> Fig
         questions: The network. Its nodes show their numbers.
         score: What `score_network` gave. The nodes then show their answers, below the curve.
     """
-    checks.instance("questions", questions, Questions)
+    checks.instance("questions", questions, QuestionNetwork)
     fits = isinstance(score, NetworkScore) and len(score.questions) == len(questions)
     if score is not None and not fits:
         raise InputError("score is not one of these questions; give what score_network returned")
@@ -51,13 +51,13 @@ def plot_network(questions: Questions, score: NetworkScore | None = None) -> Fig
     return figure
 
 
-def _nearest(questions: Questions) -> Ints:
+def _nearest(questions: QuestionNetwork) -> Ints:
     """The nodes to draw, level by level."""
     order = np.lexsort((questions._asked, questions._depths))[:_MOST_NODES]
     return order[questions._depths[order] <= _MOST_LEVELS]
 
 
-def _rows(questions: Questions, drawn: Ints) -> Floats:
+def _rows(questions: QuestionNetwork, drawn: Ints) -> Floats:
     """Each leaf has a row, in the order of a depth-first walk. A parent lies amid its leaves."""
     parents = questions._wiring.parent
     leaves = np.zeros(len(parents) + 1)  # The last entry is that of the observation.
@@ -73,7 +73,7 @@ def _rows(questions: Questions, drawn: Ints) -> Floats:
 
 
 def _draw(
-    axes: Axes, questions: Questions, drawn: Ints, rows: Floats, answers: Floats | None
+    axes: Axes, questions: QuestionNetwork, drawn: Ints, rows: Floats, answers: Floats | None
 ) -> None:
     axes.set_axis_off()
     parents, depths = questions._wiring.parent, questions._depths

@@ -1,4 +1,7 @@
-"""Baird's counterexample, as in Sutton and Barto (2018), Section 11.2."""
+"""Baird's counterexample, as in Sutton and Barto (2018), Section 11.2.
+
+http://incompleteideas.net/book/the-book-2nd.html
+"""
 
 from typing import NamedTuple
 
@@ -11,7 +14,7 @@ from nexting.errors import InputError
 from nexting.worlds.chain import MAX_STEPS
 
 _STATES = 7
-_LOWER = 6
+_LOWER = 6  # The state that the solid action leads to.
 
 
 class BairdSample(NamedTuple):
@@ -53,7 +56,7 @@ class Baird:
     def sample(self, steps: int, *, seed: int = 0) -> BairdSample:
         """A first row, then one for each of `steps` transitions under the behaviour policy."""
         rows = checks.whole_number("steps", steps, 1, MAX_STEPS) + 1
-        # Under the behaviour policy the next state is uniform, and it gives the action away.
+        # Under the behaviour policy the next state is uniform, and it shows which action was taken.
         states = np.random.default_rng(checks.whole_number("seed", seed)).integers(0, _STATES, rows)
         rho = np.where(states == _LOWER, float(_STATES), 0.0)
         return BairdSample(states, self.features[states], np.zeros(rows), rho)

@@ -1,4 +1,4 @@
-"""Markov chains with rewards: drawing a path, and where a path spends its time."""
+"""Markov chains with rewards: drawing a path, and the stationary distribution."""
 
 from dataclasses import dataclass
 
@@ -28,11 +28,12 @@ class Chain:
 
     def path(self, steps: int, seed: int | tuple[int, ...]) -> tuple[Ints, Floats, Bools]:
         """States, rewards and starts of `steps` transitions, and a row to open each episode."""
-        moves, noises = np.random.default_rng(seed).spawn(2)
+        for_states, for_noise = np.random.default_rng(seed).spawn(2)
         bounds = np.cumsum(self.transitions, axis=1)
-        origins, arrivals = np.empty(steps, np.int64), np.empty(steps, np.int64)
-        _walk(bounds / bounds[:, -1:], self.start, moves.random(steps), origins, arrivals)
-        rewards = self.rewards[origins, arrivals] + self.noise * noises.standard_normal(steps)
+        origins = np.empty(steps, np.int64)
+        arrivals = np.empty(steps, np.int64)
+        _walk(bounds / bounds[:, -1:], self.start, for_states.random(steps), origins, arrivals)
+        rewards = self.rewards[origins, arrivals] + self.noise * for_noise.standard_normal(steps)
         opening = np.flatnonzero(np.append(True, arrivals[:-1] == len(bounds)))
         return (
             np.insert(arrivals, opening, self.start),
@@ -42,30 +43,34 @@ class Chain:
 
     def stationary(self) -> Floats:
         """The long-run share of transitions that leave each state, on average over paths."""
-        moves = self.transitions[:, :-1].copy()
-        moves[:, self.start] += self.transitions[:, -1]
-        classes = closed_classes(moves)
-        passing = ~np.any(classes, axis=0)
-        # A path visits the passing states n = start·(I − P)⁻¹ times, then enters a closed class.
-        entries = (np.arange(len(moves)) == self.start).astype(float)
-        entries += np.linalg.solve(_leaving(moves, passing).T, entries[passing]) @ moves[passing]
-        shares = np.zeros(len(moves))
+        chances = self.transitions[:, :-1].copy()
+        chances[:, self.start] += self.transitions[:, -1]
+        classes = closed_classes(chances)
+        transient = ~np.any(classes, axis=0)
+        # A path visits the transient states n = start·(I − P)⁻¹ times. Then it enters a class.
+        entries = (np.arange(len(chances)) == self.start).astype(float)
+        visits = np.linalg.solve(_identity_minus(chances, transient).T, entries[transient])
+        entries += visits @ chances[transient]
+        shares = np.zeros(len(chances))
         for members in classes:
             # Within a class, d(I − P) = 0 and Σd = 1, so d(I − P + 1) = 1.
-            within = np.linalg.solve(_leaving(moves, members).T + 1, np.ones(members.sum()))
+            within = np.linalg.solve(
+                _identity_minus(chances, members).T + 1, np.ones(members.sum())
+            )
             shares[members] = entries[members].sum() * within
         return np.maximum(shares, 0.0)
 
 
-def closed_classes(moves: Floats) -> list[Bools]:
+def closed_classes(chances: Floats) -> list[Bools]:
     """Each set of states that all reach one another and lead to no other."""
-    count, labels = connected_components(moves > 0, connection="strong")
+    count, labels = connected_components(chances > 0, connection="strong")
     classes = [labels == label for label in range(count)]
-    return [members for members in classes if not moves[members][:, ~members].any()]
+    return [members for members in classes if not chances[members][:, ~members].any()]
 
 
-def _leaving(moves: Floats, states: Bools) -> Floats:
-    return np.eye(states.sum()) - moves[np.ix_(states, states)]
+def _identity_minus(chances: Floats, states: Bools) -> Floats:
+    """I − P, among some of the states."""
+    return np.eye(states.sum()) - chances[np.ix_(states, states)]
 
 
 @kernel

@@ -14,35 +14,49 @@ from nexting import checks
 from nexting.arrays import Bools, Floats, Ints
 from nexting.errors import InputError
 from nexting.networks.curves import Curve
+from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import mask
-from nexting.networks.wiring import realised
+from nexting.networks.wiring import realised_outcomes
 from nexting.worlds.pomdp import POMDP
 
-MAX_CURVE_NUMBERS = 10_000_000
+MAX_CURVE_NUMBERS = 10_000_000  # Bins times questions.
 
-_BINS = 50
-_BLOCK_NUMBERS = 2**18
+_DEFAULT_BINS = 50
+_BLOCK_NUMBERS = 2**18  # Steps times questions.
+
+AnyNetwork = Network | DiscoveringNetwork
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkScore:
     """Every error is an RMSE, of answers given before their truth was known.
 
+    The questions of a `DiscoveringNetwork` change as it learns, so it is scored on its predictions
+    of the next observation.
+
     Attributes:
-        curve: A row for each bin of steps: `steps` so far, and `error`, the mean over questions.
+        curve: A row for each bin of steps: `steps` so far, and `error`. That is the mean of the
+            questions' errors, or for a `DiscoveringNetwork` one RMSE over all its predictions.
         questions: A row for each node: the `question` in words, its last `answer`, how many times
             it was `scored`, its `error` over all those and its `late_error` over the last fifth of
             the bins. `base_rate` is the mean truth, and `base_error` that of always answering it.
+            For a `DiscoveringNetwork` there are only the first two columns.
+        next_observation: For a `DiscoveringNetwork`, all those columns for each action and symbol.
     """
 
     curve: pd.DataFrame
     questions: pd.DataFrame
+    next_observation: pd.DataFrame | None = None
 
 
-class Judged(NamedTuple):
-    """Checked steps, and the truth after each, which is NaN where a question was not put."""
+class StepsWithTruth(NamedTuple):
+    """Checked steps, as in `Steps`, and the true answers after each.
+
+    Attributes:
+        truth: `[step, question]`, with NaN where a question's actions were not taken.
+    """
 
     actions: Ints
     observations: Ints
@@ -51,7 +65,7 @@ class Judged(NamedTuple):
 
 
 def score_network(
-    network: Network,
+    network: AnyNetwork,
     actions: ArrayLike | None,
     observations: ArrayLike,
     *,
@@ -63,81 +77,122 @@ def score_network(
     """Run a network on some steps, as `network.run` does, and score its answers.
 
     Args:
-        network: A `TDNetwork` or a `LeastSquaresTDNetwork`.
+        network: A `TDNetwork`, a `LeastSquaresTDNetwork` or a `DiscoveringNetwork`.
         actions: The actions taken, or None in a world without actions.
         observations: What each produced.
         starts: A mask of the steps that open episodes.
         world: The world that the steps came from, beginning at its start. The truth is then the
             exact answer from the belief. Otherwise each question is scored where its actions were
             really taken, against what followed.
-        learn: False freezes the weights.
+        learn: False scores the network without changing what it has learned.
         bin_steps: The steps in a bin of the curve. By default there are 50 bins.
     """
-    if not isinstance(network, Network):
+    if not isinstance(network, AnyNetwork):
         raise InputError(f"network is {reprlib.repr(network)}; it must be a TD network")
     if not isinstance(world, POMDP | None):
         raise InputError(f"world is {reprlib.repr(world)}; it must be a POMDP, or None")
-    questions = network.questions
+    questions = scored_questions(network)
     taken, seen = questions._experience(actions, observations, block=True)
     opens = mask("starts", False if starts is None else starts, len(taken))
-    card = Scorecard(network, len(taken), bin_steps, learn)
+    scorer = NetworkScorer(network, len(taken), bin_steps, learn)
     if world is None:
-        for steps in against_outcomes(questions, taken, seen, opens):
-            card.run(steps)
+        for steps in with_outcomes(questions, taken, seen, opens):
+            scorer.run(steps)
     else:
         answers = world.answers(questions)
         truth = world.beliefs(taken, seen[:, 0], starts=opens) @ answers
-        card.run(Judged(taken, seen, opens, truth))
-    return card.score()
+        scorer.run(StepsWithTruth(taken, seen, opens, truth))
+    return scorer.score()
 
 
-def against_outcomes(
-    questions: Questions, actions: Ints, observations: Ints, starts: Bools
-) -> Iterator[Judged]:
-    """The steps a block at a time, each block's outcomes looking as far past it as they need."""
-    length = questions.depth + _BLOCK_NUMBERS // len(questions)
+def scored_questions(network: AnyNetwork) -> QuestionNetwork:
+    """The questions that `network.run` answers, in the order of its flattened rows."""
+    if isinstance(network, Network):
+        return network.questions
+    n_actions = len(network.action_names)
+    n_observations = len(network.observation_names)
+    actions, symbols = np.divmod(np.arange(n_actions * n_observations), n_observations)
+    questions = QuestionNetwork([None] * len(actions), actions, symbols)
+    return questions.named(actions=network.action_names, observations=network.observation_names)
+
+
+def with_outcomes(
+    questions: QuestionNetwork,
+    actions: Ints,
+    observations: Ints,
+    starts: Bools,
+    max_block: int = _BLOCK_NUMBERS,
+) -> Iterator[StepsWithTruth]:
+    """The steps a block at a time. The truth is what followed, also past the end of the block."""
+    length = questions.depth + min(max_block, _BLOCK_NUMBERS // len(questions))
     for first in range(0, len(actions), length):
-        reach, block = slice(first, first + length + questions.depth), slice(first, first + length)
-        ahead = actions[reach], observations[reach], starts[reach]
-        outcomes = realised(questions._wiring, questions._depths, *ahead)
-        yield Judged(actions[block], observations[block], starts[block], outcomes[:length])
+        block = slice(first, first + length)
+        ahead = slice(first, first + length + questions.depth)
+        outcomes = realised_outcomes(
+            questions._wiring, questions._depths, actions[ahead], observations[ahead], starts[ahead]
+        )
+        yield StepsWithTruth(actions[block], observations[block], starts[block], outcomes[:length])
 
 
-class Scorecard:
-    """Runs a network on a known number of steps, a block at a time, and keeps its score."""
+class NetworkScorer:
+    """Runs a network on up to `steps` steps, a block at a time, and keeps its score.
 
-    def __init__(self, network: Network, steps: int, bin_steps: int | None, learn: bool) -> None:
-        n_questions = len(network.questions)
+    Attributes:
+        questions: The questions that are scored.
+    """
+
+    def __init__(self, network: AnyNetwork, steps: int, bin_steps: int | None, learn: bool) -> None:
+        self.questions = scored_questions(network)
+        n_questions = len(self.questions)
         steps = checks.whole_number("the number of steps", steps, 1, 2**53)
         shortest = math.ceil(steps * n_questions / MAX_CURVE_NUMBERS)
-        bin_steps = math.ceil(steps / _BINS) if bin_steps is None else bin_steps
+        if bin_steps is None:
+            bin_steps = math.ceil(steps / _DEFAULT_BINS)
         bin_steps = checks.whole_number("the length of a bin", bin_steps, shortest)
-        self._network, self._learn = network, mask("learn", learn, 1)[0]
+        self._network = network
+        self._learn = mask("learn", learn, 1)[0]
         self._curve = Curve(steps, min(bin_steps, steps), n_questions)
-        self._moments = np.zeros((2, n_questions))
+        self._truth_sums = np.zeros(n_questions)
+        self._truth_squares = np.zeros(n_questions)
 
-    def run(self, steps: Judged) -> Floats:
-        """Take the next steps, and return the answers."""
-        seen = steps.observations if self._network.questions._bits else steps.observations[:, 0]
+    def run(self, steps: StepsWithTruth) -> Floats:
+        """Take the next steps, and return the answers, `[step, question]`."""
+        seen = steps.observations if self.questions._bits else steps.observations[:, 0]
         answers = self._network.run(steps.actions, seen, starts=steps.starts, learn=self._learn)
+        answers = answers.reshape(steps.truth.shape)
         self._curve.add(answers, steps.truth)
-        self._moments += np.nansum([steps.truth, steps.truth**2], axis=1)
+        self._truth_sums += np.nansum(steps.truth, axis=0)
+        self._truth_squares += np.nansum(steps.truth**2, axis=0)
         return answers
 
-    @np.errstate(invalid="ignore")
     def score(self) -> NetworkScore:
-        """The score of all the steps. A figure is NaN where no question was put."""
-        curve, questions = self._curve, self._network.questions
+        """The score of the steps taken. A figure is NaN where no question was scored."""
+        network = self._network
+        curve = self._curve
+        curve.finish_early()
+        if isinstance(network, Network):
+            errors = pd.DataFrame({"steps": curve.ends, "error": curve.errors()})
+            return NetworkScore(errors, self._table(network.answers))
+        errors = pd.DataFrame({"steps": curve.ends, "error": curve.pooled_errors()})
+        found = pd.DataFrame({"question": _in_words(network.questions), "answer": network.answers})
+        return NetworkScore(errors, found, self._table(network.ask(self.questions)))
+
+    @np.errstate(invalid="ignore")
+    def _table(self, answers: Floats) -> pd.DataFrame:
+        curve = self._curve
         scored = curve.counts.sum(axis=0)
-        mean, mean_square = self._moments / scored
-        table = {
-            "question": [questions.describe(node) for node in range(len(questions))],
-            "answer": self._network.answers,
+        mean = self._truth_sums / scored
+        columns = {
+            "question": _in_words(self.questions),
+            "answer": answers,
             "scored": scored.astype(np.int64),
             "base_rate": mean,
-            "base_error": np.sqrt(np.maximum(mean_square - mean**2, 0)),
+            "base_error": np.sqrt(np.maximum(self._truth_squares / scored - mean**2, 0)),
             "error": curve.errors_by_question(),
             "late_error": curve.errors_by_question(first_bin=len(curve.ends) * 4 // 5),
         }
-        errors = {"steps": curve.ends, "error": curve.errors()}
-        return NetworkScore(pd.DataFrame(errors), pd.DataFrame(table))
+        return pd.DataFrame(columns)
+
+
+def _in_words(questions: QuestionNetwork | None) -> list[str]:
+    return [questions.describe(node) for node in range(len(questions))] if questions else []

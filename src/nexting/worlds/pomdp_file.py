@@ -1,4 +1,4 @@
-"""Reading a model in Cassandra's POMDP file format."""
+"""Reading a model in Cassandra's POMDP file format: https://www.pomdp.org/code/pomdp-file-spec.html."""
 
 import itertools
 import os
@@ -14,12 +14,13 @@ from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.networks.symbols import MAX_SYMBOLS, checked_names
 from nexting.worlds.pomdp import POMDP, TOLERANCE
-from nexting.worlds.pomdp_statements import Statement, statements
+from nexting.worlds.pomdp_rewards import Rewards
+from nexting.worlds.pomdp_statements import TABLES, Statement, statements
 from nexting.worlds.pomdp_tables import Axis, Table, numbers, split
 
 MAX_CHARACTERS = 32_000_000
 
-_TABLES = ("T", "O", "OO", "R")
+_REWARD_SIGNS = {"reward": 1, "rewards": 1, "cost": -1, "costs": -1}  # By the word after values:.
 
 
 def read_pomdp(path: PathLike) -> POMDP:
@@ -27,7 +28,8 @@ def read_pomdp(path: PathLike) -> POMDP:
 
     It takes the matrix, row and single-entry forms, wildcards, names, `identity`, `uniform`,
     `reset` and every form of `start`. It also takes `OO: action : from : to`, whose observation
-    depends on the state left. Rewards and the discount are checked, and then dropped.
+    depends on the state left. The rewards are kept for `POMDP.env`; with `values: cost` they are
+    negated. The discount is checked, and not kept.
 
     Raises:
         InputError: A line cannot be read, a row does not sum to 1, or the file is cut off.
@@ -47,31 +49,43 @@ def read_pomdp(path: PathLike) -> POMDP:
 def parse(text: str) -> POMDP:
     """The model that a file's text describes."""
     preamble, body = _preamble(statements(text.split("\n")))
-    states, actions, seen = (_axis(preamble, what) for what in ("state", "action", "observation"))
+    states = _axis(preamble, "state")
+    actions = _axis(preamble, "action")
+    observations = _axis(preamble, "observation")
     start = _start(preamble.get("start"), states)
-    moves, shows = Table("T", actions, states, states), Table("O", actions, states, seen)
+    sign = _reward_sign(preamble.get("values"))
+    transitions = Table("T", actions, states, states)
+    emissions = Table("O", actions, states, observations)
+    rewards = Rewards()
     for statement in body:
-        if statement.keyword not in _TABLES:
+        if statement.keyword not in TABLES:
             raise statement.error(f"{statement.keyword}: must come before the tables; move it up")
-        if statement.keyword == "OO" and shows.keyword == "O":
-            shows = shows.by_state_left()
+        if statement.keyword == "OO" and emissions.keyword == "O":
+            emissions = emissions.by_state_left()
         if statement.keyword == "R":
-            _check_reward(statement, (actions, states, states, seen))
+            index, first, shape = split(statement, (actions, states, states, observations))
+            rewards.write(index, sign * numbers(statement, first, shape, chances=False))
         else:
-            (moves if statement.keyword == "T" else shows).write(statement, start)
-    transitions = moves.checked(needed=True)
-    possible = transitions > 0 if shows.keyword == "OO" else transitions.any(axis=1)
-    emissions = shows.checked(needed=np.asarray(possible))
-    return POMDP(
-        transitions, emissions, start, action_names=actions.names, observation_names=seen.names
+            table = transitions if statement.keyword == "T" else emissions
+            table.write(statement, start)
+    chances = transitions.checked(needed=True)
+    possible = chances > 0 if emissions.keyword == "OO" else chances.any(axis=1)
+    world = POMDP(
+        chances,
+        emissions.checked(needed=np.asarray(possible)),
+        start,
+        action_names=actions.names,
+        observation_names=observations.names,
     )
+    world._rewards = rewards
+    return world
 
 
 def _preamble(file: Iterator[Statement]) -> tuple[dict[str, Statement], Iterable[Statement]]:
     """The statements before the first table, by keyword, and the rest."""
     preamble: dict[str, Statement] = {}
     for statement in file:
-        if statement.keyword in _TABLES:
+        if statement.keyword in TABLES:
             return preamble, itertools.chain([statement], file)
         if (keyword := statement.keyword.split()[0]) in preamble:
             raise statement.error(f"{keyword}: is already on line {preamble[keyword].line}")
@@ -82,8 +96,6 @@ def _preamble(file: Iterator[Statement]) -> tuple[dict[str, Statement], Iterable
             raise statement.error(f"unknown keyword {reprlib.repr(statement.words[at])}", at)
         if keyword == "discount":
             numbers(statement, 0, (), chances=False)
-        if keyword == "values" and statement.words not in (["reward"], ["cost"]):
-            raise statement.error("values: must be reward or cost")
         preamble[keyword] = statement
     return preamble, ()
 
@@ -107,7 +119,7 @@ def _start(statement: Statement | None, states: Axis) -> Floats:
     if statement is None or statement.words == ["uniform"]:
         return np.full(len(states), 1 / len(states))
     words = statement.words
-    one_state = len(words) == 1 and words[0] in states.places
+    one_state = len(words) == 1 and words[0] in states.indices
     if statement.keyword == "start" and not one_state and not words[0][0].isalpha():
         start = numbers(statement, 0, (len(states),), chances=True)
         if abs(start.sum() - 1) > TOLERANCE:
@@ -122,6 +134,8 @@ def _start(statement: Statement | None, states: Axis) -> Floats:
     return chosen / np.count_nonzero(chosen)
 
 
-def _check_reward(statement: Statement, axes: tuple[Axis, ...]) -> None:
-    place, first = split(statement, axes)
-    numbers(statement, first, tuple(map(len, axes[len(place) :])), chances=False)
+def _reward_sign(statement: Statement | None) -> int:
+    word = " ".join(statement.words).lower() if statement else "reward"
+    if statement and word not in _REWARD_SIGNS:
+        raise statement.error("values: must be reward or cost")
+    return _REWARD_SIGNS[word]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from nexting.errors import InputError
 
-_KEYWORDS = ("discount", "values", "states", "actions", "observations", "T", "O", "OO", "R")
+TABLES = ("T", "O", "OO", "R")
+
+_KEYWORDS = ("discount", "values", "states", "actions", "observations", *TABLES)
 _STARTS = ("start", "start include", "start exclude")
 _WORD = re.compile(r"start\s+(?:in|ex)clude(?=\s*:)|[^\s:]+|:")
 
@@ -21,13 +23,13 @@ class Statement:
     words: list[str] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
 
-    def error(self, message: str, place: int | None = None) -> InputError:
+    def error(self, message: str, index: int | None = None) -> InputError:
         """An error in the statement as a whole, or in one of its words."""
-        return InputError(f"line {self.line if place is None else self.lines[place]}: {message}")
+        return InputError(f"line {self.line if index is None else self.lines[index]}: {message}")
 
 
 def statements(lines: Iterable[str]) -> Iterator[Statement]:
-    """Cut before each keyword that a colon follows. One after a colon is only a name.
+    """Split before each keyword that a colon follows. A keyword in a table's field is a name.
 
     >>> [(s.keyword, s.words) for s in statements(["actions: L R  # Two.", "T: R : 0", "1"])]
     [('actions', ['L', 'R']), ('T', ['R', ':', '0', '1'])]
@@ -51,7 +53,10 @@ def statements(lines: Iterable[str]) -> Iterator[Statement]:
 def _keyword(current: Statement) -> str | None:
     """The last word, if a colon after it opens a statement."""
     words = current.words
-    if not words or (words[-2] == ":" if len(words) > 1 else current.keyword in _KEYWORDS[5:]):
+    if not words:
+        return None
+    is_field = words[-2] == ":" if len(words) > 1 else current.keyword in TABLES
+    if is_field:  # Such as the action R in `T: R : 0`.
         return None
     word = " ".join(words[-1].split())
     return word if word in _KEYWORDS or word in _STARTS else None

@@ -1,4 +1,4 @@
-"""A random walk through a partially observable world, and the belief that follows it."""
+"""A random walk through a partially observable world, and the belief after each step."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 
-_DRAWS_A_STEP = 4
+_DRAWS_PER_STEP = 4  # For a start state, the action, the state reached and the observation.
 _WORK_PER_CALL = 10**8  # Multiplications, so that Ctrl-C is heard within about 100 ms.
 
 
@@ -16,10 +16,10 @@ class Dynamics(NamedTuple):
     """Probabilities, each summing to 1 along its last axis.
 
     Attributes:
-        start: By state.
-        transitions: By action, state left and state reached.
-        emissions: By the same and observation. Its second axis is of length 1 where the state left
-            makes no difference.
+        start: `[state]`.
+        transitions: `[action, state left, state reached]`.
+        emissions: `[action, state left, state reached, observation]`. The second axis has length 1
+            where the state left makes no difference.
     """
 
     start: Floats
@@ -46,9 +46,9 @@ class Experience(NamedTuple):
 def walk(
     dynamics: Dynamics, seed: int, steps: range, episode_length: int | None, state: int = 0
 ) -> Experience:
-    """These steps of a seed's walk, the first from `state`. Cutting it up changes nothing."""
-    bits = np.random.PCG64(seed).advance(_DRAWS_A_STEP * steps.start)
-    draws = np.random.Generator(bits).random((len(steps), _DRAWS_A_STEP))
+    """Some steps of a seed's walk, from `state`. Any split into ranges gives the same steps."""
+    bits = np.random.PCG64(seed).advance(_DRAWS_PER_STEP * steps.start)
+    draws = np.random.Generator(bits).random((len(steps), _DRAWS_PER_STEP))
     starts = np.zeros(len(steps), bool)
     length = episode_length or steps.stop + 1
     starts[-steps.start % length :: length] = True
@@ -60,14 +60,14 @@ def walk(
     return taken
 
 
-def follow(
+def filter_beliefs(
     dynamics: Dynamics, belief: Floats, actions: Ints, observations: Ints, starts: Bools
 ) -> Floats:
-    """The belief after each step, given that before the first."""
+    """The belief after each step, `[step, state]`, given the belief before the first."""
     beliefs = np.zeros((len(actions), len(belief)))
     for piece in _pieces(len(actions), len(belief) ** 2):
         steps = actions[piece], observations[piece], starts[piece]
-        if (impossible := _follow(dynamics, belief, *steps, beliefs[piece])) >= 0:
+        if (impossible := _filter(dynamics, belief, *steps, beliefs[piece])) >= 0:
             t = piece.start + impossible
             raise InputError(
                 f"observations[{t}] is {observations[t]}, which this world cannot show after the "
@@ -85,16 +85,16 @@ def _pieces(steps: int, work_per_step: int) -> list[slice]:
 @kernel
 def _walk(dynamics: Dynamics, state: int, draws: Floats, taken: Experience) -> None:
     for t in range(len(draws)):
-        left = _pick(dynamics.start, draws[t, 0]) if taken.starts[t] else state
+        left = draw_outcome(dynamics.start, draws[t, 0]) if taken.starts[t] else state
         action = int(draws[t, 1] * len(dynamics.transitions))
-        state = _pick(dynamics.transitions[action, left], draws[t, 2])
-        shows = dynamics.emissions[action, _layer(dynamics, left), state]
-        taken.observations[t] = _pick(shows, draws[t, 3])
-        taken.actions[t], taken.states[t] = action, state
+        state, observation = draw_step(dynamics, left, action, draws[t, 2:])
+        taken.actions[t] = action
+        taken.observations[t] = observation
+        taken.states[t] = state
 
 
 @kernel
-def _follow(
+def _filter(
     dynamics: Dynamics,
     belief: Floats,
     actions: Ints,
@@ -107,13 +107,16 @@ def _follow(
     Return the first step that could not have happened, or −1.
     """
     for t in range(len(actions)):
-        before, after, total = dynamics.start if starts[t] else belief, beliefs[t], 0.0
+        before = dynamics.start if starts[t] else belief
+        after = beliefs[t]
+        total = 0.0
         for left in range(len(before)):
             if before[left] > 0:
-                moves = dynamics.transitions[actions[t], left]
-                shows = dynamics.emissions[actions[t], _layer(dynamics, left)]
+                transitions = dynamics.transitions[actions[t], left]
+                emissions = dynamics.emissions[actions[t], _left_index(dynamics, left)]
                 for reached in range(len(after)):
-                    chance = before[left] * moves[reached] * shows[reached, observations[t]]
+                    emission = emissions[reached, observations[t]]
+                    chance = before[left] * transitions[reached] * emission
                     after[reached] += chance
                     total += chance
         if total == 0:
@@ -125,16 +128,25 @@ def _follow(
 
 
 @helper
-def _layer(dynamics: Dynamics, left: int) -> int:
-    """The place of the state left on the second axis of the emissions."""
+def draw_step(dynamics: Dynamics, left: int, action: int, draws: Floats) -> tuple[int, int]:
+    """The state reached and the observation, from two uniform draws."""
+    reached = draw_outcome(dynamics.transitions[action, left], draws[0])
+    emissions = dynamics.emissions[action, _left_index(dynamics, left), reached]
+    return reached, draw_outcome(emissions, draws[1])
+
+
+@helper
+def _left_index(dynamics: Dynamics, left: int) -> int:
+    """The index of the state left on the second axis of the emissions."""
     return left if dynamics.emissions.shape[1] > 1 else 0
 
 
 @helper
-def _pick(chances: Floats, draw: float) -> int:
+def draw_outcome(chances: Floats, draw: float) -> int:
     """The outcome that a uniform draw falls on. Rounding cannot make it an impossible one."""
     picked = 0
     for outcome in range(len(chances)):
         if chances[outcome] > 0 and draw >= 0:
-            picked, draw = outcome, draw - chances[outcome]
+            picked = outcome
+            draw = draw - chances[outcome]
     return picked

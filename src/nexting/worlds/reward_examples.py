@@ -1,4 +1,7 @@
-"""The reward processes of van Seijen et al. (2015), Sections 4.1 and 4.2."""
+"""The reward processes of van Seijen et al. (2015), Sections 4.1 and 4.2.
+
+https://arxiv.org/abs/1507.00353
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike

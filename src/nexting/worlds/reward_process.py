@@ -60,12 +60,12 @@ class RewardProcess:
         start: int = 0,
         seed: int = 0,
     ) -> None:
-        moves = _checked_transitions(transitions)
-        k = len(moves)
-        no_ending = ((0, 0), (0, k + 1 - moves.shape[1]))
+        chances = _checked_transitions(transitions)
+        k = len(chances)
+        terminal_column = ((0, 0), (0, k + 1 - chances.shape[1]))
         self._chain = Chain(
-            np.pad(moves, no_ending),
-            np.pad(_checked_rewards(rewards, moves.shape), no_ending),
+            np.pad(chances, terminal_column),
+            np.pad(_checked_rewards(rewards, chances.shape), terminal_column),
             checks.number("noise", noise, 0),
             checks.whole_number("start", start, 0, k - 1),
         )
@@ -98,9 +98,10 @@ class RewardProcess:
     @property
     def values(self) -> Floats:
         """Each state's expected return: the solution of v = r + γPv."""
-        moves, rewards = self._chain.transitions, self._chain.rewards
-        system = np.eye(len(moves)) - self._gamma * moves[:, :-1]
-        return np.linalg.solve(system, (moves * rewards).sum(axis=1)).astype(float)
+        chances = self._chain.transitions
+        rewards = self._chain.rewards
+        system = np.eye(len(chances)) - self._gamma * chances[:, :-1]
+        return np.linalg.solve(system, (chances * rewards).sum(axis=1)).astype(float)
 
     @property
     def stationary(self) -> Floats:
@@ -118,28 +119,28 @@ class RewardProcess:
 
         A longer sample with the same seed begins with the shorter one.
         """
-        most = min(MAX_STEPS, _MAX_SAMPLED_FEATURES // self._features.shape[1])
+        max_steps = min(MAX_STEPS, _MAX_SAMPLED_FEATURES // self._features.shape[1])
         for part in seed if isinstance(seed, tuple) else (seed,):
             checks.whole_number("seed", part)
         states, rewards, starts = self._chain.path(
-            checks.whole_number("steps", steps, 1, most), seed
+            checks.whole_number("steps", steps, 1, max_steps), seed
         )
         return Sample(states, self._features[states], rewards, starts)
 
 
 def _checked_transitions(transitions: ArrayLike) -> Floats:
-    moves = checks.finite("transitions", transitions, 0, 1)
-    if moves.ndim != 2 or moves.shape[1] - len(moves) not in (0, 1):
-        raise InputError(f"transitions has shape {moves.shape}; it must be (k, k) or (k, k + 1)")
-    checks.whole_number("the number of states", len(moves), 1, MAX_STATES)
-    totals = moves.sum(axis=1)
+    chances = checks.finite("transitions", transitions, 0, 1)
+    if chances.ndim != 2 or chances.shape[1] - len(chances) not in (0, 1):
+        raise InputError(f"transitions has shape {chances.shape}; it must be (k, k) or (k, k + 1)")
+    checks.whole_number("the number of states", len(chances), 1, MAX_STATES)
+    totals = chances.sum(axis=1)
     worst = np.argmax(abs(totals - 1))
     if abs(totals[worst] - 1) > 1e-6:
         raise InputError(
             f"transitions[{worst}] sums to {totals[worst]:.8g}; it must sum to 1, "
             "with any probability of terminating in a further column"
         )
-    return np.asarray(moves / totals[:, None])
+    return np.asarray(chances / totals[:, None])
 
 
 def _checked_rewards(rewards: ArrayLike, shape: tuple[int, ...]) -> Floats:

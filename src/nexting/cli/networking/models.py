@@ -11,7 +11,7 @@ from nexting.errors import InputError, unknown
 from nexting.loading import load
 from nexting.networks.least_squares import LeastSquaresTDNetwork
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import checked_names
 from nexting.networks.td_network import TDNetwork
 
@@ -19,7 +19,7 @@ LEARNERS = {"least-squares": LeastSquaresTDNetwork, "td": TDNetwork}
 
 _ONLY_TD = ("alpha", "gradient", "answer_network")
 _USUAL_QUESTIONS, _USUAL_DEPTH = 32, 16
-_MOST_FOR_LEAST_SQUARES = 64  # Questions. Past this it is slow, so it must be asked for.
+_MOST_FOR_LEAST_SQUARES = 64  # QuestionNetwork. Past this it is slow, so it must be asked for.
 _FAMILY = re.compile(r"(chain|tree|lines)(?:[-:]?(\d{1,9}))?")
 
 
@@ -60,7 +60,7 @@ def choose_network(
     return network
 
 
-def _questions(source: Source, family: str | None) -> Questions:
+def _questions(source: Source, family: str | None) -> QuestionNetwork:
     """Of two symbols, only the second is asked about. Of more, or of bits, each is."""
     n_actions, n_seen = len(source.action_names), len(source.observation_names)
     copies = n_seen if source.bits or n_seen > 2 else 1
@@ -69,8 +69,8 @@ def _questions(source: Source, family: str | None) -> Questions:
         raise InputError(f"--questions is {family!r}; write it as chain:5, tree:3 or lines:8")
     depth = int(parsed[2] or _usual_depth(parsed[1], n_actions, _USUAL_QUESTIONS // copies))
     each = {"n_bits": n_seen} if source.bits else {"n_observations": n_seen} if copies > 1 else {}
-    make = getattr(Questions, parsed[1])
-    questions: Questions = make(depth=depth, n_actions=n_actions, **each)
+    make = getattr(QuestionNetwork, parsed[1])
+    questions: QuestionNetwork = make(depth=depth, n_actions=n_actions, **each)
     return questions.named(actions=source.action_names, observations=source.observation_names)
 
 
@@ -81,7 +81,7 @@ def _usual_depth(family: str, n_actions: int, room: int) -> int:
     return max(1, int((np.cumsum(widths) <= room).sum()))
 
 
-def _check_names(source: Source, questions: Questions) -> None:
+def _check_names(source: Source, questions: QuestionNetwork) -> None:
     """A network whose names are numerals fits any names, if there are as many."""
     for what, here, saved in (
         ("actions", source.action_names, questions.action_names),
@@ -113,7 +113,7 @@ def _check_flags(
         )
 
 
-def _structure(questions: Questions) -> list[list[int]]:
+def _structure(questions: QuestionNetwork) -> list[list[int]]:
     wiring = questions._wiring
     return [wiring.parent.tolist(), wiring.action.tolist(), questions._asked.tolist()]
 

@@ -13,14 +13,14 @@ from nexting.cli.networking.models import learner_name
 from nexting.cli.networking.sources import Source
 from nexting.networks.curves import SOLVED, steps_to_solve
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.tables import as_text, csv_file
-from nexting.worlds.network_scores import Judged, NetworkScore, Scorecard
+from nexting.worlds.network_scores import NetworkScore, NetworkScorer, StepsWithTruth
 
 _CURVE_ROWS, _BAR = 12, 40
 
 
-def run(source: Source, network: Network, card: Scorecard, out: str | None) -> None:
+def run(source: Source, network: Network, card: NetworkScorer, out: str | None) -> None:
     """Take every step, and write it to `out` with the answers after it."""
     questions, done = network.questions, 0
     tell(f"network: {learner_name(network)}, questions: {len(questions)}, depth: {questions.depth}")
@@ -35,7 +35,7 @@ def run(source: Source, network: Network, card: Scorecard, out: str | None) -> N
             move(done := done + len(answers), source.steps)
 
 
-def _rows(questions: Questions, steps: Judged, answers: Floats) -> pd.DataFrame:
+def _rows(questions: QuestionNetwork, steps: StepsWithTruth, answers: Floats) -> pd.DataFrame:
     actions, names = (
         np.array([as_text(name) for name in names], object)
         for names in (questions.action_names, questions.observation_names)

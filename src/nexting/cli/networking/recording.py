@@ -15,10 +15,10 @@ from nexting.data.reading import FileLog, open_log
 from nexting.data.roles import find_column
 from nexting.errors import InputError
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import BIT
 from nexting.prediction.timeline import Timeline
-from nexting.worlds.network_scores import Judged, against_outcomes
+from nexting.worlds.network_scores import StepsWithTruth, with_outcomes
 
 _ACTION, _OBSERVATION = ("action", "actions"), ("observation", "observations", "obs")
 
@@ -56,11 +56,11 @@ class Recording:
             self._read(log, options.words, path)
             self._log = log.state()
 
-    def blocks(self, questions: Questions) -> Iterator[Judged]:
+    def blocks(self, questions: QuestionNetwork) -> Iterator[StepsWithTruth]:
         """All its steps, once."""
-        return against_outcomes(questions, self._actions, self._observations, self._starts)
+        return with_outcomes(questions, self._actions, self._observations, self._starts)
 
-    def exact(self, questions: Questions) -> None:
+    def exact(self, questions: QuestionNetwork) -> None:
         """A file's exact answers are unknown."""
 
     def state(self) -> State:
@@ -76,7 +76,7 @@ class Recording:
         action: str | None,
         observations: Sequence[str],
         usual: Sequence[str],
-        known: Questions | None,
+        known: QuestionNetwork | None,
     ) -> None:
         taken = [log.find(action)] if action else _among(log, [n for n in usual if n in _ACTION])
         seen = [log.find(name) for name in observations] or _among(log, _OBSERVATION)

@@ -10,9 +10,9 @@ from nexting.cli.networking.walk import Walk
 from nexting.data.options import LogOptions
 from nexting.errors import InputError
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import Names
-from nexting.worlds.network_scores import Judged
+from nexting.worlds.network_scores import StepsWithTruth
 
 
 class Source(Protocol):
@@ -29,10 +29,10 @@ class Source(Protocol):
     bits: bool
     family: str | None
 
-    def blocks(self, questions: Questions) -> Iterator[Judged]:
+    def blocks(self, questions: QuestionNetwork) -> Iterator[StepsWithTruth]:
         """All its steps, once."""
 
-    def exact(self, questions: Questions) -> Floats | None:
+    def exact(self, questions: QuestionNetwork) -> Floats | None:
         """The exact answers after the last step, where they are known."""
 
     def state(self) -> State:

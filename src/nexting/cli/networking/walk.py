@@ -12,10 +12,10 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.cli.console import tell
 from nexting.errors import InputError, unknown
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.worlds import POMDP, cycle, float_reset, random_walk, read_pomdp, ring
-from nexting.worlds.network_scores import Judged
-from nexting.worlds.pomdp_course import Course
+from nexting.worlds.network_scores import StepsWithTruth
+from nexting.worlds.pomdp_long_walk import LongWalk
 
 _STEPS, _EPISODE_LENGTH = 20_000, 50
 _WORLDS: dict[str, tuple[Callable[..., POMDP], Callable[[int], str]]] = {
@@ -48,7 +48,7 @@ class Walk:
         self.action_names, self.observation_names = world.action_names, world.observation_names
         self._name = name
         self._digest = zlib.crc32(b"".join(table.tobytes() for table in world._dynamics))
-        self._course = Course(world, 0, _EPISODE_LENGTH if _has_trap(world) else None)
+        self._course = LongWalk(world, 0, _EPISODE_LENGTH if _has_trap(world) else None)
         if "world" in earlier:
             self._resume(earlier)
         self._choose(seed, episode_length)
@@ -56,12 +56,12 @@ class Walk:
         if self._course.episode_length:
             tell(f"episodes: {self._course.episode_length:,} steps each")
 
-    def blocks(self, questions: Questions) -> Iterator[Judged]:
+    def blocks(self, questions: QuestionNetwork) -> Iterator[StepsWithTruth]:
         """All its steps, once."""
         for taken, truth in self._course.blocks(questions, self.steps):
-            yield Judged(taken.actions, taken.observations[:, None], taken.starts, truth)
+            yield StepsWithTruth(taken.actions, taken.observations[:, None], taken.starts, truth)
 
-    def exact(self, questions: Questions) -> Floats:
+    def exact(self, questions: QuestionNetwork) -> Floats:
         """The exact answers after the last step."""
         return self._course.belief @ self._course.world.answers(questions)
 
@@ -91,7 +91,7 @@ class Walk:
         if length is not None:
             checks.whole_number("--episode-length", length, 1, 2**62)
         if (seed, length or old.episode_length) != (old.seed, old.episode_length):
-            self._course = Course(old.world, seed, length or old.episode_length)
+            self._course = LongWalk(old.world, seed, length or old.episode_length)
 
 
 def _world(name: str) -> tuple[POMDP, str | None]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.td_network import TDNetwork
 from nexting.papers.claims import Claim, Reproduction
 from nexting.papers.td_networks.trials import Effort
@@ -13,7 +13,7 @@ _LINES_IN_THE_PAPER = 14.5
 
 
 def updates_a_step(
-    questions: Questions, lam: float = 1.0, lookahead: int | None = None, steps: int = 200
+    questions: QuestionNetwork, lam: float = 1.0, lookahead: int | None = None, steps: int = 200
 ) -> float:
     """The mean under random actions, once the traces have filled."""
     network = TDNetwork(questions, lam=lam, lookahead=lookahead)
@@ -26,14 +26,14 @@ def updates_a_step(
 
 def reproduce(runner: Runner, effort: Effort) -> Reproduction:
     """Counting is exact and takes moments, so it needs no runner and is the same at any effort."""
-    chains = [_row("chain", Questions.chain(d), (d + 1) / 2) for d in range(1, 9)]
+    chains = [_row("chain", QuestionNetwork.chain(d), (d + 1) / 2) for d in range(1, 9)]
     trees = [
-        _row("tree", Questions.tree(b, d), b / (b - 1) - d / (b**d - 1))
+        _row("tree", QuestionNetwork.tree(b, d), b / (b - 1) - d / (b**d - 1))
         for b, deepest in ((2, 8), (3, 5), (4, 4))
         for d in range(1, deepest + 1)
     ]
-    lines = updates_a_step(Questions.lines(2, 8), steps=200_000)
-    bounded = [updates_a_step(Questions.chain(8), lookahead=n) for n in range(1, 9)]
+    lines = updates_a_step(QuestionNetwork.lines(2, 8), steps=200_000)
+    bounded = [updates_a_step(QuestionNetwork.chain(8), lookahead=n) for n in range(1, 9)]
     claims = [
         _formula("A chain takes (d + 1)/2 times TD(0)'s updates", chains),
         _formula("A tree takes b/(b − 1) − d/(b^d − 1) times TD(0)'s updates", trees),
@@ -53,7 +53,7 @@ def reproduce(runner: Runner, effort: Effort) -> Reproduction:
     return Reproduction({"costs": pd.DataFrame(chains + trees)}, claims)
 
 
-def _row(family: str, questions: Questions, formula: float) -> dict[str, object]:
+def _row(family: str, questions: QuestionNetwork, formula: float) -> dict[str, object]:
     traced, plain = updates_a_step(questions), updates_a_step(questions, lam=0)
     shape = {"family": family, "actions": questions.n_actions, "depth": questions.depth}
     counted = {"updates": traced, "td0_updates": plain, "ratio": traced / plain}

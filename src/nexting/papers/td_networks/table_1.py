@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Floats, Ints
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.td_network import TDNetwork
 from nexting.papers.claims import Claim, Reproduction
 from nexting.papers.td_networks.baum_welch import improved, random_model
@@ -78,7 +78,9 @@ def _td_error(fit: _Fit) -> Floats:
 
 
 def _one_step(model: POMDP, actions: Ints, observations: Ints) -> Floats:
-    return model.beliefs(actions, observations) @ model.answers(Questions.tree(model.n_actions, 1))
+    return model.beliefs(actions, observations) @ model.answers(
+        QuestionNetwork.tree(model.n_actions, 1)
+    )
 
 
 def _test_error(answers: Floats, world: POMDP, actions: Ints, observations: Ints) -> Floats:

@@ -11,12 +11,12 @@ from nexting.arrays import Floats, Ints
 from nexting.networks.curves import Curve, steps_to_solve
 from nexting.networks.least_squares import LeastSquaresTDNetwork
 from nexting.networks.network import Network
-from nexting.networks.questions import Questions
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.td_network import TDNetwork
 from nexting.papers.td_networks.problems import Problem
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.runner import Runner
-from nexting.worlds.pomdp_course import Course
+from nexting.worlds.pomdp_long_walk import LongWalk
 
 LAMBDAS = (1.0, 0.75, 0.5, 0.25, 0.0)
 TD, CROSS_ENTROPY, PRINTED, LEAST_SQUARES = "TD(λ)", "cross-entropy", "as printed", "least squares"
@@ -46,7 +46,7 @@ class Setting:
     alpha: float | None = 1.0
     history: int = 0
 
-    def build(self, questions: Questions) -> Network:
+    def build(self, questions: QuestionNetwork) -> Network:
         """A new network."""
         if self.alpha is None:
             return LeastSquaresTDNetwork(questions, lam=self.lam, history=self.history)
@@ -118,7 +118,7 @@ def _run(trial: _Trial) -> Floats:
     questions = trial.problem.questions
     networks = [setting.build(questions) for setting in trial.settings]
     curves = [Curve(trial.steps, trial.bin_steps, len(questions)) for _ in networks]
-    for taken, truth in Course(trial.problem.world, trial.seed).blocks(questions, trial.steps):
+    for taken, truth in LongWalk(trial.problem.world, trial.seed).blocks(questions, trial.steps):
         for network, curve in zip(networks, curves, strict=True):
             curve.add(network.run(taken.actions, taken.observations), truth)
     return np.array([curve.errors() for curve in curves])

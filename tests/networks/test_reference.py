@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nexting import LeastSquaresTDNetwork, Questions, TDNetwork
+from nexting import LeastSquaresTDNetwork, QuestionNetwork, TDNetwork
 from nexting.networks.curves import Curve
 from nexting.worlds import cycle
 from tests.reference.td_networks import LeastSquaresTwin, TDNetworkTwin
@@ -32,7 +32,7 @@ CASES = [
 def test_a_network_equals_its_twin(shape, kind, twin_kind, options):
     *nodes, observed = SHAPES[shape]
     n_symbols, n_bits = observed.get("n_observations", 2), observed.get("n_bits")
-    network = kind(Questions(*nodes, n_actions=2, **observed), **options)
+    network = kind(QuestionNetwork(*nodes, n_actions=2, **observed), **options)
     twin = twin_kind(*nodes, 2, n_symbols, n_bits, **options)
     generator, steps = np.random.default_rng(1), 120
     actions = generator.integers(2, size=steps)
@@ -53,7 +53,7 @@ def test_a_network_equals_its_twin(shape, kind, twin_kind, options):
 def test_figure_3_as_printed_does_not_learn_the_cycle():
     """It takes the target from the answers before the step, where Equation 3 takes those after."""
     seen, errors = cycle(4).sample(2_000).observations, {}
-    truth = Questions.chain(3).outcomes(None, seen)[-103:-3]
+    truth = QuestionNetwork.chain(3).outcomes(None, seen)[-103:-3]
     for misprint in (False, True):
         twin = TDNetworkTwin([None, 0, 1], [None] * 3, [1] * 3, 1, misprint=misprint)
         answers = np.array([twin.step(0, o) for o in seen])[-103:-3]
