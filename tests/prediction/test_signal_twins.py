@@ -8,9 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nexting as nx
 from nexting.features.changes import Changes
 from nexting.features.scaling import Scaling
-from nexting.prediction.models.fast import model
 from nexting.prediction.models.fast.transitions import TransitionBuilder
-from nexting.prediction.models.task import Task
 from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.surprise import Surprise
@@ -51,7 +49,7 @@ def test_scaling(rng):
 def test_lessons(horizon, rng):
     signal, starts = rough(rng, 0.4), FIRST | (rng.random(T) < 0.02)
     deltas = Changes(1)(signal[:, None].copy(), starts, True)
-    ours = np.vstack(TransitionBuilder(Task(1, [None], np.array([0]), [horizon]))(deltas, True)).T
+    ours = np.vstack(TransitionBuilder(np.array([0]), np.array([horizon]))(deltas, True)).T
     moved = twins.changes_and_jumps(signal, starts)
     for t, lesson in enumerate(ours):
         expected = twins.lesson(t, ~np.isnan(signal), *moved, starts, horizon)
@@ -86,27 +84,3 @@ def test_a_questions_baseline_is_the_mean_of_the_sums_so_far(rng):
     predictor = nx.Predictor(questions=nx.Question("q", target="cost", until="bump"))
     ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends})).baseline[:, 0]
     assert_allclose(ours, [twins.mean_sum_so_far(t, cost, ends) for t in range(100)])
-
-
-def test_what_the_default_learner_sees_of_its_target(rng):
-    targets, firsts, up = np.array([2, 0]), np.array([8, 0]), np.array([1.0, 1.0, -1.0])
-    memory, levels = rng.normal(size=(T, 16)), rng.normal(size=(T, 3))
-    features, coordinates = np.empty((2, T, 8)), np.empty((2, T, 3))
-    model._own(targets, firsts, memory, levels, up, features, coordinates)
-    for k, (target, first) in enumerate(zip(targets, firsts, strict=True)):
-        assert_array_equal(features[k], memory[:, first : first + 8])
-        trends = features[k][:, [2, 5]] * up[target] / 2.5
-        assert_allclose(coordinates[k], np.column_stack([levels[:, target], trends]))
-
-
-def test_what_it_sees_of_its_seated_inputs(rng):
-    memory, levels = rng.normal(size=(T, 5, 4)), rng.normal(size=(T, 5))
-    seated = np.column_stack([np.zeros(T, np.int64), rng.integers(1, 6, T)])  # 5 is an empty seat.
-    features, coordinates = np.zeros((1, T, 16)), np.zeros((1, T, 5))
-    replaced, inputs = np.zeros((1, T), np.int64), (5, np.array([0]), memory.reshape(T, -1), levels)
-    model._seated(seated[:1].copy(), seated[None], *inputs, features, coordinates, replaced)
-    at = np.arange(T)[:, None], seated
-    seen = np.pad(memory, [(0, 0), (0, 1), (0, 0)])[at].reshape(T, -1)
-    assert_allclose(features[0, :, 8:], 0.35 * seen)
-    assert_array_equal(coordinates[0, :, 3:], np.pad(levels, [(0, 0), (0, 1)])[at])
-    assert_array_equal(replaced[0], 12 * (np.diff(seated[:, 1], prepend=seated[0, 1]) != 0))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nexting.prediction.models.fast.transitions import JUMP, MISSING, OPENING, STEP
+from nexting.prediction.models.fast.transitions import JUMP, MISSING, START, STEP
 
 
 def realised_return(signal, t, gamma, cuts):
@@ -72,21 +72,21 @@ def active_tiles(point):
     return found, first
 
 
-def seats(features, errors, target, gamma):
-    """Who sits where on each row of an unbroken episode. `features` is [row, input, 4]."""
-    seated = [i for i in range(7) if i != target][:6]
-    trace, sums, squares, size, history = features[0], 0, 0, 0.0, [list(seated)]
+def selected_inputs(features, errors, target, gamma):
+    """The input in each slot on each row of an unbroken episode. `features` is [row, input, 4]."""
+    selected = [i for i in range(7) if i != target][:6]
+    trace, sums, squares, size, history = features[0], 0, 0, 0.0, [list(selected)]
     for t in range(1, len(errors)):
         size += (abs(errors[t]) - size) / min(t, 100)
         product, trace = trace * errors[t] / size, 0.9 * gamma * trace + features[t]
         sums, squares = sums * (1 - 1 / 3000) + product, squares * (1 - 1 / 3000) + product**2
         if t % 50 == 0:
             scores = (sums**2 / squares).sum(axis=1)
-            best = max(set(range(len(scores))) - {target, *seated}, key=scores.__getitem__)
-            weakest = min(seated, key=scores.__getitem__)
+            best = max(set(range(len(scores))) - {target, *selected}, key=scores.__getitem__)
+            weakest = min(selected, key=scores.__getitem__)
             if scores[best] > 1.5 * scores[weakest] + 4:
-                seated[seated.index(weakest)] = best
-        history.append(list(seated))
+                selected[selected.index(weakest)] = best
+        history.append(list(selected))
     return history
 
 
@@ -119,7 +119,7 @@ def guarded(experts, transitions, horizon, blends):
         bold = int(abs(said[0] + said[1]) > 2.5 * usual)
         proposed, phase = mixes[bold] @ said, phase + pace
         changes.append(np.clip(proposed, -limit, limit))
-        opened = t if kinds[t] == OPENING else opened
+        opened = t if kinds[t] == START else opened
         if kinds[t] == MISSING or phase < 1:
             continue
         phase %= 1
@@ -186,7 +186,7 @@ def lesson(t, observed, changes, jumps, starts, horizon):
         return (MISSING,)
     before = next((s for s in reversed(range(t)) if observed[s]), None)
     if before is None or t - before > horizon or starts[before + 1 : t + 1].any():
-        return (OPENING,)
+        return (START,)
     gamma, rows = 1 - 1 / horizon, t - before
     cumulant = sum(gamma**k * changes[t] / rows for k in range(rows))
     return (JUMP,) if jumps[t] else (STEP, cumulant, gamma**rows)

@@ -1,4 +1,12 @@
-"""From raw readings to row-to-row changes that are safe to learn from."""
+"""From raw values to row-to-row changes that are safe to learn from.
+
+Each signal has a limit L on the size of a change. A change Δ with |Δ| > L is a *jump*: a spike or a
+new offset. It is set aside, so that it swamps no statistic and no weight. After each change,
+
+    L ← min(max(0.999 L, π² |Δ|), 2L)
+
+So L is about ten times the largest recent change, and jumps that keep coming are soon let in.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -10,26 +18,26 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.features.records import Records, field_views, load_records, records
 
-# The limit is about ten times the largest recent change. Neither factor is a fraction, so that a
-# quantised signal never lands exactly on a threshold, where rounding would decide.
+# The first two are irrational, so that a quantised signal never lands exactly on a threshold, where
+# rounding would decide.
 _HEADROOM = math.pi**2
-_NEARLY = 1 / math.pi  # A change that undoes a jump to within this share is its way back.
+_NEARLY = 1 / math.pi  # share of a jump
 _CUT = 0.25  # A jump is cut down to this share of the limit.
-_GROWTH = 2.0  # A jump raises the limit by this factor, so jumps that keep coming are let in.
-_DECAY = 0.999  # Each change lowers it by this factor.
+_GROWTH = 2.0
+_DECAY = 0.999
 _FIRST_CHANGES = 3  # The least of so many sets the first limit. One spike makes only two.
 
 
 class Deltas(NamedTuple):
-    """A block of rows. All but `starts` are indexed [row, signal].
+    """A block of rows, as models receive it. All but `starts` are `[row, signal]`.
 
     Attributes:
         held: The last value that was observed, or NaN before the first.
         observed: Whether the row had a value.
-        change: How far `held` moved. It is 0 at a jump, and never crosses episodes.
+        change: How far `held` moved. It is 0 at a jump, and on an episode's first value.
         jump: A jump, cut down to a few times the largest recent change. Otherwise 0.
-        valid: Whether `change` is a true step between two values on neighbouring rows.
-        starts: The rows that open episodes.
+        valid: Whether `change` is the true difference between this row and the one before.
+        starts: Whether each row starts an episode, `[row]`.
     """
 
     held: Floats
@@ -39,20 +47,23 @@ class Deltas(NamedTuple):
     valid: Bools
     starts: Bools
 
+    def with_jumps(self) -> Floats:
+        """`change + jump`"""
+        total = np.empty(self.change.shape)
+        _add(self.change, self.jump, total)
+        return total
+
 
 class Changes:
-    """Holds missing values, and sets aside jumps: changes far larger than any of late.
-
-    A spike or a new offset therefore swamps no statistic and no weight.
-    """
+    """Turns values into `Deltas`: it holds missing values, and sets jumps aside."""
 
     def __init__(self, n_signals: int) -> None:
         self.records = records(
             n_signals,
             last=float,
             limit=float,
-            open_jump=float,
-            open_jump_cut=float,
+            open_jump=float,  # The last jump, unless it has been undone.
+            open_jump_cut=float,  # That jump, cut down.
             first_changes=np.int64,
             ever_observed=bool,
             observed_in_episode=bool,
@@ -60,12 +71,17 @@ class Changes:
         )
 
     def __call__(self, values: Floats, starts: Bools, learn: bool) -> Deltas:
-        """Take in rows of values, in which NaN is missing."""
-        shape = values.shape
-        held, change, jump = np.empty(shape), np.empty(shape), np.empty(shape)
-        observed, valid = np.empty(shape, bool), np.empty(shape, bool)
-        _follow(self.records, values, starts, learn, held, observed, change, jump, valid)
-        return Deltas(held, observed, change, jump, valid, starts)
+        """Take in `values[row, signal]`, in which NaN is missing."""
+        deltas = Deltas(
+            held=np.empty(values.shape),
+            observed=np.empty(values.shape, bool),
+            change=np.empty(values.shape),
+            jump=np.empty(values.shape),
+            valid=np.empty(values.shape, bool),
+            starts=starts,
+        )
+        _follow(self.records, values, learn, deltas)
+        return deltas
 
     def state(self) -> State:
         """What a checkpoint stores, as views."""
@@ -77,50 +93,60 @@ class Changes:
 
 
 @helper
-def _judge(signal: Any, step: float, learn: bool) -> tuple[bool, float]:
-    """Whether a step is a jump, and if so its size when cut down."""
-    room = _HEADROOM * abs(step)
+def undoes(step: float, jump: float) -> bool:
+    """Whether a step takes a signal nearly back to where it was before a jump."""
+    return abs(step + jump) < _NEARLY * abs(jump)
+
+
+@helper
+def _classify(signal: Any, step: float, learn: bool) -> tuple[bool, float]:
+    """Whether a step is set aside, and its size when cut down if it is a jump."""
+    wanted_limit = _HEADROOM * abs(step)
     if signal.first_changes < _FIRST_CHANGES:
         if learn:
-            signal.limit = min(signal.limit, room) if signal.first_changes else room
+            signal.limit = min(signal.limit, wanted_limit) if signal.first_changes else wanted_limit
             signal.first_changes += 1
         return True, 0.0
     cut = 0.0
-    if abs(step + signal.open_jump) < _NEARLY * abs(signal.open_jump):
-        cut, signal.open_jump = -signal.open_jump_cut, 0.0
+    if undoes(step, signal.open_jump):
+        cut = -signal.open_jump_cut
+        signal.open_jump = 0.0
     elif abs(step) > signal.limit:
         cut = math.copysign(_CUT * signal.limit, step)
-        signal.open_jump, signal.open_jump_cut = step, cut
+        signal.open_jump = step
+        signal.open_jump_cut = cut
     if learn:
-        signal.limit = min(max(_DECAY * signal.limit, room), _GROWTH * signal.limit)
+        signal.limit = min(max(_DECAY * signal.limit, wanted_limit), _GROWTH * signal.limit)
     return cut != 0, cut
 
 
 @kernel
-def _follow(
-    state: Records,
-    values: Floats,
-    starts: Bools,
-    learn: bool,
-    held: Floats,
-    observed: Bools,
-    change: Floats,
-    jump: Floats,
-    valid: Bools,
-) -> None:
+def _follow(signals: Records, values: Floats, learn: bool, out: Deltas) -> None:
     for t in range(len(values)):
-        for i in range(len(state)):
-            signal, value = state[i], values[t, i]
-            if starts[t]:
-                signal.observed_in_episode = signal.just_observed = False
+        for i in range(len(signals)):
+            signal = signals[i]
+            value = values[t, i]
+            if out.starts[t]:
+                signal.observed_in_episode = False
+                signal.just_observed = False
                 signal.open_jump = 0.0
-            present = value == value
-            step = value - signal.last if present and signal.observed_in_episode else 0.0
-            jumped, jump[t, i] = _judge(signal, step, learn) if step != 0 else (False, 0.0)
-            change[t, i] = 0.0 if jumped else step
-            valid[t, i] = present and signal.just_observed and not jumped
-            observed[t, i] = signal.just_observed = present
-            if present:
+            observed = value == value
+            step = value - signal.last if observed and signal.observed_in_episode else 0.0
+            set_aside, cut = _classify(signal, step, learn) if step != 0 else (False, 0.0)
+            out.change[t, i] = 0.0 if set_aside else step
+            out.jump[t, i] = cut
+            out.valid[t, i] = observed and signal.just_observed and not set_aside
+            out.observed[t, i] = observed
+            signal.just_observed = observed
+            if observed:
                 signal.last = value
-                signal.ever_observed = signal.observed_in_episode = True
-            held[t, i] = signal.last if signal.ever_observed else np.nan
+                signal.ever_observed = True
+                signal.observed_in_episode = True
+            out.held[t, i] = signal.last if signal.ever_observed else np.nan
+
+
+@kernel
+def _add(left: Floats, right: Floats, total: Floats) -> None:
+    for t in range(len(total)):
+        for i in range(total.shape[1]):
+            total[t, i] = left[t, i] + right[t, i]

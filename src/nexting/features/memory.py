@@ -1,6 +1,16 @@
-"""Memory features: how far a signal lies from its own moving averages."""
+"""Memory features: how far a signal lies from its own moving averages.
+
+For an average of length n, and a signal that has just changed by Δ:
+
+    d ← (1 − 1/n) d + Δ;    feature = clip(d / RMS(d), ±4)
+
+d is the signal's distance from its exponential moving average. With n = 1 it is the last change.
+It is built from changes alone, so units and offsets have no effect. It starts at 0 in each episode.
+The RMS is a running one, with a memory of 10,000 + 30n rows.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,14 +19,13 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
 
-CLIP = 4.0
-"""No feature is further than this from 0."""
-
 INPUT_FEATURES = 4
 TARGET_FEATURES = 8
 
-_SCALE_ROWS, _SCALE_LENGTHS = 10_000, 30  # A scale remembers so many rows and lengths of average.
-_NEGLIGIBLE = 1e-140
+_CLIP = 4.0
+_RMS_ROWS = 10_000
+_RMS_LENGTHS = 30
+_NEGLIGIBLE = 1e-140  # Neither it nor its square is one of the slow subnormal numbers.
 
 
 def input_lengths(horizon: float) -> Floats:
@@ -33,11 +42,19 @@ def target_lengths(horizon: float) -> Floats:
     return np.append(1, np.geomspace(max(2, horizon / 20), 12 * horizon, TARGET_FEATURES - 1))
 
 
-class Memory:
-    """Each feature is one signal's distance from one average, over that distance's running RMS.
+class _Arrays(NamedTuple):
+    """All but `rows` are `[feature]`."""
 
-    Distances are built from changes alone, so units and offsets drop out. With a length of 1 the
-    distance is the last change. All are 0 where an episode opens.
+    signal: Ints
+    kept: Floats  # 1 − 1/n
+    rms_rate: Floats
+    distance: Floats
+    mean_square: Floats
+    rows: Ints  # One number: the rows learned so far.
+
+
+class Memory:
+    """Computes memory features.
 
     Args:
         signals: For each feature, the signal that it follows.
@@ -45,51 +62,47 @@ class Memory:
     """
 
     def __init__(self, signals: ArrayLike, lengths: ArrayLike) -> None:
-        self._signals, spans = np.array(signals, np.int64), np.array(lengths, float)
-        self._rates = np.array([1 - 1 / spans, 1 / (_SCALE_ROWS + _SCALE_LENGTHS * spans)])
-        self._sums, self._rows = np.zeros((2, len(spans))), np.zeros(1, np.int64)
-        self.n_features = len(spans)
+        n = np.array(lengths, float)
+        self.n_features = len(n)
+        self._arrays = _Arrays(
+            signal=np.array(signals, np.int64),
+            kept=1 - 1 / n,
+            rms_rate=1 / (_RMS_ROWS + _RMS_LENGTHS * n),
+            distance=np.zeros(len(n)),
+            mean_square=np.zeros(len(n)),
+            rows=np.zeros(1, np.int64),
+        )
 
     def __call__(self, changes: Floats, starts: Bools, learn: bool) -> Floats:
-        """The features of each row, given the signals' changes."""
+        """The features `[row, feature]`, given `changes[row, signal]`."""
         features = np.empty((len(changes), self.n_features))
-        own = self._signals, self._rates, self._sums, self._rows
-        _remember(*own, changes, starts, learn, features)
+        _compute(self._arrays, changes, starts, learn, features)
         return features
 
     def state(self) -> State:
-        """What a checkpoint keeps, as views."""
-        return {"distance": self._sums[0], "mean_square": self._sums[1], "rows": self._rows}
+        """What a checkpoint stores, as views."""
+        return {name: getattr(self._arrays, name) for name in ("distance", "mean_square", "rows")}
 
 
 @strict_helper
-def _advance(
-    sums: Floats, rates: Floats, carried: float, share: float, learn: bool, row: Floats
-) -> None:
-    """Turn a row of changes into its features."""
+def _advance(arrays: _Arrays, carried: float, share: float, learn: bool, row: Floats) -> None:
+    """Turn a row of changes into features, in place. `carried` is 0 where an episode starts."""
     for i in range(len(row)):
-        distance = carried * rates[0, i] * sums[0, i] + row[i]
+        distance = carried * arrays.kept[i] * arrays.distance[i] + row[i]
         distance = distance if abs(distance) > _NEGLIGIBLE else 0.0
-        pull = distance * distance + _NEGLIGIBLE**2 - sums[1, i]
-        mean_square = sums[1, i] + learn * max(share, rates[1, i]) * pull
-        sums[0, i], sums[1, i] = distance, mean_square
-        row[i] = min(max(distance / math.sqrt(mean_square + _NEGLIGIBLE**2), -CLIP), CLIP)
+        difference = distance * distance + _NEGLIGIBLE**2 - arrays.mean_square[i]
+        mean_square = arrays.mean_square[i] + learn * max(share, arrays.rms_rate[i]) * difference
+        arrays.distance[i] = distance
+        arrays.mean_square[i] = mean_square
+        row[i] = min(max(distance / math.sqrt(mean_square + _NEGLIGIBLE**2), -_CLIP), _CLIP)
 
 
 @kernel
-def _remember(
-    signals: Ints,
-    rates: Floats,
-    sums: Floats,
-    rows: Ints,
-    changes: Floats,
-    starts: Bools,
-    learn: bool,
-    features: Floats,
+def _compute(
+    arrays: _Arrays, changes: Floats, starts: Bools, learn: bool, features: Floats
 ) -> None:
     for t in range(len(changes)):
-        rows[0] += learn
-        carried, share = 1.0 - starts[t], 1 / (rows[0] + 1e-9)
-        for i in range(len(signals)):
-            features[t, i] = changes[t, np.uint64(signals[i])]
-        _advance(sums, rates, carried, share, learn, features[t])
+        arrays.rows[0] += learn
+        for i in range(len(arrays.signal)):
+            features[t, i] = changes[t, np.uint64(arrays.signal[i])]
+        _advance(arrays, 1.0 - starts[t], 1 / (arrays.rows[0] + 1e-9), learn, features[t])

@@ -1,5 +1,6 @@
 """State that is kept in arrays, under names that kernels and checkpoints share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,14 @@ def records(shape: int | tuple[int, ...], **fields: Any) -> Records:
     return np.zeros(shape, np.dtype(list(fields.items()), align=True))
 
 
-def field_views(state: Records) -> State:
-    """A view of each field as a plain array, which is the form that a checkpoint stores."""
-    return {name: state[name] for name in state.dtype.names or ()}
+def field_views(state: Records, keys: Mapping[str, str] | None = None) -> State:
+    """A view of each field as a plain array, which is the form that a checkpoint stores.
+
+    Args:
+        keys: The keys in a checkpoint of any fields that are not stored under their own names.
+    """
+    keys = keys or {}
+    return {keys.get(name, name): state[name] for name in state.dtype.names or ()}
 
 
 def load_records(state: Records, section: Section) -> None:

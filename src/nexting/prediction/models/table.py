@@ -46,7 +46,8 @@ class Entry(NamedTuple):
 _TILE_RATES = {"alpha": 0.1, "lam": 0.9}
 
 MODELS: dict[ModelId, Entry] = {
-    ModelId("fast", 1): Entry(Fast, only_means=True),
+    ModelId("fast", 1): Entry(partial(Fast, version=1), only_means=True),
+    ModelId("fast", 2): Entry(Fast, only_means=True),
     ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
         ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), _TILE_RATES, only_means=True)

@@ -80,6 +80,24 @@ class Forecast(NamedTuple):
         return cls(changes, np.empty((*changes.shape, 0)))
 
 
+class Explanation(NamedTuple):
+    """What one prediction rests on at present.
+
+    Attributes:
+        inputs: The indices of the inputs in use.
+        experts: Each expert's weight, by name. It is empty for a model that has no experts.
+    """
+
+    inputs: list[int]
+    experts: dict[str, float]
+
+    @classmethod
+    def of(cls, inputs: list[int], names: Sequence[str], weights: Floats) -> "Explanation":
+        """An explanation in which persistence has the weight that the named experts leave."""
+        experts = dict(zip(names, weights.tolist(), strict=True))
+        return cls(inputs, {"persistence": max(1 - sum(experts.values()), 0.0), **experts})
+
+
 class Model(Protocol):
     """Learns, row by row, how far each target will move from its last observed value.
 
@@ -91,6 +109,9 @@ class Model(Protocol):
 
     def __call__(self, deltas: Deltas, learn: bool) -> Forecast:
         """Take in a block of rows. With `learn=False`, follow the signals but learn nothing."""
+
+    def explain(self) -> list[Explanation]:
+        """What each prediction rests on at present."""
 
     def state(self) -> State:
         """What a checkpoint stores."""

@@ -10,7 +10,7 @@ from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
 from nexting.features.records import load_arrays
 from nexting.learners.base import Learner
 from nexting.learners.lstd import LSTD
-from nexting.prediction.models.task import Forecast, Task
+from nexting.prediction.models.task import Explanation, Forecast, Task
 from nexting.prediction.models.tiles import Tiles
 
 _PRIOR = 0.1
@@ -30,6 +30,7 @@ class OnTiles:
     n_uncertainty = 0
 
     def __init__(self, kind: type[Learner], task: Task, alpha: float, lam: float) -> None:
+        self._task = task
         self._tiles = Tiles(task.n_inputs, task.ranges[: task.n_inputs])
         self._targets, gamma = task.target_of, 1 - 1 / task.horizon_of
         rates = {"alpha": alpha / self._tiles.n_active, "gamma": gamma, "lam": lam}
@@ -43,6 +44,10 @@ class OnTiles:
             learn=learn and deltas.valid[:, self._targets],
         )
         return Forecast.of(changes)
+
+    def explain(self) -> list[Explanation]:
+        """Every prediction uses every input."""
+        return [Explanation([*range(self._task.n_inputs)], {})] * self._task.n_means
 
     def state(self) -> State:
         return {"tiles": self._tiles.state(), "learner": self._learner._state()}
@@ -58,6 +63,7 @@ class OnMemory:
     n_uncertainty = 0
 
     def __init__(self, task: Task, lam: float) -> None:
+        self._task = task
         signals, self._targets = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES), task.targets
         self._memories = [
             Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
@@ -77,6 +83,10 @@ class OnMemory:
                 features, cumulants, starts=deltas.starts, learn=learn and valid
             )
         return Forecast.of(changes.reshape(len(changes), -1))
+
+    def explain(self) -> list[Explanation]:
+        """Every prediction uses every input."""
+        return [Explanation([*range(self._task.n_inputs)], {})] * self._task.n_means
 
     def state(self) -> State:
         pairs = enumerate(zip(self._memories, self._learners, strict=True))

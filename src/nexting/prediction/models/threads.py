@@ -3,6 +3,11 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
+from nexting.checkpoint import Section, State
+from nexting.features.records import load_arrays
+
 
 def run_jobs(jobs: Sequence[Callable[[], object]], threads: int, n_rows: int) -> None:
     """Run jobs that write to no common state or scratch array, and wait for all of them.
@@ -16,3 +21,26 @@ def run_jobs(jobs: Sequence[Callable[[], object]], threads: int, n_rows: int) ->
     with ThreadPoolExecutor(threads) as pool:
         for future in [pool.submit(job) for job in jobs]:
             future.result()
+
+
+def joined_state(states: Sequence[State]) -> State:
+    """One state from those of several parts, whose arrays all have predictions as first axis."""
+    joined = {}
+    for name, first in states[0].items():
+        parts = [state[name] for state in states]
+        joined[name] = joined_state(parts) if isinstance(first, dict) else np.concatenate(parts)
+    return joined
+
+
+def load_joined_state(states: Sequence[State], section: Section) -> None:
+    """Fill the arrays of several parts in place, from a stored `joined_state`."""
+    for name, first in states[0].items():
+        parts = [state[name] for state in states]
+        if isinstance(first, dict):
+            load_joined_state(parts, section.section(name))
+            continue
+        joined = np.concatenate(parts)
+        load_arrays({name: joined}, section)
+        ends = np.cumsum([len(part) for part in parts])
+        for part, stored in zip(parts, np.split(joined, ends[:-1]), strict=True):
+            part[...] = stored

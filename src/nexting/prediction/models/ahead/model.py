@@ -11,8 +11,8 @@ from nexting.features.changes import Deltas
 from nexting.features.memory import TARGET_FEATURES, Memory, target_lengths
 from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
-from nexting.prediction.models.ahead.read_out import ReadOut
-from nexting.prediction.models.task import Forecast, Model, Task
+from nexting.prediction.models.ahead.read_out import EXPERTS, ReadOut
+from nexting.prediction.models.task import Explanation, Forecast, Model, Task
 
 _MEAN, _LEVEL, _BIAS = range(TARGET_FEATURES, TARGET_FEATURES + 3)
 _N_FEATURES = _BIAS + 1
@@ -57,6 +57,12 @@ class WithAheads:
         changes = np.empty((len(first), first.shape[1] + aheads.shape[1]))
         _side_by_side(first, aheads, changes)
         return Forecast.of(changes)
+
+    def explain(self) -> list[Explanation]:
+        """The inputs of a value ahead are those of the mean that it is read out of."""
+        sources = zip(self._source.explain(), self._read_out.weights, strict=True)
+        aheads = [Explanation.of(source.inputs, EXPERTS, weights) for source, weights in sources]
+        return self._means.explain() + aheads if self._means else aheads
 
     def state(self) -> State:
         """What a checkpoint stores."""

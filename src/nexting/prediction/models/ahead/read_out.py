@@ -28,6 +28,8 @@ from nexting.prediction.models.blending import (
     weigh_experts,
 )
 
+EXPERTS = ("long memory", "short memory", "mean")
+
 BLENDS = np.array(
     [  # long memory, short memory, the mean
         [0.0, 0.0, 0.0],
@@ -119,6 +121,11 @@ class ReadOut:
         _read_out(self._arrays, *signals, features, means, learn, changes)
         return changes
 
+    @property
+    def weights(self) -> Floats:
+        """The experts' present weights, `[prediction, expert]`."""
+        return self._arrays.totals["weights"]
+
     def state(self) -> State:
         """What a checkpoint stores, as views."""
         names = ("totals", "queues", "regressions")
@@ -143,7 +150,8 @@ def _score(totals: Any, sample: Any, label: float, blends: Floats, samples_in_n:
     """Update the blends' losses and weights, and the gains over persistence."""
     add_losses(totals.losses, blends, sample.experts, label, 1 - 1 / (LOSS_MEMORY * samples_in_n))
     weigh_experts(totals.losses, blends, _N_BLENDS, totals.weights)
-    kept = 1 - 1 / (GAIN_MEMORY * samples_in_n)
+    # While the target is still, nothing is forgotten, so the totals cover several rare events.
+    kept = 1 - 1 / (GAIN_MEMORY * samples_in_n) if label != 0 else 1.0
     totals.baseline = kept * totals.baseline + abs(label) + TINY
     gain = abs(label) - abs(label - sample.predicted)
     totals.gain = kept * totals.gain + gain + TINY

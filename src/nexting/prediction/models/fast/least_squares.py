@@ -1,13 +1,19 @@
 """Least-squares TD(λ) that forgets quickly and stays stable.
 
-With a short memory, LSTD's matrix Σ z(x − γ′x′)ᵀ often comes near to singular. The only term that
-can make it so is the newest, −γ′zx′ᵀ. Without it the matrix is that of an episode which ends here,
-and is positive. So P is the inverse of that one, and the newest term is put back in the gain alone:
+LSTD(λ) solves Aw = Σzc, with A = Σ z(x − γ′x′)ᵀ (Boyan 2002, doi:10.1023/A:1017936530646). Here x
+and x′ are the features before and after a transition, c is its cumulant and γ′ its discount.
 
-    u = x − γ(1 − λ)z;  z ← γλz + x;  P ← P − Pu(xᵀP) / (1 + x·Pu)
-    w ← w + δ Pz / max(1 − γ′x′·Pz, ½)
+With a short memory, A is often nearly singular. The only term that can make it so is the newest,
+−γ′zx′ᵀ. Without that term, A is the matrix of an episode that ends here, and is positive definite.
+So P is the inverse of that matrix, and the newest term enters only the size of the step:
 
-Apart from the ½ and the forgetting, this is LSTD(λ) exactly.
+    u = x − γ(1 − λ)z;    z ← γλz + x;    P ← P − Pu(xᵀP) / (1 + x·Pu)
+    δ = c + γ′w·x′ − w·x;    w ← w + δ Pz / max(1 − γ′x′·Pz, ½)
+
+Apart from the ½ and the forgetting, this is exactly LSTD(λ). To forget, A is scaled down every few
+rows, and one feature in turn gets its prior back, so that P stays bounded.
+
+The *steady* weights are a running mean of w over 30 times the memory.
 """
 
 from typing import Any, NamedTuple
@@ -20,22 +26,30 @@ from nexting.compiled import helper, kernel
 from nexting.features.memory import INPUT_FEATURES
 from nexting.features.records import Records, field_views, records
 from nexting.learners.lstd import dot, forget
-from nexting.prediction.models.fast.transitions import MISSING, STEP, Kinds, Transitions
+from nexting.prediction.models.fast.transitions import MISSING, STEP, Transitions
 
 LAMBDA = 0.9
 
 _PRIOR = 0.2  # Each weight's variance, for a feature of the usual size.
-_FAINT, _FAINTEST = 0.1, 1e-10  # Features with a lower mean square get a wider prior.
+_LOW_POWER = 0.1  # Features with a lower mean square get a wider prior.
+_LEAST_POWER = 1e-10
 _LEAST_PIVOT = 0.5
-_ROUNDS = 2  # Every feature has its turn to forget so many times in one memory.
-_AVERAGED = 30  # The steady weights are the mean over so many memories.
-_RUNAWAY = 1e3  # No valid prediction is this many times the most that a horizon could bring.
-_NEGLIGIBLE = 1e-100
-_W, _STEADY, _X, _Z, _GAIN = range(5)
+_TURNS = 2  # Each feature gets its prior back so many times in one memory.
+_STEADY_MEMORY = 30  # memories
+_DIVERGED = 1e3  # times the largest change so far, times the horizon
+_NEGLIGIBLE = 1e-100  # Smaller numbers become 0, and so never the slow subnormal ones.
+
+_W, _STEADY, _X, _Z, _GAIN = range(5)  # A prediction's vectors. The gain is Pz.
+_VECTOR_NAMES = ("weights", "steady_weights", "features", "trace", "gain")
+
+# A loop over arrays that lie close in memory falls back to scalar code, which is slower and rounds
+# differently. So vectors are padded, and the first and last rows of the scratch are not used.
+_PADDED_LENGTH = 72
+_SCRATCH_SHAPE = (5, 136)
 
 
 class Fit(NamedTuple):
-    """Indexed [prediction, row]: by the latest weights and by their mean, values and TD errors."""
+    """Predictions and TD errors, by the latest and the steady weights, `[prediction, row]`."""
 
     latest: Floats
     steady: Floats
@@ -43,68 +57,81 @@ class Fit(NamedTuple):
     steady_error: Floats
 
 
+class _Arrays(NamedTuple):
+    P: Floats  # [prediction, feature, feature]
+    vectors: Floats  # [prediction, vector, feature]
+    scalars: Records  # [prediction]
+    settings: Records  # [prediction]
+    scratch: Floats
+
+
 class LeastSquares:
-    """One learner for each prediction, on the first `n_features` of its features: a multiple of 4.
+    """One learner for each prediction, on its first `n_features` features: a multiple of 4.
 
     Args:
-        memories: For each prediction, about how many rows it remembers.
+        horizons: Each prediction's horizon, in rows.
+        memories: About how many rows each prediction remembers.
     """
 
     def __init__(self, n_features: int, horizons: Floats, memories: Floats) -> None:
-        count, every = len(horizons), np.maximum(1, memories // (_ROUNDS * n_features))
-        self._paces = np.column_stack([every, np.exp(-every / memories), memories, horizons])
-        self._P = aligned_zeros((count, n_features, n_features))
-        self._P[:] = _PRIOR * np.eye(n_features)
-        # A loop over arrays that lie close in memory falls back to scalar code, which is slower and
-        # rounds otherwise. So these rows are long, and the outer ones of the scratch stay unused.
-        self._vectors, self._scratch = aligned_zeros((count, 5, 72)), aligned_zeros((5, 136))
-        self._own = records(
+        count = len(horizons)
+        settings = records(count, horizon=float, memory=float, forget_every=np.int64, kept=float)
+        forget_every = np.maximum(1, memories // (_TURNS * n_features))
+        settings["horizon"] = horizons
+        settings["memory"] = memories
+        settings["forget_every"] = forget_every
+        settings["kept"] = np.exp(-forget_every / memories)
+        scalars = records(
             count,
             updates=np.int64,
-            latest=float,
-            steady=float,
-            discount=float,
-            largest=float,
-            power=float,
+            latest=float,  # w·x
+            steady=float,  # The same by the steady weights.
+            discount=float,  # γ at x
+            largest=float,  # The largest size of a cumulant.
+            power=float,  # The features' mean square.
         )
-        self._own["power"] = 1.0
+        scalars["power"] = 1.0
+        P = aligned_zeros((count, n_features, n_features))
+        P[:] = _PRIOR * np.eye(n_features)
+        vectors = aligned_zeros((count, len(_VECTOR_NAMES), _PADDED_LENGTH))
+        self._arrays = _Arrays(P, vectors, scalars, settings, aligned_zeros(_SCRATCH_SHAPE))
 
-    def __call__(self, features: Floats, replaced: Ints, transitions: Transitions) -> Fit:
+    def __call__(self, features: Floats, first_new: Ints, transitions: Transitions) -> Fit:
         """Learn from a block.
 
         Args:
-            features: Indexed [prediction, row, feature].
-            replaced: Indexed [prediction, row]: the first feature of a new input, or 0.
+            features: `[prediction, row, feature]`.
+            first_new: The first feature of a newly selected input, or 0, `[prediction, row]`.
         """
-        out = np.empty((4, *replaced.shape))
-        state = self._P, self._vectors, self._own, self._paces, self._scratch
-        _learn(*state, features, replaced, *transitions, out)
-        return Fit(out[0], out[1], out[2], out[3])
+        fit = Fit._make(np.empty(first_new.shape) for _ in Fit._fields)
+        _learn(self._arrays, features, first_new, transitions, fit)
+        return fit
 
     def state(self) -> State:
-        """What a checkpoint keeps, as views."""
-        names = ("weights", "steady_weights", "features", "trace", "gain")
-        vectors = {
-            name: self._vectors[:, place, : self._P.shape[1]] for place, name in enumerate(names)
-        }
-        return {"P": self._P, **vectors, **field_views(self._own)}
+        """What a checkpoint stores, as views."""
+        arrays = self._arrays
+        n_features = arrays.P.shape[1]
+        vectors = {name: arrays.vectors[:, i, :n_features] for i, name in enumerate(_VECTOR_NAMES)}
+        return {"P": arrays.P, **vectors, **field_views(arrays.scalars)}
 
 
 @helper
-def _unlearn(P: Floats, vectors: Floats, first: int, last: int) -> None:
-    """Make the features from `first` up to `last` as new."""
-    for i in range(first, last):
+def _reset(P: Floats, vectors: Floats, first: int, end: int) -> None:
+    """Forget all about the features from `first` up to `end`."""
+    for i in range(first, end):
         for j in range(len(P)):
-            P[i, j] = P[j, i] = 0.0
+            P[i, j] = 0.0
+            P[j, i] = 0.0
         P[i, i] = _PRIOR
-        for row in range(len(vectors)):
-            vectors[row, i] = 0.0
+        for vector in range(len(vectors)):
+            vectors[vector, i] = 0.0
 
 
 @helper
 def _forget(P: Floats, vectors: Floats, turn: int, kept: float, power: float, row: Floats) -> None:
-    """The matrix becomes `kept` times itself, and one entry of its diagonal grows. Pz follows."""
-    prior, i = _PRIOR * max(1.0, _FAINT / power), turn % len(P)
+    """A ← kept · A, and one entry of its diagonal gets its prior back. P and Pz follow."""
+    prior = _PRIOR * max(1.0, _LOW_POWER / power)
+    i = turn % len(P)
     forget(P, turn, kept, prior, row)
     grown = vectors[_GAIN, i] * (1 - kept ** len(P)) / prior
     for j in range(len(P)):
@@ -112,39 +139,51 @@ def _forget(P: Floats, vectors: Floats, turn: int, kept: float, power: float, ro
 
 
 @helper
-def _absorb(P: Floats, u: Floats, x: Floats, g: Floats, xP: Floats) -> None:
-    """As `lstd.absorb`, but four rows at a time, which is faster for so small a matrix."""
+def _update_inverse(P: Floats, u: Floats, x: Floats, g: Floats, xP: Floats) -> None:
+    """g = Pu / (1 + x·Pu);  P ← P − g(xᵀP). Four rows at a time is faster for so small a matrix."""
     for j in range(len(x)):
         xP[j] = 0.0
     for quarter in range(len(x) // 4):
         i = 4 * quarter
-        a, b, c, d, at = P[i], P[i + 1], P[i + 2], P[i + 3], (x[i], x[i + 1], x[i + 2], x[i + 3])
-        a_u = b_u = c_u = d_u = 0.0
+        rows = P[i], P[i + 1], P[i + 2], P[i + 3]
+        factors = x[i], x[i + 1], x[i + 2], x[i + 3]
+        sum_0 = sum_1 = sum_2 = sum_3 = 0.0
         for j in range(len(x)):
-            a_u, b_u, c_u, d_u = (
-                a_u + a[j] * u[j],
-                b_u + b[j] * u[j],
-                c_u + c[j] * u[j],
-                d_u + d[j] * u[j],
+            sum_0 += rows[0][j] * u[j]
+            sum_1 += rows[1][j] * u[j]
+            sum_2 += rows[2][j] * u[j]
+            sum_3 += rows[3][j] * u[j]
+            xP[j] += (
+                factors[0] * rows[0][j]
+                + factors[1] * rows[1][j]
+                + factors[2] * rows[2][j]
+                + factors[3] * rows[3][j]
             )
-            xP[j] += at[0] * a[j] + at[1] * b[j] + at[2] * c[j] + at[3] * d[j]
-        g[i], g[i + 1], g[i + 2], g[i + 3] = a_u, b_u, c_u, d_u
+        g[i] = sum_0
+        g[i + 1] = sum_1
+        g[i + 2] = sum_2
+        g[i + 3] = sum_3
     scale = 1 / (1 + dot(x, g))
     for i in range(len(x)):
-        g_i = g[i] = g[i] * scale
+        g_i = g[i] * scale
+        g[i] = g_i
         for j in range(len(x)):
             P[i, j] -= g_i * xP[j]
 
 
 @helper
-def _advance(P: Floats, vectors: Floats, gamma: float, scratch: Floats) -> None:
-    """Take in x, whose discount is γ. The gain Pz follows from z = u + γz₋."""
-    x, z, gain, u, g = vectors[_X, : len(P)], vectors[_Z], vectors[_GAIN], scratch[1], scratch[2]
+def _update_gain(P: Floats, vectors: Floats, gamma: float, scratch: Floats) -> None:
+    """Take x into z and P. The new z is u + γ times the old one, and Pz follows from that."""
+    x = vectors[_X, : len(P)]
+    z = vectors[_Z]
+    gain = vectors[_GAIN]
+    u = scratch[1]
+    g = scratch[2]
     for i in range(len(x)):
         u[i] = x[i] - gamma * (1 - LAMBDA) * z[i]
         trace = gamma * LAMBDA * z[i] + x[i]
         z[i] = trace if abs(trace) > _NEGLIGIBLE else 0.0
-    _absorb(P, u, x, g, scratch[3])
+    _update_inverse(P, u, x, g, scratch[3])
     share = 1 - gamma * dot(x, gain)
     for i in range(len(x)):
         entry = gamma * gain[i] + share * g[i]
@@ -152,17 +191,20 @@ def _advance(P: Floats, vectors: Floats, gamma: float, scratch: Floats) -> None:
 
 
 @helper
-def _correct(own: Any, vectors: Floats, n: int, step: float, memory: float) -> None:
-    own.updates += 1
-    share = 2 / min(own.updates + 1, 2 * _AVERAGED * memory)  # Early weights count for less.
+def _update_weights(scalars: Any, vectors: Floats, n: int, step: float, memory: float) -> None:
+    """w ← w + step · Pz, and the steady weights follow. Early weights count for less in those."""
+    scalars.updates += 1
+    share = 2 / min(scalars.updates + 1, 2 * _STEADY_MEMORY * memory)
     for i in range(n):
         vectors[_W, i] += step * vectors[_GAIN, i]
         vectors[_STEADY, i] += share * (vectors[_W, i] - vectors[_STEADY, i])
 
 
 @helper
-def _values(vectors: Floats, x: Floats) -> tuple[float, float]:
-    latest = steady = 0.0
+def _predict(vectors: Floats, x: Floats) -> tuple[float, float]:
+    """By the latest weights, and by the steady ones."""
+    latest = 0.0
+    steady = 0.0
     for i in range(len(x)):
         latest += vectors[_W, i] * x[i]
         steady += vectors[_STEADY, i] * x[i]
@@ -171,47 +213,58 @@ def _values(vectors: Floats, x: Floats) -> tuple[float, float]:
 
 @kernel
 def _learn(
-    matrices: Floats,
-    all_vectors: Floats,
-    state: Records,
-    paces: Floats,
-    scratch: Floats,
-    features: Floats,
-    replaced: Ints,
-    kind: Kinds,
-    cumulant: Floats,
-    discount: Floats,
-    out: Floats,
+    arrays: _Arrays, features: Floats, first_new: Ints, transitions: Transitions, fit: Fit
 ) -> None:
-    for k in range(len(state)):
-        P, vectors, own, n = matrices[k], all_vectors[k], state[k], matrices.shape[1]
-        every, kept, memory, horizon = int(paces[k, 0]), paces[k, 1], paces[k, 2], paces[k, 3]
-        for t in range(kind.shape[1]):
-            x_next, gamma_next, steps = features[k, t, :n], discount[k, t], kind[k, t] == STEP
-            # A new input starts afresh, and so does everything if the weights ever run away.
-            first, count = replaced[k, t], INPUT_FEATURES * (replaced[k, t] > 0)
-            if steps and not abs(own.latest) <= _RUNAWAY * horizon * own.largest:
-                first, count, own.latest, own.steady = 0, n, 0.0, 0.0
-            _unlearn(P, vectors, first, first + count)
-            errors = 0.0, 0.0
-            if steps:
-                latest, steady = _values(vectors, x_next)
-                errors = (
-                    cumulant[k, t] + gamma_next * latest - own.latest,
-                    cumulant[k, t] + gamma_next * steady - own.steady,
-                )
-                if own.updates % every == 0:
-                    power = dot(vectors[_X, :n], vectors[_X]) / n + _FAINTEST
-                    own.power += (power - own.power) * (1 - kept)
-                    _forget(P, vectors, own.updates // every, kept, own.power, scratch[1, :n])
-                _advance(P, vectors, own.discount, scratch)
+    n = arrays.P.shape[1]
+    scratch = arrays.scratch
+    for k in range(len(features)):
+        P = arrays.P[k]
+        vectors = arrays.vectors[k]
+        scalars = arrays.scalars[k]
+        every = arrays.settings[k].forget_every
+        kept = arrays.settings[k].kept
+        memory = arrays.settings[k].memory
+        horizon = arrays.settings[k].horizon
+        for t in range(features.shape[1]):
+            x_next = features[k, t, :n]
+            gamma_next = transitions.discount[k, t]
+            is_step = transitions.kind[k, t] == STEP
+
+            # A new input's features start again. If the weights have diverged, all features do.
+            first = first_new[k, t]
+            count = INPUT_FEATURES if first > 0 else 0
+            if is_step and not abs(scalars.latest) <= _DIVERGED * horizon * scalars.largest:
+                first = 0
+                count = n
+                scalars.latest = 0.0
+                scalars.steady = 0.0
+            _reset(P, vectors, first, first + count)
+
+            latest_error = 0.0
+            steady_error = 0.0
+            if is_step:
+                latest, steady = _predict(vectors, x_next)
+                latest_error = transitions.cumulant[k, t] + gamma_next * latest - scalars.latest
+                steady_error = transitions.cumulant[k, t] + gamma_next * steady - scalars.steady
+                if scalars.updates % every == 0:
+                    power = dot(vectors[_X, :n], vectors[_X]) / n + _LEAST_POWER
+                    scalars.power += (power - scalars.power) * (1 - kept)
+                    _forget(
+                        P, vectors, scalars.updates // every, kept, scalars.power, scratch[1, :n]
+                    )
+                _update_gain(P, vectors, scalars.discount, scratch)
                 pivot = max(1 - gamma_next * dot(x_next, vectors[_GAIN]), _LEAST_PIVOT)
-                _correct(own, vectors, n, errors[0] / pivot, memory)
-                own.largest = max(own.largest, abs(cumulant[k, t]))
-            latest, steady = _values(vectors, x_next)
-            out[0, k, t], out[1, k, t] = latest, steady
-            out[2, k, t], out[3, k, t] = errors
-            if kind[k, t] != MISSING:
-                own.latest, own.steady, own.discount = latest, steady, steps * gamma_next
+                _update_weights(scalars, vectors, n, latest_error / pivot, memory)
+                scalars.largest = max(scalars.largest, abs(transitions.cumulant[k, t]))
+
+            latest, steady = _predict(vectors, x_next)
+            fit.latest[k, t] = latest
+            fit.steady[k, t] = steady
+            fit.latest_error[k, t] = latest_error
+            fit.steady_error[k, t] = steady_error
+            if transitions.kind[k, t] != MISSING:
+                scalars.latest = latest
+                scalars.steady = steady
+                scalars.discount = is_step * gamma_next
                 for i in range(n):
                     vectors[_X, i] = x_next[i]

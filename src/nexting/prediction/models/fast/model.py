@@ -1,154 +1,128 @@
-"""How the parts of the default learner fit together."""
+"""The `fast` model: four experts for each prediction, and a guard that falls back to persistence.
+
+With γ = 1 − 1/h, the wanted mean minus the present value is a return of row-to-row changes:
+
+    (1 − γ) Σₖ γᵏ y[t + 1 + k] − y[t] = Σₖ γᵏ Δy[t + 1 + k]
+
+So each expert is a TD learner whose cumulant is Δy, and zero weights predict persistence.
+
+| Expert | Learner | Sees | Memory in rows |
+|---|---|---|---|
+| quick | LSTD(0.9) | The target's past | 40 + 1.5h |
+| broad | LSTD(0.9) | That, and the past of six selected inputs | 500 + 10h |
+| steady | The running mean of broad's weights | The same | 30 times broad's |
+| tiled | Steady, plus true online TD(0.8) on steady's TD errors | Tiles over levels and trends | |
+
+A row passes through these files in turn. `group.py` joins those from `transitions.py` on.
+
+1. `resets.py`: which of the target's jumps are to be learned.
+2. `features/memory.py` and `features/scaling.py`: each signal's distances from its moving
+   averages, and its level.
+3. `transitions.py`: the cumulant and the discount, across missing values.
+4. `features.py` and `selection.py`: what each prediction sees.
+5. `least_squares.py` and `residual.py`: the experts.
+6. `guard.py`: the blend of the experts, and the limit on its distance from persistence.
+"""
+
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
-from nexting.compiled import kernel
 from nexting.errors import InputError
 from nexting.features.changes import Deltas
-from nexting.features.memory import (
-    INPUT_FEATURES,
-    TARGET_FEATURES,
-    Memory,
-    input_lengths,
-    target_lengths,
-)
+from nexting.features.memory import Memory, input_lengths, target_lengths
 from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
-from nexting.prediction.models.fast.guard import Guard
-from nexting.prediction.models.fast.least_squares import LeastSquares
-from nexting.prediction.models.fast.residual import OWN_COORDINATES, Residual
-from nexting.prediction.models.fast.selection import Selection
-from nexting.prediction.models.fast.transitions import TransitionBuilder
-from nexting.prediction.models.task import Forecast, Task
+from nexting.prediction.models.fast.features import Signals
+from nexting.prediction.models.fast.group import Group
+from nexting.prediction.models.fast.resets import Resets
+from nexting.prediction.models.task import Explanation, Forecast, Task
+from nexting.prediction.models.threads import joined_state, load_joined_state, run_jobs
 
 MAX_PAIRS = 10_000_000
-"""Predictions times inputs."""
-
-_INPUT_SCALE = 0.35  # Less is expected of an input's feature than of the target's own.
-_SHORT, _LONG, _REACH = 2, 5, 2.5  # The own features that are tiled, and how far out.
+"""The limit on predictions times inputs."""
 
 
 class Fast:
-    """Four experts for each prediction, and a guard that weighs them against persistence.
+    """Predicts the means of a task that has no aheads.
 
-    - quick: least squares on the target's own past, remembering little more than a horizon.
-    - broad: least squares on that and on the seated inputs, remembering ten times as much.
-    - steady: the mean of broad's weights over a long time.
-    - tiled: steady, and what tiles can add to it.
+    Args:
+        version: Version 1 learns no resets, and its guard forgets while the target is still.
     """
 
     n_uncertainty = 0
 
-    def __init__(self, task: Task) -> None:
-        horizons, self._targets = task.horizon_of, task.target_of
-        if (pairs := len(horizons) * task.n_inputs) > MAX_PAIRS:
+    def __init__(self, task: Task, version: int = 2) -> None:
+        if (pairs := task.n_means * task.n_inputs) > MAX_PAIRS:
             raise InputError(
                 f"predictions × inputs is {pairs:,}, past the limit of {MAX_PAIRS:,}; use fewer"
             )
-        self._n_inputs, n_targets = task.n_inputs, len(task.targets)
-        self._past = _memory(task.targets, [target_lengths(rows) for rows in task.horizons])
+        self._n_predictions = task.n_means
+        is_target = np.isin(np.arange(len(task.ranges)), task.targets)
+        self._resets = Resets(is_target) if version > 1 else None
+        self._targets = _memory(task.targets, [*map(target_lengths, task.horizons)])
         self._inputs = _memory(np.arange(task.n_inputs), [*map(input_lengths, task.horizons)])
-        place, horizon = np.divmod(np.arange(len(horizons)), len(task.horizons))
-        self._past_at = (horizon * n_targets + place) * TARGET_FEATURES
-        self._inputs_at = horizon * task.n_inputs * INPUT_FEATURES
-        self._scaling, self._teacher = Scaling(task.ranges), TransitionBuilder(task)
-        self._selection, self._guard = Selection(task), Guard(horizons)
-        seats = self._selection.n_seats
-        self._widths = TARGET_FEATURES + INPUT_FEATURES * seats, OWN_COORDINATES + seats
-        self._quick = LeastSquares(TARGET_FEATURES, horizons, 40 + 1.5 * horizons)
-        self._broad = LeastSquares(self._widths[0], horizons, 500 + 10 * horizons)
-        self._residual = Residual(len(horizons), self._widths[1])
+        self._scaling = Scaling(task.ranges)
+        n_groups = min(task.threads, task.n_means)
+        edges = [task.n_means * g // n_groups for g in range(n_groups + 1)]
+        self._groups = [Group(task, first, end, version) for first, end in pairwise(edges)]
 
     def __call__(self, deltas: Deltas, learn: bool) -> Forecast:
-        """The predicted changes, [row, prediction]."""
-        # An input's jump may be news. The target's own says nothing of how it moves.
-        past = self._past(deltas.change, deltas.starts, learn)
-        memory = self._inputs(deltas.change + deltas.jump, deltas.starts, learn)
-        transitions, shape = self._teacher(deltas, learn), (len(self._targets), len(past))
-        features, replaced = np.empty((*shape, self._widths[0])), np.zeros(shape, np.int64)
-        coordinates = np.empty((*shape, self._widths[1]))
-        levels, directions = self._scaling(deltas, learn), self._scaling.records["direction"].copy()
+        """Take in a block of rows."""
+        changes, _ = self.predict(deltas, learn)
+        return Forecast.of(changes)
 
-        _own(self._targets, self._past_at, past, levels, directions, features, coordinates)
-        quick = self._quick(features, replaced, transitions)
-        before = self._selection.seats.copy()
-        seated = self._selection(memory, self._inputs_at, quick.latest_error, transitions)
-        inputs = self._n_inputs, self._inputs_at, memory, levels
-        _seated(before, seated, *inputs, features, coordinates, replaced)
-        broad = self._broad(features, replaced, transitions)
-        tiled = broad.steady + self._residual(coordinates, broad.steady_error, transitions)
-        experts = quick.latest, broad.latest, broad.steady, tiled
-        return Forecast.of(self._guard(experts, transitions, learn))
+    def predict(self, deltas: Deltas, learn: bool) -> tuple[Floats, Ints]:
+        """Take in a block of rows.
+
+        Returns:
+            The predicted changes, `[row, prediction]`, and the input selected for each slot,
+            `[prediction, row, slot]`. An empty slot holds the number of inputs.
+        """
+        if self._resets:
+            deltas = self._resets(deltas, learn)
+        # An input's jump may announce a change. The target's own says nothing of how it moves.
+        signals = Signals(
+            targets=self._targets(deltas.change, deltas.starts, learn),
+            inputs=self._inputs(deltas.with_jumps(), deltas.starts, learn),
+            levels=self._scaling(deltas, learn),
+            scaling=self._scaling.records,
+        )
+        n_rows = len(deltas.starts)
+        changes = np.empty((n_rows, self._n_predictions))
+        inputs = np.empty((self._n_predictions, n_rows, self._groups[0].n_slots), np.int64)
+        jobs = [partial(g.predict, deltas, signals, learn, changes, inputs) for g in self._groups]
+        run_jobs(jobs, len(jobs), n_rows)
+        return changes, inputs
+
+    def explain(self) -> list[Explanation]:
+        """Each prediction's selected inputs, and its experts' weights."""
+        return [explanation for group in self._groups for explanation in group.explain()]
 
     def state(self) -> State:
-        """What a checkpoint keeps."""
-        return {
-            "past": self._past.state(),
-            "inputs": self._inputs.state(),
-            "scaling": self._scaling.state(),
-            "teacher": self._teacher.state(),
-            "selection": self._selection.state(),
-            "quick": self._quick.state(),
-            "broad": self._broad.state(),
-            "residual": self._residual.state(),
-            "guard": self._guard.state(),
-        }
+        """What a checkpoint stores. It is the same for any number of threads."""
+        return self._shared_state() | joined_state([group.state() for group in self._groups])
 
     def load_state(self, state: Section) -> None:
-        """Take up a `state`."""
-        load_arrays(self.state(), state)
+        """Continue from a stored `state`."""
+        load_arrays(self._shared_state(), state)
+        load_joined_state([group.state() for group in self._groups], state)
+
+    def _shared_state(self) -> State:
+        state = {
+            "past": self._targets.state(),
+            "inputs": self._inputs.state(),
+            "scaling": self._scaling.state(),
+        }
+        if self._resets:
+            state["resets"] = self._resets.state()
+        return state
 
 
 def _memory(signals: Ints, lengths: list[Floats]) -> Memory:
     """Features in the order [horizon, signal, length], given each horizon's lengths."""
-    each = np.tile(np.repeat(signals, len(lengths[0])), len(lengths))
-    return Memory(each, np.tile(lengths, len(signals)).ravel())
-
-
-@kernel
-def _own(
-    targets: Ints,
-    firsts: Ints,
-    memory: Floats,
-    levels: Floats,
-    directions: Floats,
-    features: Floats,
-    coordinates: Floats,
-) -> None:
-    """Fill in what each prediction sees of its own target."""
-    for k in range(len(targets)):
-        up = directions[targets[k]] / _REACH
-        for t in range(len(memory)):
-            for j in range(TARGET_FEATURES):
-                features[k, t, j] = memory[t, firsts[k] + j]
-            coordinates[k, t, 0] = levels[t, targets[k]]
-            coordinates[k, t, 1] = up * features[k, t, _SHORT]
-            coordinates[k, t, 2] = up * features[k, t, _LONG]
-
-
-@kernel
-def _seated(
-    before: Ints,
-    seated: Ints,
-    n_inputs: int,
-    firsts: Ints,
-    memory: Floats,
-    levels: Floats,
-    features: Floats,
-    coordinates: Floats,
-    replaced: Ints,
-) -> None:
-    """Fill in what each prediction sees of its seated inputs, and mark where one is replaced."""
-    for k in range(len(seated)):
-        for t in range(len(memory)):
-            for seat in range(seated.shape[2]):
-                i, place = seated[k, t, seat], TARGET_FEATURES + INPUT_FEATURES * seat
-                if i != before[k, seat]:
-                    before[k, seat], replaced[k, t] = i, place
-                taken = i < n_inputs
-                coordinates[k, t, OWN_COORDINATES + seat] = levels[t, i] if taken else 0.0
-                for j in range(INPUT_FEATURES):
-                    at = firsts[k] + INPUT_FEATURES * i + j
-                    features[k, t, place + j] = _INPUT_SCALE * memory[t, at] if taken else 0.0
+    signal_of = np.tile(np.repeat(signals, len(lengths[0])), len(lengths))
+    return Memory(signal_of, np.tile(lengths, len(signals)).ravel())

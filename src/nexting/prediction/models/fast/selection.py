@@ -1,4 +1,15 @@
-"""Choosing the few inputs that a prediction listens to, so that cost grows linearly with inputs."""
+"""Selecting the six inputs that a prediction uses, so that cost grows linearly with the inputs.
+
+Each feature x of each input has a trace z ← γλz + x. With δ the TD error of a model that sees only
+the target, over its usual size, and sums that forget over 3,000 rows, an input's score is
+
+    Σ over its features of (Σ zδ)² / Σ (zδ)².
+
+A feature that explains nothing adds about 1. Every 50 rows, the best input that is not selected
+replaces the worst that is, if its score is above 1.5 times that one's plus 4.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,119 +19,166 @@ from nexting.compiled import kernel, strict_helper
 from nexting.features.memory import INPUT_FEATURES
 from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.fast.least_squares import LAMBDA
-from nexting.prediction.models.fast.transitions import MISSING, STEP, Kinds, Transitions
-from nexting.prediction.models.task import Task
+from nexting.prediction.models.fast.transitions import MISSING, STEP, Transitions
 
-SEATS = 6
+MAX_SLOTS = 6
 
-_MEMORY, _ERROR_MEMORY, _EVERY = 3000, 100, 50  # updates
-_FACTOR, _MARGIN = 1.5, 4.0  # By which a challenger's score must pass the weakest seat's.
-_TIE_BREAK = 1e-6  # Between copies of one input, which rounding would otherwise decide.
-_NEGLIGIBLE = 1e-100
+NONE_REPLACED = -1
+
+_MEMORY = 3000  # updates
+_ERROR_MEMORY = 100  # updates
+_COMPARE_EVERY = 50  # updates
+_FACTOR = 1.5
+_MARGIN = 4.0
+_TIE_BREAK = 1e-6  # Of two copies of one input the first wins, whatever the rounding.
+_NEGLIGIBLE = 1e-100  # Keeps decaying sums out of the slow subnormal range.
+_TRACE, _SUM, _SQUARES = range(3)
+
+
+class Selected(NamedTuple):
+    """The selection on each row of a block.
+
+    Attributes:
+        inputs: The input in each slot, `[prediction, row, slot]`. An empty slot holds `n_inputs`.
+        replaced: The slot that got a new input, or `NONE_REPLACED`, `[prediction, row]`.
+    """
+
+    inputs: Ints
+    replaced: Ints
+
+
+class _Arrays(NamedTuple):
+    targets: Ints  # [prediction]
+    inputs: Ints  # [prediction, slot]
+    sums: Floats  # [prediction, z or Σzδ or Σ(zδ)², feature]
+    scalars: Records  # [prediction]
+    scores: Floats  # [input], scratch
 
 
 class Selection:
-    """Seats the inputs whose features best explain the TD errors of the target's own model.
+    """Starts with the first inputs other than each prediction's own target.
 
-    An input's score is the sum over its features of (Σzδ)² / Σ(zδ)², which is about 1 for a feature
-    that explains nothing. An empty seat holds the number of inputs.
+    Args:
+        targets: Each prediction's target.
+        n_candidates: The most inputs that any prediction can choose from.
     """
 
-    def __init__(self, task: Task) -> None:
-        self._targets, n_inputs = task.target_of, task.n_inputs
-        n_others = n_inputs - bool((self._targets < n_inputs).all())
-        self.n_seats, self._contested = min(SEATS, n_others), n_others > SEATS
-        firsts = [[i for i in range(min(n_inputs, SEATS + 1)) if i != own] for own in self._targets]
-        self.seats = np.array([[*first, n_inputs][: self.n_seats] for first in firsts], np.int64)
-        count = len(self._targets)
-        self._sums = np.zeros((count, 3, INPUT_FEATURES * n_inputs * self._contested))
-        self._own, self._scores = records(count, updates=np.int64, size=float), np.empty(n_inputs)
+    def __init__(self, targets: Ints, n_inputs: int, n_candidates: int) -> None:
+        self.n_slots = min(MAX_SLOTS, n_candidates)
+        self._has_choice = n_candidates > MAX_SLOTS
+        first_inputs = range(min(n_inputs, MAX_SLOTS + 1))
+        others = [[i for i in first_inputs if i != target] + [n_inputs] for target in targets]
+        self.inputs = np.array([inputs[: self.n_slots] for inputs in others], np.int64)
+        n_features = INPUT_FEATURES * n_inputs if self._has_choice else 0
+        self._arrays = _Arrays(
+            targets=targets,
+            inputs=self.inputs,
+            sums=np.zeros((len(targets), 3, n_features)),
+            scalars=records(len(targets), updates=np.int64, size=float),
+            scores=np.empty(n_inputs),
+        )
 
     def __call__(
-        self, memory: Floats, firsts: Ints, errors: Floats, transitions: Transitions
-    ) -> Ints:
-        """Who sits where on each row, indexed [prediction, row, seat].
+        self, memory: Floats, firsts: Ints, errors: Floats, transitions: Transitions, out: Selected
+    ) -> None:
+        """Learn from a block, and fill in `out`.
 
         Args:
-            memory: The inputs' memory features, [row, feature].
-            firsts: Where each prediction's inputs begin among them.
-            errors: The TD errors to be explained, [prediction, row].
+            memory: The inputs' memory features for all horizons, `[row, feature]`.
+            firsts: For each prediction, the first feature of its horizon.
+            errors: The TD errors to explain, `[prediction, row]`.
         """
-        seated = np.empty((*errors.shape, self.n_seats), np.int64)
-        if self._contested:
-            state = self.seats, self._sums, self._own, self._scores, self._targets
-            _select(*state, memory, firsts, errors, transitions.kind, transitions.discount, seated)
+        if self._has_choice:
+            _select(self._arrays, memory, firsts, errors, transitions, out)
         else:
-            seated[:] = self.seats[:, None]
-        return seated
+            _keep(self.inputs, out)
 
     def state(self) -> State:
-        """What a checkpoint keeps, as views."""
-        sums = {name: self._sums[:, i] for i, name in enumerate(("trace", "sum", "squares"))}
-        return {"seats": self.seats, **sums, **field_views(self._own)}
+        """What a checkpoint stores, as views."""
+        sums = self._arrays.sums
+        return {
+            "seats": self.inputs,  # The key of format 1.
+            "trace": sums[:, _TRACE],
+            "sum": sums[:, _SUM],
+            "squares": sums[:, _SQUARES],
+            **field_views(self._arrays.scalars),
+        }
 
 
 @strict_helper
-def _tally(sums: Floats, x: Floats, error: float, kept: float, decay: float) -> None:
-    """Add zδ and its square to their sums, then take x into z. Nothing decays to a subnormal."""
+def _add_products(sums: Floats, x: Floats, error: float, kept: float, decay: float) -> None:
+    """Add zδ and its square to their sums, and then take x into z."""
     for j in range(sums.shape[1]):
-        product = sums[0, j] * error + _NEGLIGIBLE
-        sums[0, j] = decay * sums[0, j] + x[j] + _NEGLIGIBLE
-        sums[1, j] = kept * sums[1, j] + product
-        sums[2, j] = kept * sums[2, j] + product * product
+        product = sums[_TRACE, j] * error + _NEGLIGIBLE
+        sums[_TRACE, j] = decay * sums[_TRACE, j] + x[j] + _NEGLIGIBLE
+        sums[_SUM, j] = kept * sums[_SUM, j] + product
+        sums[_SQUARES, j] = kept * sums[_SQUARES, j] + product * product
 
 
 @strict_helper
-def _challenge(seats: Ints, sums: Floats, target: int, scores: Floats) -> None:
-    """Give the weakest seat to the best input without one, if that is clearly better."""
+def _replace_worst(inputs: Ints, sums: Floats, target: int, scores: Floats) -> int:
+    """Replace the worst selected input if another is clearly better, and return its slot."""
     for i in range(len(scores)):
         score = 0.0
         for j in range(INPUT_FEATURES * i, INPUT_FEATURES * (i + 1)):
-            score += sums[1, j] * sums[1, j] / (sums[2, j] + 1e-9)
-        scores[i] = (i != target) * (score + _TIE_BREAK) * (1 - _TIE_BREAK * i)
-    weakest, least, best = 0, np.inf, 0
-    for seat in range(len(seats)):
-        if seats[seat] < len(scores):
-            if scores[seats[seat]] < least:
-                weakest, least = seat, scores[seats[seat]]
-            scores[seats[seat]] = 0.0
+            score += sums[_SUM, j] * sums[_SUM, j] / (sums[_SQUARES, j] + 1e-9)
+        scores[i] = 0.0 if i == target else (score + _TIE_BREAK) * (1 - _TIE_BREAK * i)
+    worst_slot = 0
+    worst_score = np.inf
+    for slot in range(len(inputs)):
+        if inputs[slot] < len(scores):
+            if scores[inputs[slot]] < worst_score:
+                worst_slot = slot
+                worst_score = scores[inputs[slot]]
+            scores[inputs[slot]] = 0.0
+    best = 0
     for i in range(len(scores)):
-        best = i if scores[i] > scores[best] else best
-    if scores[best] > _FACTOR * least + _MARGIN:
-        seats[weakest] = best
+        if scores[i] > scores[best]:
+            best = i
+    if scores[best] > _FACTOR * worst_score + _MARGIN:
+        inputs[worst_slot] = best
+        return worst_slot
+    return NONE_REPLACED
 
 
 @kernel
 def _select(
-    seats: Ints,
-    all_sums: Floats,
-    state: Records,
-    scores: Floats,
-    targets: Ints,
+    arrays: _Arrays,
     memory: Floats,
     firsts: Ints,
     errors: Floats,
-    kind: Kinds,
-    discount: Floats,
-    seated: Ints,
+    transitions: Transitions,
+    out: Selected,
 ) -> None:
-    for k in range(len(state)):
-        sums, own = all_sums[k], state[k]
-        for t in range(kind.shape[1]):
-            x, steps = memory[t, firsts[k] :], kind[k, t] == STEP
-            error, kept, decay = 0.0, 1.0, 0.0
-            if steps:
-                own.updates += 1
-                pull = abs(errors[k, t]) + _NEGLIGIBLE - own.size
-                own.size += pull / min(own.updates, _ERROR_MEMORY)
-                error, kept, decay = (
-                    errors[k, t] / own.size,
-                    1 - 1 / _MEMORY,
-                    discount[k, t] * LAMBDA,
-                )
-            if kind[k, t] != MISSING:
-                _tally(sums, x, error, kept, decay)
-            if steps and own.updates % _EVERY == 0:
-                _challenge(seats[k], sums, targets[k], scores)
-            for seat in range(seats.shape[1]):
-                seated[k, t, seat] = seats[k, seat]
+    for k in range(len(errors)):
+        inputs = arrays.inputs[k]
+        sums = arrays.sums[k]
+        scalars = arrays.scalars[k]
+        for t in range(len(memory)):
+            kind = transitions.kind[k, t]
+            error = 0.0
+            kept = 1.0
+            decay = 0.0
+            if kind == STEP:
+                scalars.updates += 1
+                difference = abs(errors[k, t]) + _NEGLIGIBLE - scalars.size
+                scalars.size += difference / min(scalars.updates, _ERROR_MEMORY)
+                error = errors[k, t] / scalars.size
+                kept = 1 - 1 / _MEMORY
+                decay = transitions.discount[k, t] * LAMBDA
+            if kind != MISSING:
+                _add_products(sums, memory[t, firsts[k] :], error, kept, decay)
+            out.replaced[k, t] = NONE_REPLACED
+            if kind == STEP and scalars.updates % _COMPARE_EVERY == 0:
+                out.replaced[k, t] = _replace_worst(inputs, sums, arrays.targets[k], arrays.scores)
+            for slot in range(len(inputs)):
+                out.inputs[k, t, slot] = inputs[slot]
+
+
+@kernel
+def _keep(inputs: Ints, out: Selected) -> None:
+    for k in range(len(inputs)):
+        for t in range(out.inputs.shape[1]):
+            out.replaced[k, t] = NONE_REPLACED
+            for slot in range(inputs.shape[1]):
+                out.inputs[k, t, slot] = inputs[k, slot]
