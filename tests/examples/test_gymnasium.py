@@ -1,6 +1,6 @@
 import numpy as np
 
-from examples import beside_an_agent, mountain_car
+from examples import beside_an_agent, cheese_maze, mountain_car
 
 
 def test_sarsa_solves_mountain_car():
@@ -12,3 +12,11 @@ def test_predictions_beside_an_agent_tell_the_actions_apart():
     learned = beside_an_agent.learn(20_000).predict(beside_an_agent.TILES(state))
     truth = np.array(beside_an_agent.true_moves(state))
     assert np.abs(learned - truth).sum() < 0.5 * np.abs(truth).sum()
+
+
+def test_sarsa_earns_more_on_discovered_answers_than_on_observations():
+    maze = cheese_maze.cheese_maze()
+    answers = cheese_maze.on_answers(cheese_maze.explore(maze, seed=0, steps=2_000))
+    on_answers = cheese_maze.train(maze, answers, seed=0, n_episodes=90)
+    on_observation = cheese_maze.train(maze, cheese_maze.on_observation(maze), 0, n_episodes=90)
+    assert on_answers > 40 > 30 > on_observation

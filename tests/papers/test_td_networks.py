@@ -14,7 +14,7 @@ from nexting.worlds import POMDP, ring
 from tests.reference import pomdps
 
 
-def test_an_em_iteration_equals_its_twin():
+def test_an_em_iteration_equals_its_reference():
     start, transitions, emissions = tables = pomdps.random_tables(2)
     actions, seen = np.array([0, 1, 1, 0, 0, 1]), np.array([2, 0, 1, 0, 1, 2])
     model = improved(POMDP(transitions, emissions, start), actions, seen)._dynamics

@@ -1,4 +1,4 @@
-"""Slow, obvious twins for partially observable worlds. They sum over every path of states."""
+"""Slow, obvious references for partially observable worlds. They sum over every path of states."""
 
 import itertools
 

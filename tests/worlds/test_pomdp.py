@@ -18,18 +18,18 @@ def world(tables):
     return POMDP(*tables[1:], tables[0])
 
 
-def test_a_sample_equals_its_twin(world, tables):
+def test_a_sample_equals_its_reference(world, tables):
     assert_array_equal(world.sample(500, seed=7)[:3], pomdps.walk(*tables, 500, seed=7))
 
 
-def test_beliefs_equal_their_twin_and_restart_with_an_episode(world, tables):
+def test_beliefs_equal_their_reference_and_restart_with_an_episode(world, tables):
     actions, seen, _, starts = world.sample(10, episode_length=5)
     since = [slice(t // 5 * 5, t + 1) for t in range(10)]
     expected = [pomdps.belief(*tables, actions[steps], seen[steps]) for steps in since]
     assert_allclose(world.beliefs(actions, seen, starts=starts), expected)
 
 
-def test_answers_equal_their_twin(world, tables):
+def test_answers_equal_their_reference(world, tables):
     questions = QuestionNetwork([2, None, 1, None], [0, 1, None, None], [None, 2, None, 0])
     asked = [(questions.actions(i), questions.observation(i)) for i in range(4)]
     expected = [[pomdps.answer(s, *tables[1:], *each) for each in asked] for s in range(3)]
@@ -45,9 +45,9 @@ def test_exact_answers_are_the_mean_of_what_follows(world):
         assert abs(np.nanmean(np.where(high, surprise, np.nan), axis=0)).max() < 0.015
 
 
-def test_a_course_in_pieces_is_the_sample(world):
-    questions, course = QuestionNetwork.tree(2, 2), LongWalk(world, seed=4, episode_length=33)
-    blocks = [block for steps in (1, 65, 20_000) for block in course.blocks(questions, steps)]
+def test_a_long_walk_in_pieces_is_the_sample(world):
+    questions, walk = QuestionNetwork.tree(2, 2), LongWalk(world, seed=4, episode_length=33)
+    blocks = [block for steps in (1, 65, 20_000) for block in walk.blocks(questions, steps)]
     actions, seen, _, starts = whole = world.sample(20_066, seed=4, episode_length=33)
     assert_array_equal(np.hstack([taken for taken, _ in blocks]), whole)
     exact = world.beliefs(actions, seen, starts=starts) @ world.answers(questions)
@@ -103,3 +103,27 @@ def test_float_reset_has_the_known_chances_of_being_back_at_0():
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_the_linear_dimension_is_the_rank_of_the_chances_of_all_short_sequences(world, tables):
+    pairs = [(action, symbol) for action in range(2) for symbol in range(3)]
+    chances = [
+        [
+            sum(p for _, p in pomdps.paths(*tables, *zip(past, future, strict=True)))
+            for future in pairs
+        ]
+        for past in pairs
+    ]
+    assert world.linear_dimension() == np.linalg.matrix_rank(chances) == 3
+
+
+def test_states_that_look_alike_or_are_never_reached_add_no_dimension():
+    twice_round = POMDP([np.roll(np.eye(6), 1, axis=1)], [np.eye(2)[[1, 0, 0] * 2]], np.eye(6)[0])
+    assert twice_round.linear_dimension() == 3
+    assert POMDP([np.eye(2)], [np.eye(2)], [1, 0]).linear_dimension() == 1
+    assert [make(7).linear_dimension() for make in (cycle, ring, float_reset)] == [7, 7, 7]
+
+
+def test_the_rank_of_questions_says_whether_they_suffice():
+    ranks = [cycle(6).question_rank(QuestionNetwork.chain(depth)) for depth in range(1, 8)]
+    assert ranks == [2, 3, 4, 5, 6, 6, 6]

@@ -179,3 +179,12 @@ def test_the_published_float_reset_is_ours(data):
     world, tree = read_pomdp(data / "pomdp/floatreset.v0.pomdp"), QuestionNetwork.tree(2, 5)
     assert_allclose(world.answers(tree), float_reset().answers(tree))
     np.testing.assert_equal(world.sample(200), float_reset().sample(200))
+
+
+def test_a_colon_may_come_before_a_number_and_values_may_be_plural():
+    world = parse(
+        "discount: 0.9  values: rewards  states: a b  actions: go  observations: x y\n"
+        "T: go : a : b : 1.0\nT: go : b : a : 1.0\nO: go\nidentity\n"
+    )
+    assert world._dynamics.transitions.tolist() == [[[0, 1], [1, 0]]]
+    assert world._dynamics.emissions[0, 0].tolist() == [[1, 0], [0, 1]]
