@@ -44,11 +44,12 @@ def result():
 @pytest.mark.parametrize(
     ("words", "count", "holds"),
     [
-        ("6-cycle", 9, True),
-        ("8-ring:", 6, True),
+        ("6-cycle", 10, True),
+        ("8-ring:", 7, True),
         ("a larger λ learns sooner", 3, True),
         ("updates", 4, True),
-        ("least squares", 6, True),
+        (": least squares", 6, True),
+        ("ring: discovery", 4, True),
         ("as printed learns", 1, False),
         ("largest α, 0.5", 1, False),
     ],

@@ -19,7 +19,7 @@ from nexting.errors import InputError
 from nexting.networks.symbols import Steps
 from nexting.networks.wiring import ANY, OBSERVATION, Wiring
 
-NO_INPUT = -1  # In index of an index, where the episode is shorter than that length of history.
+NO_INPUT = -1  # In place of an index, where the episode is shorter than that length of history.
 
 # The entries of `Memory.counts`.
 STEPS = 0

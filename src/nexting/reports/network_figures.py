@@ -49,7 +49,7 @@ def _panels(table: pd.DataFrame, label: Label) -> Figure:
             if n_columns < 3:
                 axes.legend(**(_BESIDE if n_rows == 1 else _INSIDE))
         if n_columns == 3:
-            figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+            figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
         figure.supxlabel("Steps", fontsize="medium")
         figure.supylabel("Mean RMSE", fontsize="medium")
     return figure
@@ -58,7 +58,7 @@ def _panels(table: pd.DataFrame, label: Label) -> Figure:
 def _curves(axes: Axes, table: pd.DataFrame, label: Label) -> None:
     """Means with their 95% intervals, and the error below which a model is good."""
     axes.axhline(SOLVED, color=GREY, linestyle=":")
-    for _, curve in table.groupby(["learner", "lam", "history"], sort=False):
+    for _, curve in table.groupby(["learner", "lam", "history"], sort=False, dropna=False):
         steps, error, margin = curve["steps"], curve["error"], curve["margin"]
         (line,) = axes.plot(steps, error, label=label(curve.iloc[0]))
         if margin.max() < 0.12:  # A wider band, from very few trials, would hide the lines.

@@ -69,6 +69,9 @@ class AnswerNetwork:
             scratch=np.empty(model.n_states),
         )
         self.matrices.start[:] = self.answers_from(chances.start[0, 0])
+        # The questions of the last `ask`, and the matrix that gives their answers from [1, y].
+        self._asked: QuestionNetwork | None = None
+        self._to_asked = np.empty((0, 0))
 
     @classmethod
     def uniform(cls, n_actions: int, n_observations: int) -> "AnswerNetwork":
@@ -88,10 +91,13 @@ class AnswerNetwork:
         return answers
 
     def ask(self, answers: Floats, questions: QuestionNetwork) -> Floats:
-        """The answers to other questions, given [1, y]."""
-        transitions, emissions, _ = self._chances
-        vectors = questions._answers_by_state(transitions, transitions @ emissions)
-        asked: Floats = np.clip(vectors @ (answers @ self._to_belief), 0, 1)
+        """The answers to other questions, given [1, y]. Asking the same ones again is cheap."""
+        if questions is not self._asked:
+            transitions, emissions, _ = self._chances
+            vectors = questions._answers_by_state(transitions, transitions @ emissions)
+            self._to_asked = vectors @ self._to_belief.T
+            self._asked = questions
+        asked: Floats = np.clip(self._to_asked @ answers, 0, 1)
         return asked
 
     def state(self) -> State:

@@ -1,4 +1,8 @@
-"""The experiments of Tanner and Sutton (2005), and some that they leave open."""
+"""The experiments of Tanner and Sutton (2005), and some that they leave open.
+
+"TD(λ) Networks: Temporal-Difference Networks with Eligibility Traces",
+https://doi.org/10.1145/1102351.1102463.
+"""
 
 from nexting.papers.claims import Reproduction
 from nexting.papers.td_networks import costs, lambdas, learners, open_questions, table_1
@@ -9,17 +13,16 @@ _NOTES = (
     "Steps are those until the error, averaged over trials, is below 0.05, at the best α.",
     "In stochastic worlds the error is from the exact belief, the best that a learner can know.",
 )
-_ROUGH = "This quick run has fewer trials, step sizes, steps and EM restarts than the paper."
+_QUICK_NOTE = "This quick run has fewer trials, step sizes, steps and EM restarts than the paper."
 
 
 def reproduce(runner: Runner, quick: bool) -> Reproduction:
     """Figures 5, 7 and 8, Table 1, the costs of section 5, the open questions, and our learners."""
-    parts = [
-        part.reproduce(runner, QUICK if quick else FULL)
-        for part in (lambdas, table_1, costs, open_questions, learners)
-    ]
+    effort = QUICK if quick else FULL
+    modules = (lambdas, table_1, costs, open_questions, learners)
+    parts = [module.reproduce(runner, effort) for module in modules]
     return Reproduction(
         {f"td-networks-{stem}": table for part in parts for stem, table in part.tables.items()},
         [claim for part in parts for claim in part.claims],
-        (*_NOTES, _ROUGH) if quick else _NOTES,
+        (*_NOTES, _QUICK_NOTE) if quick else _NOTES,
     )

@@ -1,4 +1,10 @@
-"""Section 5: weight updates a step, counted and by the paper's formulas."""
+"""Section 5: the weight updates in a step, counted and by the paper's formulas.
+
+For the depth d and b actions, TD(1) makes this many times the updates of TD(0):
+
+    chain   (d + 1) / 2
+    tree    b / (b − 1) − d / (bᵈ − 1)
+"""
 
 import numpy as np
 import pandas as pd
@@ -15,9 +21,10 @@ _LINES_IN_THE_PAPER = 14.5
 def updates_a_step(
     questions: QuestionNetwork, lam: float = 1.0, lookahead: int | None = None, steps: int = 200
 ) -> float:
-    """The mean under random actions, once the traces have filled."""
+    """The mean number of updates in a step, under random actions, after the first steps."""
     network = TDNetwork(questions, lam=lam, lookahead=lookahead)
-    generator, counts = np.random.default_rng(0), []
+    generator = np.random.default_rng(0)
+    counts = []
     for length in (questions.depth, steps):
         network.run(generator.integers(questions.n_actions, size=length), np.zeros(length, int))
         counts.append(network.updates)
@@ -25,7 +32,7 @@ def updates_a_step(
 
 
 def reproduce(runner: Runner, effort: Effort) -> Reproduction:
-    """Counting is exact and takes moments, so it needs no runner and is the same at any effort."""
+    """Count the updates. This is quick, so it does not use the runner or the effort."""
     chains = [_row("chain", QuestionNetwork.chain(d), (d + 1) / 2) for d in range(1, 9)]
     trees = [
         _row("tree", QuestionNetwork.tree(b, d), b / (b - 1) - d / (b**d - 1))
@@ -54,7 +61,8 @@ def reproduce(runner: Runner, effort: Effort) -> Reproduction:
 
 
 def _row(family: str, questions: QuestionNetwork, formula: float) -> dict[str, object]:
-    traced, plain = updates_a_step(questions), updates_a_step(questions, lam=0)
+    traced = updates_a_step(questions)
+    plain = updates_a_step(questions, lam=0)
     shape = {"family": family, "actions": questions.n_actions, "depth": questions.depth}
     counted = {"updates": traced, "td0_updates": plain, "ratio": traced / plain}
     return {**shape, **counted, "formula": formula}

@@ -20,7 +20,7 @@ from nexting.papers.td_networks.trials import (
 )
 from nexting.sweeps.runner import Runner
 
-_TOLERANCE = 0.25
+_TOLERANCE = 0.25  # Steps within this share of the paper's count as equal to them.
 
 
 def reproduce(runner: Runner, effort: Effort) -> Reproduction:
@@ -57,7 +57,7 @@ def _figure_5(best: dict[float, Result], history: Result) -> list[Claim]:
         _near(best[0.25], 189_000),
         Claim("6-cycle: λ = 0 fails", "never solved", str(best[0]), best[0].steps == math.inf),
         Claim(
-            "6-cycle: a history of 4 rescues λ = 0",
+            "6-cycle: with a history of 4, λ = 0 solves it",
             "solved",
             str(history),
             history.steps < math.inf,
@@ -133,7 +133,7 @@ def _close(steps: float, paper: int) -> bool:
 
 
 def _rising(steps: list[float]) -> bool:
-    """Whether the first is solved, and each of the rest later than the one before, or never."""
+    """Whether the first is finite, and each of the others is infinite or above the one before."""
     pairs = itertools.pairwise(steps)
     return steps[0] < math.inf and all(a < b or b == math.inf for a, b in pairs)
 

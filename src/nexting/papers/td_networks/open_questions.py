@@ -18,15 +18,16 @@ from nexting.papers.td_networks.trials import (
 from nexting.sweeps.runner import Runner
 
 _WORLDS = (problems.WALK, problems.FLOAT_RESET, problems.SEEN_TREE, problems.SEEN_CHAIN)
-_HISTORY = 2
+_HISTORY = 2  # Steps.
 
 
 def reproduce(runner: Runner, effort: Effort) -> Reproduction:
-    """Scan λ and α on four more problems, and cross λ with history on the 10-ring."""
+    """Scan λ and α on four more problems, and combine λ with history on the 10-ring."""
     run = partial(measure, runner, steps=20_000, bin_steps=100, trials=effort.trials)
     scans = [run(problem, scan(LAMBDAS, effort)) for problem in _WORLDS]
-    walk, float_reset, *observable = best = [best_by_lambda(results) for results in scans]
-    crossed = run(
+    best = [best_by_lambda(results) for results in scans]
+    walk, float_reset, *observable = best
+    combinations = run(
         problems.ring_with_lines(10),
         [Setting(lam=lam, history=history) for lam in (1.0, 0.0) for history in (_HISTORY, 0)],
         steps=min(2_000_000, effort.longest),
@@ -35,10 +36,12 @@ def reproduce(runner: Runner, effort: Effort) -> Reproduction:
     )
     tables = {
         "other-worlds": curve_table(result for curves in best for result in curves.values()),
-        "history": curve_table(crossed),
-        "other-scan": summary_table([*(result for each in scans for result in each), *crossed]),
+        "history": curve_table(combinations),
+        "other-scan": summary_table(
+            [*(result for each in scans for result in each), *combinations]
+        ),
     }
-    claims = [_traces_help(walk), _traces_help(float_reset), _combined(crossed)]
+    claims = [_traces_help(walk), _traces_help(float_reset), _combined(combinations)]
     return Reproduction(tables, claims + [_one_is_best(curves) for curves in observable])
 
 
@@ -48,8 +51,8 @@ def _traces_help(best: dict[float, Result]) -> Claim:
     return Claim(claim, "yes, without figures", " / ".join(map(str, best.values())), holds)
 
 
-def _combined(crossed: list[Result]) -> Claim:
-    both, traces, history, neither = crossed
+def _combined(combinations: list[Result]) -> Claim:
+    both, traces, history, neither = combinations
     return Claim(
         f"10-ring: λ = 1 with a history of {_HISTORY} learns sooner than either alone",
         "expected, not tested",

@@ -19,7 +19,8 @@ from nexting.papers.td_networks.trials import Effort
 from nexting.sweeps.runner import Runner
 from nexting.worlds.pomdp import POMDP
 
-ITERATIONS, TEST_STEPS = 20, 1_000
+ITERATIONS = 20  # Of EM.
+TEST_STEPS = 1_000
 
 _PAPER = (  # A problem, EM's error and steps, and TD(1)'s steps.
     (CYCLE, 0.313, 10_000, 5_000),
@@ -40,11 +41,14 @@ class _Fit:
 
 def reproduce(runner: Runner, effort: Effort) -> Reproduction:
     """EM's restarts share one sequence. TD(1) has no restarts, so its error is a mean of trials."""
-    rows, claims = [], []
+    rows = []
+    claims = []
     for problem, paper, em_steps, td_steps in _PAPER:
         em = runner.map(_em_error, [_Fit(problem, em_steps, n) for n in range(effort.restarts)])
         td = runner.map(_td_error, [_Fit(problem, td_steps, n) for n in range(effort.trials)])
-        best, typical, ours = np.min(em), np.median(em), np.mean(td)
+        best = np.min(em)
+        typical = np.median(em)
+        ours = np.mean(td)
         rows.append(
             {"problem": problem.name, "em_steps": em_steps, "paper_em": paper, "best_em": best}
             | {"median_em": typical, "td_steps": td_steps, "paper_td": 0.05, "td": ours}
@@ -78,12 +82,13 @@ def _td_error(fit: _Fit) -> Floats:
 
 
 def _one_step(model: POMDP, actions: Ints, observations: Ints) -> Floats:
-    return model.beliefs(actions, observations) @ model.answers(
-        QuestionNetwork.tree(model.n_actions, 1)
-    )
+    """P(the next observation is 1 | the next action), `[step, action]`."""
+    questions = QuestionNetwork.tree(model.n_actions, 1)
+    return model.beliefs(actions, observations) @ model.answers(questions)
 
 
 def _test_error(answers: Floats, world: POMDP, actions: Ints, observations: Ints) -> Floats:
+    """The RMSE over the test steps, of the answer about the action that was taken next."""
     before = np.arange(len(actions) - TEST_STEPS, len(actions)) - 1
     asked = before, actions[before + 1]
     errors = answers[asked] - _one_step(world, actions, observations)[asked]

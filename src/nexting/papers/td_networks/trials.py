@@ -9,22 +9,38 @@ import pandas as pd
 
 from nexting.arrays import Floats, Ints
 from nexting.networks.curves import Curve, steps_to_solve
+from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
-from nexting.networks.network import Network
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.td_network import TDNetwork
 from nexting.papers.td_networks.problems import Problem
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.runner import Runner
+from nexting.worlds.network_scores import AnyNetwork
 from nexting.worlds.pomdp_long_walk import LongWalk
+from nexting.worlds.pomdp_walk import Experience
 
 LAMBDAS = (1.0, 0.75, 0.5, 0.25, 0.0)
-TD, CROSS_ENTROPY, PRINTED, LEAST_SQUARES = "TD(λ)", "cross-entropy", "as printed", "least squares"
+
+# The learners, as tables and figures name them.
+TD = "TD(λ)"
+CROSS_ENTROPY = "cross-entropy"
+PRINTED = "as printed"
+LEAST_SQUARES = "least squares"
+DISCOVERY = "discovery"
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How large a run is. The longest experiments take `few_trials`."""
+    """How large a run is.
+
+    Attributes:
+        trials: How many seeds each curve is averaged over.
+        few_trials: The same, for the longest experiments.
+        alphas: The step sizes that are tried.
+        longest: The steps of the longest experiment.
+        restarts: How many random starts EM gets.
+    """
 
     trials: int
     few_trials: int
@@ -39,15 +55,17 @@ QUICK = Effort(2, 1, (1.0, 0.5), longest=600_000, restarts=3)
 
 @dataclass(frozen=True)
 class Setting:
-    """A learner. Least squares has no α."""
+    """A learner and its options. Least squares has no α, and discovery has neither α nor λ."""
 
     learner: str = TD
     lam: float = 1.0
     alpha: float | None = 1.0
     history: int = 0
 
-    def build(self, questions: QuestionNetwork) -> Network:
+    def build(self, questions: QuestionNetwork, seed: int) -> AnyNetwork:
         """A new network."""
+        if self.learner == DISCOVERY:
+            return DiscoveringNetwork(questions.n_actions, len(questions.observation_names), seed)
         if self.alpha is None:
             return LeastSquaresTDNetwork(questions, lam=self.lam, history=self.history)
         return TDNetwork(
@@ -62,7 +80,12 @@ class Setting:
 
 @dataclass(frozen=True)
 class Result:
-    """One setting's errors, by trial and by bin."""
+    """The learning curves of one setting.
+
+    Attributes:
+        ends: The last step of each bin, `[bin]`.
+        errors: The mean of the questions' RMSEs, `[trial, bin]`.
+    """
 
     problem: str
     setting: Setting
@@ -110,18 +133,32 @@ def measure(
     settings = tuple(settings)
     seeds = range(trials if problem.world.n_actions > 1 else 1)
     tasks = [_Trial(problem, settings, steps, bin_steps, seed) for seed in seeds]
-    errors, ends = np.array(runner.map(_run, tasks)), Curve(steps, bin_steps, 0).ends
+    errors = np.array(runner.map(_run, tasks))  # [trial, setting, bin]
+    ends = Curve(steps, bin_steps, 0).ends
     return [Result(problem.name, each, ends, errors[:, at]) for at, each in enumerate(settings)]
 
 
 def _run(trial: _Trial) -> Floats:
     questions = trial.problem.questions
-    networks = [setting.build(questions) for setting in trial.settings]
+    networks = [setting.build(questions, trial.seed) for setting in trial.settings]
     curves = [Curve(trial.steps, trial.bin_steps, len(questions)) for _ in networks]
     for taken, truth in LongWalk(trial.problem.world, trial.seed).blocks(questions, trial.steps):
         for network, curve in zip(networks, curves, strict=True):
-            curve.add(network.run(taken.actions, taken.observations), truth)
+            curve.add(_answers(network, questions, taken), truth)
     return np.array([curve.errors() for curve in curves])
+
+
+def _answers(network: AnyNetwork, questions: QuestionNetwork, steps: Experience) -> Floats:
+    """`[step, question]`. Discovery is scored on the same questions, but never learns from them."""
+    if not isinstance(network, DiscoveringNetwork):
+        return network.run(steps.actions, steps.observations)
+    answers = []
+    for action, observation in zip(
+        steps.actions.tolist(), steps.observations.tolist(), strict=True
+    ):
+        network.step(action, observation)
+        answers.append(network.ask(questions))
+    return np.array(answers)
 
 
 def scan(lambdas: Sequence[float], effort: Effort) -> list[Setting]:
@@ -130,7 +167,7 @@ def scan(lambdas: Sequence[float], effort: Effort) -> list[Setting]:
 
 
 def best_by_lambda(results: Iterable[Result]) -> dict[float, Result]:
-    """For each λ, from the largest, the α that solves soonest, or else ends lowest."""
+    """For each λ, largest first: the result that is solved soonest, or else has the least error."""
     ranked = sorted(results, key=lambda result: (result.steps, result.last_error), reverse=True)
     best = {result.setting.lam: result for result in ranked}
     return dict(sorted(best.items(), reverse=True))
