@@ -26,7 +26,7 @@ MAX_UNPACKED_BYTES = 8 * 2**30
 _DOCUMENT = "checkpoint.json"
 _MAX_DOCUMENT_BYTES = 64 * 2**20
 _SEAL_BYTES = 64
-_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
+_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1", "float32": "<f4"}
 
 State = dict[str, Any]
 """What an object stores: JSON values, arrays, and further states."""
@@ -138,7 +138,8 @@ def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
     def set_aside(value: NDArray[Any] | np.generic) -> object:
         if isinstance(value, np.generic):
             return value.item()
-        arrays.append(np.asarray(value, _DTYPES[value.dtype.kind], order="C"))
+        dtype = _DTYPES.get(value.dtype.name) or _DTYPES[value.dtype.kind]
+        arrays.append(np.asarray(value, dtype, order="C"))
         return {"$array": len(arrays) - 1, "dtype": arrays[-1].dtype.str, "shape": value.shape}
 
     content = {"format": FORMAT_VERSION, "kind": kind, "state": state}

@@ -13,6 +13,7 @@ from nexting.errors import InputError
 from nexting.learners.names import LEARNERS, WITH_ALPHA
 from nexting.prediction.models.ahead.model import WithAheads
 from nexting.prediction.models.fast.model import Fast
+from nexting.prediction.models.full.model import Full, check_size
 from nexting.prediction.models.task import Model, Task
 from nexting.prediction.models.td_learners import OnMemory, OnTiles
 
@@ -48,6 +49,7 @@ _TILE_RATES = {"alpha": 0.1, "lam": 0.9}
 MODELS: dict[ModelId, Entry] = {
     ModelId("fast", 1): Entry(partial(Fast, version=1), only_means=True),
     ModelId("fast", 2): Entry(Fast, only_means=True),
+    ModelId("full", 1): Entry(Full),
     ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
         ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), _TILE_RATES, only_means=True)
@@ -65,7 +67,9 @@ FIRST_DEFAULT = ModelId("fast", 1)
 def choose(learner: str, n_predictions: int) -> ModelId:
     """The newest version of the model that `learner=` stands for in a new predictor."""
     if learner == AUTO:
-        learner = "full" if n_predictions <= MAX_AUTO_FULL and "full" in NAMES else "fast"
+        learner = "fast"
+    if learner == "full":
+        check_size(n_predictions)
     return max(model for model in MODELS if model.name == learner)
 
 

@@ -1,0 +1,1 @@
+"""The `full` model: nearest neighbours, ridge regression and a neural network, over `fast`."""
