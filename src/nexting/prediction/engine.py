@@ -1,6 +1,6 @@
 """The steps that turn rows of values into predictions.
 
-values → changes → model → questions → surprise → output columns
+values → changes → model → intervals → questions → surprise → chances → alarm → output columns
 """
 
 from dataclasses import replace
@@ -12,16 +12,19 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.features.changes import Changes, Deltas
-from nexting.features.records import field_views, load_records
+from nexting.features.records import field_views, load_arrays, load_records
+from nexting.prediction.alarms.detector import Detector
 from nexting.prediction.columns import Columns
-from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
-from nexting.prediction.models.task import Task
+from nexting.prediction.models.task import Explanation
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.outputs import OutputTable
+from nexting.prediction.plan import plan
 from nexting.prediction.question_bank import QuestionBank
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import Surprise
+from nexting.prediction.uncertainty.chances import Chances
+from nexting.prediction.uncertainty.intervals import Intervals
 
 # A block is processed in pieces. These three constants set the rows in a piece.
 _CACHED_NUMBERS = 2**19  # A piece of this many numbers stays in the processor's cache.
@@ -44,23 +47,43 @@ class Engine:
         output_names: The names of the columns of `Outcome.outputs`.
         n_intervals: How many of the first predictions have an interval.
         answers: The learners of the general questions, if there are any.
+        detector: What raises the alarm, if one was asked for.
     """
 
     def __init__(self, settings: Settings, columns: Columns) -> None:
         self.settings = settings
         self.columns = columns
         self.predictions = settings.predictions(columns.rate)
-        self.n_intervals = 0
         self._outputs = OutputTable(settings.output_columns)
         self.output_names = self._outputs.names
         self._changes = Changes(len(columns.numeric))
         self._surprise = Surprise(self.predictions)
 
-        task = _task(settings, columns)
+        task, goals = plan(settings, columns, self.predictions)
         self._model = None
         if task.n_predictions:
             self._model = table.build(settings.model, task, settings.alpha, settings.lam)
-        self._sources = _Sources(task.target_of, np.arange(task.n_predictions))
+        self._sources = _Sources(
+            signal=np.array([goal.signal for goal in goals], np.int64),
+            forecast=np.array([goal.source for goal in goals], np.int64),
+        )
+
+        n_uncertainty = self._model.n_uncertainty if self._model else 0
+        n_values = sum(prediction.has_interval for prediction in self.predictions)
+        self.n_intervals = 0
+        self._intervals = None
+        if settings.interval:
+            self.n_intervals = n_values
+            self._intervals = Intervals(goals[:n_values], settings.interval, n_uncertainty)
+        self._chances = None
+        if settings.limits:
+            self._chances = Chances(goals[n_values:], n_values, n_uncertainty)
+
+        self.detector = None
+        self._watched = np.empty(0, np.int64)
+        if period := settings.alarm_rows(columns.rate):
+            self._watched = task.targets[: len(settings.targets)]
+            self.detector = Detector(self._watched, period)
 
         questions = [prediction for prediction in self.predictions if prediction.question]
         self.answers = None
@@ -99,6 +122,7 @@ class Engine:
     def empty_outcome(self, n_rows: int) -> Outcome:
         """An outcome of the right shapes, whose arrays have not been filled."""
         shape = n_rows, len(self.predictions)
+        alarm_shape = n_rows, 1 if self.detector else 0
         return Outcome(
             signal=np.empty(shape),
             predicted=np.empty(shape),
@@ -108,8 +132,17 @@ class Engine:
             cuts=np.empty(shape, bool),
             low=np.empty((n_rows, self.n_intervals)),
             high=np.empty((n_rows, self.n_intervals)),
+            watched=np.empty((n_rows, len(self._watched))),
+            alarm=np.empty(alarm_shape),
+            alarm_kind=np.empty(alarm_shape, np.int64),
+            alarm_signal=np.empty(alarm_shape, np.int64),
             outputs=np.empty((n_rows, len(self.output_names))),
         )
+
+    def explain(self) -> list[Explanation]:
+        """What each prediction that is no question rests on. A chance has its value ahead's."""
+        explanations = self._model.explain() if self._model else []
+        return [explanations[k] for k in self._sources.forecast]
 
     def state(self) -> State:
         """What a checkpoint stores."""
@@ -118,6 +151,9 @@ class Engine:
             "surprise": field_views(self._surprise.state),
             "model": self._model and self._model.state(),
             "answers": self.answers and self.answers.state(),
+            "intervals": self._intervals and self._intervals.state(),
+            "chances": self._chances and self._chances.state(),
+            "alarm": self.detector and self.detector.state(),
         }
 
     def load_state(self, state: Section) -> None:
@@ -128,6 +164,12 @@ class Engine:
             self._model.load_state(state.section("model"))
         if self.answers:
             self.answers.load_state(state.section("answers"))
+        if self._intervals:
+            load_arrays(self._intervals.state(), state.section("intervals"))
+        if self._chances:
+            load_arrays(self._chances.state(), state.section("chances"))
+        if self.detector:
+            self.detector.load_state(state.section("alarm"))
 
     def _fill(
         self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
@@ -137,22 +179,17 @@ class Engine:
         if self._model:
             forecast = self._model(deltas, learn)
             _add_changes(self._sources, values, deltas, forecast.changes, outcome, valid)
+            if self._intervals:
+                self._intervals.fill(deltas, forecast, learn, outcome.low, outcome.high)
         if self.answers and rho is not None:
             self.answers.fill(outcome, valid, deltas, rho, learn)
         self._surprise.fill(outcome, valid, learn)
+        if self._chances:
+            self._chances.fill(deltas, forecast, learn, outcome.predicted)
+        if self.detector:
+            values.take(self._watched, axis=1, out=outcome.watched)
+            self.detector.fill(values, starts, learn, outcome.alarm_rows)
         self._outputs.fill(outcome)
-
-
-def _task(settings: Settings, columns: Columns) -> Task:
-    """What the model has to predict."""
-    fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
-    return Task(
-        n_inputs=columns.n_inputs,
-        ranges=[fixed.get(name) for name in columns.numeric],
-        targets=np.array([columns.place(name) for name in settings.targets], np.int64),
-        horizons=[Horizon.parse(label).rows(columns.rate) for label in settings.horizons],
-        aheads=[Horizon.parse(label).whole_rows(columns.rate) for label in settings.ahead],
-    )
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from nexting.arrays import Bools, Floats
+from nexting.arrays import Bools, Floats, Ints
+from nexting.prediction.alarms.detector import AlarmRows
 
 
 class Outcome(NamedTuple):
@@ -17,6 +18,11 @@ class Outcome(NamedTuple):
         low: The interval's lower bound, `[row, prediction with an interval]`. Those predictions
             come first.
         high: Its upper bound.
+        watched: The targets' values, `[row, target]`. Without alarms, this and the next three
+            have no column.
+        alarm: 1 while an alarm is on, `[row, 1]`.
+        alarm_kind: As `AlarmRows.kind`, `[row, 1]`.
+        alarm_signal: As `AlarmRows.signal`, `[row, 1]`.
         outputs: What the user gets, `[row, column]`, in the order of `Settings.output_names`.
     """
 
@@ -28,7 +34,21 @@ class Outcome(NamedTuple):
     cuts: Bools
     low: Floats
     high: Floats
+    watched: Floats
+    alarm: Floats
+    alarm_kind: Ints
+    alarm_signal: Ints
     outputs: Floats
+
+    @property
+    def alarm_rows(self) -> AlarmRows:
+        """A view of the fields about alarms."""
+        return AlarmRows(self.alarm[:, 0], self.alarm_kind[:, 0], self.alarm_signal[:, 0])
+
+    def column(self, k: int) -> "Outcome":
+        """A view of one prediction. The fields from `low` on stay as they are."""
+        n_own = self._fields.index("low")
+        return Outcome._make([*(array[:, k] for array in self[:n_own]), *self[n_own:]])
 
     def rows(self, rows: slice) -> "Outcome":
         """A view of some of the rows."""

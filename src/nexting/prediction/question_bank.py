@@ -45,7 +45,7 @@ class QuestionBank:
         """Learn from a block, and fill in the questions' columns of `outcome` and `valid`."""
         features = self._tiles(deltas, learn)
         for k, answer in enumerate(self._answers, -len(self._answers)):
-            own = Outcome._make(array[:, k] if array.size else array for array in outcome)
+            own = outcome.column(k)
             valid[:, k] = answer.fill(own, features, deltas, rho[:, k], learn)
 
     def state(self) -> State:

@@ -18,9 +18,12 @@ from nexting.prediction.scores.moments import N_MOMENTS
 from nexting.prediction.scores.score import Score
 from nexting.prediction.scores.scoreboard import Result, Scoreboard
 from nexting.reports import summary
+from nexting.reports.alarm_figure import draw_alarms
+from nexting.reports.explanation import explanations
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
 
 _MOST_NAMED = 8  # predictions
+_MOST_ALARMS = 100
 _DOTS_PER_INCH = 150
 _COLOURS = 128
 
@@ -48,6 +51,10 @@ def write_page(
         if board.rows:
             source = _png(draw_prediction(history, result, times))
             pictures.append(_Picture(result, _caption(history, result.score), source))
+    alarm_picture = None
+    if board.alarms and board.rows:
+        figure = draw_alarms(board.watched, board.watched_names, board.alarms.alarms, times)
+        alarm_picture = _png(figure)
     page = _template().render(
         title=title,
         rows=board.rows,
@@ -59,6 +66,11 @@ def write_page(
         summary=summary,
         most_named=_MOST_NAMED,
         pictures=pictures,
+        alarms=board.alarms,
+        alarm_picture=alarm_picture,
+        most_alarms=_MOST_ALARMS,
+        model=board.engine.settings.model.name,
+        explanations=explanations(board.engine),
         moments=moments,
         surprise=_png(draw_surprise(board.surprise, moments, times)) if moments else None,
         timed=bool(times),

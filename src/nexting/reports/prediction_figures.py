@@ -19,7 +19,7 @@ from nexting.prediction.scores.scoreboard import Result
 from nexting.prediction.targets.prediction import Prediction
 from nexting.reports.style import AMBER, BLUE, GREY, ORANGE, PINK, plain, styled_figure
 
-_PIXELS = 1200
+PIXELS = 1200
 _LONGEST_LABEL = 19  # characters
 _LONG_FRACTION = re.compile(r"(\.\d{4})\d+$")
 _DATE_THEN_TIME = re.compile(r"(?<=\d)[T ]+(?=\d\d?[:.])")
@@ -67,7 +67,7 @@ def draw_prediction(history: History, result: Result, times: Mapping[int, str]) 
         for lane, line in zip(lanes, lines, strict=True):
             _whole_run(lane, history, line)
         lanes[0].set_title("The whole run, with the close-up shaded")
-        _label_rows(lanes[-1], times)
+        label_rows(lanes[-1], times)
         widths = [4, 4, 3] if is_chance else [3, 2]
         panels = figure.add_subfigure(grid[1]).subplots(1, len(widths), width_ratios=widths)
         _close_up(panels[0], history, lines)
@@ -81,7 +81,7 @@ def draw_surprise(surprise: Bins, moments: Sequence[Moment], times: Mapping[int,
     """The greatest surprise of any prediction over the run, with its peaks numbered."""
     with styled_figure(10, 2.7) as figure:
         axes = figure.subplots()
-        rows, _, high = surprise.envelope(_PIXELS)
+        rows, _, high = surprise.envelope(PIXELS)
         axes.fill_between(rows, 0, high[:, 0], color=PINK, linewidth=0.8, zorder=2)
         if moments[0].surprise > _LOG_SCALE_ABOVE:
             axes.set_yscale("symlog", linthresh=1)
@@ -92,7 +92,7 @@ def draw_surprise(surprise: Bins, moments: Sequence[Moment], times: Mapping[int,
             axes.annotate(label, place, (0, 3), textcoords="offset points", ha="center")
         axes.margins(y=0.12)
         axes.set(ylabel="surprise", xlim=(0, surprise.rows), ylim=(0, None))
-        _label_rows(axes, times)
+        label_rows(axes, times)
     return figure
 
 
@@ -107,7 +107,7 @@ def _groups(moments: Sequence[Moment], within: float) -> dict[Moment, list[int]]
 
 def _whole_run(axes: Axes, history: History, line: Line) -> None:
     """A lane of its own for each series, since over many rows one would hide the others."""
-    rows, low, high = history.whole.envelope(_PIXELS)
+    rows, low, high = history.whole.envelope(PIXELS)
     band = low[:, line.series], high[:, line.series]
     axes.fill_between(rows, *band, color=line.colour, linewidth=0.8, zorder=2)
     if line.series == PREDICTED:
@@ -125,7 +125,7 @@ def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
     draw_lines(axes, rows, values, lines)
     axes.set(title="Close-up", xlim=(rows[0], rows[-1] + 1))
     _legend_above(axes, n_columns=4)
-    _label_rows(axes, {}, n_ticks=4)
+    label_rows(axes, {}, n_ticks=4)
 
 
 def _band(axes: Axes, x: Floats | Ints, low: Floats, high: Floats) -> None:
@@ -142,7 +142,7 @@ def _errors(axes: Axes, history: History, result: Result) -> None:
     axes.set(title=title, xlim=(0, history.whole.rows))
     _legend_above(axes, n_columns=1)
     axes.set_ylim(bottom=0)
-    _label_rows(axes, {}, n_ticks=4 if history.whole.rows < 10**6 else 3)
+    label_rows(axes, {}, n_ticks=4 if history.whole.rows < 10**6 else 3)
 
 
 def _calibration(axes: Axes, history: History) -> None:
@@ -163,7 +163,7 @@ def _legend_above(axes: Axes, n_columns: int) -> None:
     axes.legend(loc="upper center", ncols=n_columns, borderaxespad=0, columnspacing=1.2)
 
 
-def _label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:
+def label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:
     """Number the rows along the x axis, each above its time."""
 
     def label(row: float, _: float) -> str:

@@ -1,13 +1,16 @@
 """A run's scores as a JSON document, as a table, and in sentences."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
+from nexting.prediction.alarms.log import Alarm
 from nexting.prediction.scores.score import Score
 from nexting.prediction.scores.scoreboard import Result, Scoreboard
 
 _CLEAR_WIN = 0.98  # The error over the best simple rule's must be below this.
 _MOST_WINS_TOLD = 8  # predictions
+_MOST_ALARMS_TOLD = 20
 _NOTHING = "–"
 
 
@@ -15,7 +18,10 @@ def json_document(board: Scoreboard) -> dict[str, Any]:
     """What `nexting predict --json` prints."""
     has_interval = board.engine.n_intervals > 0
     entries = [_json_entry(result, has_interval) for result in board.results()]
-    return {"rows": board.rows, "predictions": entries}
+    document = {"rows": board.rows, "predictions": entries}
+    if board.alarms:
+        document["alarms"] = [_json_alarm(alarm) for alarm in board.alarms.alarms]
+    return document
 
 
 def heading(board: Scoreboard) -> str:
@@ -44,11 +50,18 @@ def table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
 def sentences(board: Scoreboard) -> list[str]:
     """The lines below the table. Of many predictions, those that simply win are left out."""
     results = board.results()
-    return [
+    lines = [
         f"{prediction.name}: {full_verdict(score)}"
         for prediction, score in results
         if score.note or not wins(score) or len(results) <= _MOST_WINS_TOLD
     ]
+    if board.alarms:
+        alarms = board.alarms.alarms
+        lines.append(board.alarms.summary())
+        lines += map(str, alarms[:_MOST_ALARMS_TOLD])
+        if len(alarms) > _MOST_ALARMS_TOLD:
+            lines.append(f"These are the first {_MOST_ALARMS_TOLD}. Use --json to see the others.")
+    return lines
 
 
 def wins(score: Score) -> bool:
@@ -114,6 +127,12 @@ def _json_entry(result: Result, with_interval: bool) -> dict[str, Any]:
         fields.append("note")
     entry = {"name": prediction.name, "target": prediction.target, "horizon": prediction.horizon}
     return entry | {field: getattr(score, field) for field in fields}
+
+
+def _json_alarm(alarm: Alarm) -> dict[str, Any]:
+    """Its times are text, as the log wrote them, or null without a clock."""
+    times = {"start": alarm.start, "end": alarm.end}
+    return asdict(alarm) | {key: str(time) for key, time in times.items() if time is not None}
 
 
 def _figure(value: float | None) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexting.errors import InputError
+from nexting.prediction.alarms.log import AlarmEvent, AlarmLog
 from nexting.prediction.engine import Engine
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.scores.bins import Bins, TimeLabels
@@ -16,6 +17,7 @@ from nexting.prediction.scores.tally import BATCH_ROWS, Rows, Tally, waiting_byt
 from nexting.prediction.targets.prediction import Prediction
 
 MAX_DRAWN = 12  # predictions
+MAX_WATCHED_DRAWN = 32  # signals
 
 MAX_WAITING_BYTES = 8 * 10**9
 """The limit on the memory for rows whose realised value is not known yet."""
@@ -45,6 +47,8 @@ class Scoreboard:
     Attributes:
         rows: The number of rows so far.
         surprise: The greatest surprise of any prediction, over the run.
+        alarms: The run's alarms, if the engine has a detector.
+        watched: If it is drawn, the series of the signals `watched_names` that can raise an alarm.
     """
 
     def __init__(
@@ -58,12 +62,17 @@ class Scoreboard:
             for k, prediction in enumerate(engine.predictions)
         ]
         self.histories = [tally.history for tally in self._tallies if tally.history]
+        self._is_drawn = drawn
+        targets = [engine.columns.find(name) for name in engine.settings.targets]
+        self.alarms = AlarmLog(targets) if engine.detector else None
+        self.watched_names = targets[:MAX_WATCHED_DRAWN] if self.alarms and drawn else []
+        self.watched = Bins(len(self.watched_names))
         self.time_labels = TimeLabels()
         self.surprise = Bins(1)
         shortest = min((history.horizon for history in self.histories), default=0)
         self.moments = Moments(max(math.ceil(_MOMENTS_APART * shortest), _FEWEST_ROWS_APART))
 
-        self._batch_rows = min(BATCH_ROWS, _BATCH_NUMBERS // max(len(self._tallies), 1))
+        self._batch_rows = min(BATCH_ROWS, _BATCH_NUMBERS // max(len(self._tallies), len(targets)))
         self._batch = engine.empty_outcome(self._batch_rows)
         self._n_gathered = 0
         self._stamps: list[object] = []
@@ -74,8 +83,10 @@ class Scoreboard:
             self._fields += ["low", "high"]
         if drawn:
             self._fields.append("surprise")
+        if self.watched_names:
+            self._fields.append("watched")
 
-    def add(self, outcome: Outcome, stamps: Sequence[object] | None) -> Sequence[object]:
+    def add(self, outcome: Outcome, stamps: Sequence[object] | None) -> list[AlarmEvent]:
         """Take in the next rows, and their times if the log has any. Return what to announce."""
         n_rows = len(outcome.predicted)
         first = 0
@@ -85,14 +96,14 @@ class Scoreboard:
             place = slice(self._n_gathered, self._n_gathered + count)
             for field in self._fields:
                 getattr(self._batch, field)[place] = getattr(outcome, field)[source]
-            if self.histories and stamps is not None:
+            if self._is_drawn and stamps is not None:
                 self._stamps.extend(stamps[source])
             first += count
             self._n_gathered += count
             if self._n_gathered == self._batch_rows:
                 self._score_batch()
         self.rows += n_rows
-        return []
+        return self.alarms.add(outcome.alarm_rows, stamps) if self.alarms else []
 
     def finish(self) -> None:
         """The run has ended: score the rows that are still waiting."""
@@ -132,7 +143,9 @@ class Scoreboard:
             surprise = np.where(has_surprise, batch.surprise, 0.0)
             self.surprise.add(np.fmax.reduce(surprise, axis=1, keepdims=True))
             self.moments.add(surprise, self._stamps or None)
-            self.time_labels.add(self._stamps)
+        if self.watched_names:
+            self.watched.add(batch.watched[:, :MAX_WATCHED_DRAWN])
+        self.time_labels.add(self._stamps)
         self._n_gathered = 0
         self._stamps = []
 

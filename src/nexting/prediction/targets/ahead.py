@@ -10,6 +10,7 @@ from nexting.arrays import Bools, Floats
 from nexting.prediction.baselines import Baseline, MovingAverages, Persistence, seasons
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.uncertainty.labels import VALUE, Goal
 
 
 class ValueAhead(Prediction):
@@ -32,6 +33,9 @@ class ValueAhead(Prediction):
     @property
     def rows_to_score(self) -> int:
         return int(self.rows)
+
+    def goal(self, signal: int, source: int) -> Goal:
+        return Goal(VALUE, signal, self.rows, source)
 
     def realised(self, signal: Floats, cuts: Bools, ends: Bools) -> tuple[Floats, int]:
         n = self.rows_to_score

@@ -13,8 +13,9 @@ from nexting.arrays import Bools, Floats
 from nexting.errors import InputError
 from nexting.prediction.baselines import Baseline, EventRules
 from nexting.prediction.horizons import Horizon
-from nexting.prediction.targets.ahead import any_within
+from nexting.prediction.targets.ahead import ValueAhead, any_within
 from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.uncertainty.labels import PEAK, Goal
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
@@ -87,6 +88,13 @@ class LimitChance(Prediction):
     @property
     def rows_to_score(self) -> int:
         return int(self.rows)
+
+    @property
+    def source_name(self) -> str:
+        return ValueAhead.asked([str(self.target)], [str(self.horizon)])[0].name
+
+    def goal(self, signal: int, source: int) -> Goal:
+        return Goal(PEAK, signal, self.rows, source, self.limit.sign, self.limit.level)
 
     def realised(self, signal: Floats, cuts: Bools, ends: Bools) -> tuple[Floats, int]:
         n = self.rows_to_score

@@ -9,6 +9,7 @@ from nexting.arrays import Bools, Floats
 from nexting.prediction.baselines import Baseline
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.question import Question
+from nexting.prediction.uncertainty.labels import MEAN, Goal
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,15 @@ class Prediction(ABC):
     def labels(self) -> tuple[str, str]:
         """What is predicted and how far ahead, for the first two cells of a table."""
         return self.name if self.question else str(self.target), self.horizon or "–"
+
+    @property
+    def source_name(self) -> str:
+        """The name of the mean or the value ahead that the model must predict for it."""
+        return self.name
+
+    def goal(self, signal: int, source: int) -> Goal:
+        """The label of its interval or chance, given the places of its target and source."""
+        return Goal(MEAN, signal, self.rows, source)
 
     @property
     @abstractmethod
