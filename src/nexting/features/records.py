@@ -14,9 +14,14 @@ Records = NDArray[Any]
 _LARGEST_COUNT = 2**62
 
 
+def record_type(**fields: Any) -> np.dtype[Any]:
+    """A field is a type, or a pair of a type and a shape. That type may be a record's too."""
+    return np.dtype(list(fields.items()), align=True)
+
+
 def records(shape: int | tuple[int, ...], **fields: Any) -> Records:
-    """Records of zeros. A field is a type, or a pair of a type and a shape."""
-    return np.zeros(shape, np.dtype(list(fields.items()), align=True))
+    """Records of zeros, with the fields of a `record_type`."""
+    return np.zeros(shape, record_type(**fields))
 
 
 def field_views(state: Records, keys: Mapping[str, str] | None = None) -> State:
@@ -26,7 +31,8 @@ def field_views(state: Records, keys: Mapping[str, str] | None = None) -> State:
         keys: The keys in a checkpoint of any fields that are not stored under their own names.
     """
     keys = keys or {}
-    return {keys.get(name, name): state[name] for name in state.dtype.names or ()}
+    views = {keys.get(name, name): state[name] for name in state.dtype.names or ()}
+    return {key: field_views(view) if view.dtype.names else view for key, view in views.items()}
 
 
 def load_records(state: Records, section: Section) -> None:
