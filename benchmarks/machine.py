@@ -16,6 +16,7 @@ import nexting as nx
 from benchmarks import workloads
 from benchmarks.timing import Work, duration, seconds
 from nexting.arrays import Floats, aligned_zeros
+from nexting.learners.lazy import kernels
 
 
 class Case(NamedTuple):
@@ -66,9 +67,9 @@ def bandwidth(footprint: int) -> float:
 
 def vector_loops(module: str, known: set[Any]) -> tuple[int, int]:
     """A module's newly compiled loops of packed arithmetic: how many, and the widest's bits."""
-    kernels = [k for k in _kernels(module) if k.signatures and k not in known]
-    known.update(kernels)
-    code = "".join(kernel.inspect_asm(kernel.signatures[0]) for kernel in kernels)
+    new = [k for k in _kernels(module) if k.signatures and k not in known]
+    known.update(new)
+    code = "".join(kernel.inspect_asm(kernel.signatures[0]) for kernel in new)
     loops = re.findall(r"(?s)(\.LBB\w+):\n((?:(?!\n\.LBB\w+:).)*?)\1\n", code)
     packed = r"v?(?:fn?m\w+|mul|add|sub)pd\s.*?%([xyz])mm|f(?:mla|mul|add)\s+(v)\d+\.2d"
     found = [re.findall(packed, body) for _, body in loops]
@@ -79,9 +80,9 @@ def vector_loops(module: str, known: set[Any]) -> tuple[int, int]:
 
 def _kernels(module: str) -> list[Any]:
     found = list(vars(sys.modules[module]).values())
-    if module.endswith("driver"):
-        rule, kernels_for = nx.TrueOnlineTD._rule, sys.modules[module].kernels_for
-        found = [kernels_for(rule, lone).learn for lone in (True, False)]
+    if module == kernels.__name__:
+        rule = nx.TrueOnlineTD._rule
+        found = [kernels.single_kernels(rule).learn, kernels.bank_kernels(rule).learn]
     return [value for value in found if hasattr(value, "inspect_asm")]
 
 
@@ -98,15 +99,15 @@ def lazy_case(name: str, w: workloads.Workload) -> Case:
     flops, traffic = count * (4 * touched + 2 * folded + 40), count * 8 * (3 * touched + 2 * folded)
     footprint = 8 * w.coder.n_features * (112 if count > 1 else 3)
     work = lambda: td.run(w.x, w.cumulants)  # noqa: E731
-    return Case(name, "nexting.learners.lazy.driver", work, len(w.x), flops, traffic, footprint)
+    return Case(name, kernels.__name__, work, len(w.x), flops, traffic, footprint)
 
 
 def cases() -> Iterator[Case]:
     """One for each kernel that learns."""
     X, n = workloads.signals(20_000, 100, True) - 0.5, 100
     c, td, lstd = X[:, 0].copy(), nx.TrueOnlineTD(n, 0.001), nx.LSTD(n)
-    driver = "nexting.learners.lazy.driver"
-    yield Case("100 dense features", driver, lambda: td.run(X, c), len(X), 12 * n, 16 * n, X.nbytes)
+    counts = len(X), 12 * n, 16 * n, X.nbytes
+    yield Case("100 dense features", kernels.__name__, lambda: td.run(X, c), *counts)
     yield lazy_case("Arm, smooth", workloads.arm(True))
     yield lazy_case("Robot, smooth", workloads.robot(True))
     yield lazy_case("Robot, uncorrelated", workloads.robot(False, 1000))

@@ -71,12 +71,12 @@ def test_a_wide_bank_keeps_its_members_apart(independent):
     assert_close(bank.predict(x[:5]), dense[:5] @ bank.weights.T)
 
 
-def test_threads_and_the_length_of_a_plan_change_no_bit(monkeypatch):
+def test_threads_and_the_length_of_a_piece_change_no_bit(monkeypatch):
     x, _, signal = tiled_stream(2000)
     cumulants, one, three = np.outer(signal, range(300)), wide_bank(), wide_bank(threads=3)
     expected = one.run(x, cumulants, probes=x[:2])
-    monkeypatch.setattr(lazy, "_WORTH_A_THREAD", 0)
-    monkeypatch.setattr(lazy, "_ENTRIES_PLANNED", 5000)
+    monkeypatch.setattr(lazy, "_LEAST_THREADED_COST", 0)
+    monkeypatch.setattr(lazy, "_ENTRIES_PER_PIECE", 5000)
     for found, wanted in zip(three.run(x, cumulants, probes=x[:2]), expected, strict=True):
         assert_same(found, wanted)
     assert_same(three.weights, one.weights)

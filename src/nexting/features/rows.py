@@ -1,4 +1,4 @@
-"""Dense, `Sparse` and CSR features, checked and brought to the one form that kernels read."""
+"""Dense, `Sparse` and CSR features, checked and converted to the one form that kernels read."""
 
 from typing import Any, NamedTuple
 
@@ -19,13 +19,20 @@ NO_VALUES: Floats = np.empty(0)
 class Rows(NamedTuple):
     """Row t is the entries from `bounds[t]` up to `bounds[t + 1]`.
 
-    Dense rows have no `indices`, for an entry's place in its row is its index. Binary rows have
-    no `values`.
+    For dense rows `indices` is empty, because an entry's place in its row is its index. For binary
+    rows `values` is empty, because every value is 1.
     """
 
-    bounds: Ints
-    indices: Ints
-    values: Floats
+    bounds: Ints  # [row + 1]
+    indices: Ints  # [entry]
+    values: Floats  # [entry]
+
+
+class Checked(NamedTuple):
+    """Checked features, and whether they were given as a block or as one row."""
+
+    rows: Rows
+    is_block: bool
 
 
 NO_ROWS = Rows(np.zeros(1, np.int64), NO_INDICES, NO_VALUES)
@@ -35,7 +42,9 @@ EMPTY_ROW = Rows(np.zeros(2, np.int64), NO_INDICES, NO_VALUES)
 @helper
 def entry(indices: Ints, values: Floats, first: int, k: int) -> tuple[int, float]:
     """The index and value of entry k, in the row whose entries begin at `first`."""
-    return indices[k] if len(indices) else k - first, values[k] if len(values) else 1.0
+    index = indices[k] if len(indices) else k - first
+    value = values[k] if len(values) else 1.0
+    return index, value
 
 
 @helper
@@ -47,52 +56,62 @@ def scatter(rows: Rows, t: int, dense: Floats) -> None:
 
 
 @helper
-def is_sound(indices: Ints, values: Floats, n_features: int) -> bool:
+def is_valid(indices: Ints, values: Floats, n_features: int) -> bool:
     """Whether every index is in range and every value finite."""
-    faults = 0
+    n_invalid = 0
     for k in range(len(indices)):
-        faults += (indices[k] < 0) | (indices[k] >= n_features)
+        n_invalid += (indices[k] < 0) | (indices[k] >= n_features)
     for k in range(len(values)):
-        faults += not abs(values[k]) < np.inf
-    return faults == 0
+        n_invalid += not abs(values[k]) < np.inf
+    return n_invalid == 0
 
 
 @kernel
-def _is_sound(indices: Ints, values: Floats, n_features: int) -> bool:
-    return is_sound(indices, values, n_features)
+def _is_valid(indices: Ints, values: Floats, n_features: int) -> bool:
+    return is_valid(indices, values, n_features)
 
 
-def as_rows(name: str, x: Any, n_features: int) -> tuple[Rows, bool]:
-    """Check features of any accepted kind. Also say whether they came as a block or as one row."""
+def as_rows(name: str, x: Any, n_features: int) -> Checked:
+    """Check features of any accepted kind. `name` is the argument's name, for messages."""
     if isinstance(x, Sparse):
         values = NO_VALUES if x.values is None else x.values.ravel()
-        rows, block = Rows(_even_bounds(x.indices), x.indices.ravel(), values), x.indices.ndim == 2
+        rows = Rows(_even_bounds(x.indices), x.indices.ravel(), values)
+        is_block = x.indices.ndim == 2
     elif hasattr(x, "tocsr"):
         _check_shape(name, x.shape, n_features)
-        rows, block = _from_csr(name, x.tocsr()), x.ndim == 2
+        rows = _from_csr(name, x.tocsr())
+        is_block = x.ndim == 2
     else:
         dense = checks.floats(name, x)
         _check_shape(name, dense.shape, n_features)
-        rows, block = Rows(_even_bounds(dense), NO_INDICES, dense.ravel()), dense.ndim == 2
+        rows = Rows(_even_bounds(dense), NO_INDICES, dense.ravel())
+        is_block = dense.ndim == 2
     if rows.bounds[-1] > MAX_ROW_ENTRIES and longest_row(rows) > MAX_ROW_ENTRIES:
         raise InputError(f"{name} has a row past the limit of {MAX_ROW_ENTRIES:,} entries")
-    if not _is_sound(rows.indices, rows.values, n_features):
-        raise _fault(name, rows, block, n_features)
-    return rows, block
+    if not _is_valid(rows.indices, rows.values, n_features):
+        raise _invalid_entry(name, rows, is_block, n_features)
+    return Checked(rows, is_block)
 
 
 def one_row(name: str, x: Any, n_features: int) -> Rows:
     """As `as_rows`, for a call that takes no block."""
     rows, is_block = as_rows(name, x, n_features)
-    if is_block and not (hasattr(x, "tocsr") and len(rows.bounds) == 2):
+    is_matrix_row = hasattr(x, "tocsr") and len(rows.bounds) == 2  # SciPy gives rows as 1 × n.
+    if is_block and not is_matrix_row:
         raise InputError(f"{name} is a block of rows, and this call takes one row; use run")
     return rows
 
 
 def longest_row(rows: Rows) -> int:
     """The most entries in any row."""
-    bounds = rows.bounds
-    return int(bounds[1] - bounds[0] if len(bounds) == 2 else np.diff(bounds).max(initial=0))
+    if len(rows.bounds) == 2:  # One row. This is much quicker than `np.diff`.
+        return count_entries(rows)
+    return int(np.diff(rows.bounds).max(initial=0))
+
+
+def count_entries(rows: Rows) -> int:
+    """The number of entries in all the rows."""
+    return int(rows.bounds[-1] - rows.bounds[0])
 
 
 def without_zeros(rows: Rows) -> Rows:
@@ -100,10 +119,12 @@ def without_zeros(rows: Rows) -> Rows:
     if len(rows.indices) or not len(rows.values):
         return rows
     kept = np.flatnonzero(rows.values)
-    return Rows(kept.searchsorted(rows.bounds), kept % rows.bounds[1], rows.values[kept])
+    n_features = rows.bounds[1]
+    return Rows(kept.searchsorted(rows.bounds), kept % n_features, rows.values[kept])
 
 
 def _even_bounds(array: Ints | Floats) -> Ints:
+    """The bounds of rows that all have the same length."""
     if array.ndim == 1:
         return np.array((0, len(array)))
     return np.arange(len(array) + 1, dtype=np.int64) * int(array.shape[1])
@@ -118,19 +139,23 @@ def _check_shape(name: str, shape: tuple[int, ...], n_features: int) -> None:
 
 
 def _from_csr(name: str, matrix: Any) -> Rows:
-    bounds, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+    bounds = matrix.indptr.astype(np.int64)
+    indices = matrix.indices.astype(np.int64)
     values = checks.floats(name, matrix.data)
-    if bounds[0] or (np.diff(bounds) < 0).any() or not bounds[-1] <= len(indices) == len(values):
+    n_entries = bounds[-1]
+    rises_from_zero = bounds[0] == 0 and (np.diff(bounds) >= 0).all()
+    if not (rises_from_zero and n_entries <= len(indices) == len(values)):
         raise InputError(f"{name} is a malformed CSR matrix: its row pointers do not fit its data")
-    return Rows(bounds, indices[: bounds[-1]], values[: bounds[-1]])
+    return Rows(bounds, indices[:n_entries], values[:n_entries])
 
 
-def _fault(name: str, rows: Rows, block: bool, n_features: int) -> InputError:
+def _invalid_entry(name: str, rows: Rows, is_block: bool, n_features: int) -> InputError:
+    """The error for the first index out of range, or else for the first value not finite."""
     outside = np.flatnonzero((rows.indices < 0) | (rows.indices >= n_features))
     k = int(outside[0] if len(outside) else np.argmin(np.isfinite(rows.values)))
     t = int(rows.bounds.searchsorted(k, "right")) - 1
     index, value = entry(rows.indices, rows.values, rows.bounds[t], k)
-    place = f"row {t} of {name}" if block else name
+    place = f"row {t} of {name}" if is_block else name
     if len(outside):
         return InputError(f"{place} has index {index}; it must be from 0 to {n_features - 1}")
     return InputError(f"feature {index} in {place} is {value}; it must be finite")

@@ -16,7 +16,8 @@ from nexting.errors import InputError
 class Sparse:
     """One row of features, or a block of rows, given by the features that are not zero.
 
-    A repeated index adds up. A block has a length, and can be indexed, sliced and iterated by row.
+    The values of a repeated index are added. A block has a length, and can be indexed, sliced and
+    iterated by row.
 
     Args:
         indices: Whole numbers, of shape `(m,)` for one row or `(T, m)` for a block.
@@ -39,10 +40,11 @@ class Sparse:
             )
 
     @classmethod
-    def _of(cls, indices: Ints, values: Floats | None = None) -> "Sparse":
-        """Wrap arrays that are known to be in the checked form."""
+    def _unchecked(cls, indices: Ints, values: Floats | None = None) -> "Sparse":
+        """Wrap arrays that are already C-contiguous and of the right types and shapes."""
         sparse = cls.__new__(cls)
-        sparse._indices, sparse._values = indices, values
+        sparse._indices = indices
+        sparse._values = values
         return sparse
 
     @property
@@ -60,15 +62,14 @@ class Sparse:
 
     def __getitem__(self, rows: Any) -> "Sparse":
         if self._indices.ndim == 1:
-            raise TypeError("one Sparse row has no rows to pick; read its indices or values")
+            raise TypeError("a single Sparse row cannot be indexed; read its indices or values")
         return Sparse(self._indices[rows], None if self._values is None else self._values[rows])
 
     def __iter__(self) -> Iterator["Sparse"]:
         if self._indices.ndim == 1:
-            raise TypeError("one Sparse row has no rows to go through; read its indices or values")
-        return map(
-            Sparse._of, self._indices, repeat(None) if self._values is None else self._values
-        )
+            raise TypeError("a single Sparse row cannot be iterated; read its indices or values")
+        values = repeat(None) if self._values is None else self._values
+        return map(Sparse._unchecked, self._indices, values)
 
     def __repr__(self) -> str:
         parts = (part for part in (self._indices, self._values) if part is not None)

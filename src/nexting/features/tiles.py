@@ -80,7 +80,7 @@ class TileCoder(Saveable):
         out = np.empty((*signals.shape[:-1], self._n_active), np.int64)
         if not tile_finder()(signals.ravel(), n_signals, *self._grids, out.ravel()):
             checks.finite("x", signals)
-        return Sparse._of(out)
+        return Sparse._unchecked(out)
 
     def _lay_out(self) -> None:
         """Number the tiles. A shifted grid needs one more tile along an axis that does not wrap."""

@@ -1,4 +1,8 @@
-"""TD(λ) with accumulating traces: Sutton (1988)."""
+"""TD(λ) with accumulating traces.
+
+Sutton (1988), "Learning to predict by the methods of temporal differences".
+https://doi.org/10.1007/BF00115009
+"""
 
 from nexting.compiled import strict_helper
 from nexting.learners.lazy.learner import LazyLearner

@@ -6,19 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Bools, Floats, Ints
-from nexting.compiled import kernel
+from nexting.compiled import kernel, strict_helper
 from nexting.features.rows import Rows
 from nexting.learners.signals import Signals
 
 DIVERGED = 1e100
-"""No sound prediction is this large, and one that is has not yet overflowed."""
+"""A prediction of this size has diverged. It is far from overflowing, so it is caught in time."""
 
 
 class Block(NamedTuple):
-    """Checked inputs, and room for `predictions` [row, k] and `probed` [row, probe, k].
+    """A call's checked inputs, and the arrays for its results.
 
-    Given `targets`, one a probe, `probed` is [row, 1, k]: the sum of the probes' squared errors.
-    Writing out each probe, only to sum them, would take most of a sweep's time.
+    Attributes:
+        rows: The features.
+        signals: The cumulant and the other values that arrive with each row.
+        starts: Whether each row starts an episode, [row].
+        probes: Features to predict after every row. There may be none.
+        predictions: The result, [row, prediction].
+        probed: The probes' predictions, [row, probe, prediction]. With `targets`, it is the sum of
+            their squared errors instead, [row, 1, prediction]. A sweep needs only that sum, and
+            writing out each probe would take most of its time.
+        targets: The true value of each probe, [probe], or an empty array.
     """
 
     rows: Rows
@@ -30,8 +38,25 @@ class Block(NamedTuple):
     targets: Floats
 
     def plain(self) -> tuple[Any, ...]:
-        """The same in plain tuples, which are quicker to pass to a kernel than named ones."""
-        return tuple(self.rows), tuple(self.signals), self.starts, tuple(self.probes), *self[4:]
+        """The block as plain tuples, which are quicker to pass to a kernel than named ones."""
+        return (
+            tuple(self.rows),
+            tuple(self.signals),
+            self.starts,
+            tuple(self.probes),
+            self.predictions,
+            self.probed,
+            self.targets,
+        )
+
+
+@strict_helper
+def named_block(plain: tuple[Any, ...]) -> Block:
+    """The reverse of `Block.plain`, for use inside a kernel."""
+    rows, signals, starts, probes, predictions, probed, targets = plain
+    return Block(
+        Rows(*rows), Signals(*signals), starts, Rows(*probes), predictions, probed, targets
+    )
 
 
 def pieces(block: Block, length: int) -> Iterator[Block]:
@@ -41,29 +66,28 @@ def pieces(block: Block, length: int) -> Iterator[Block]:
         return
     for first in range(0, len(block.starts), length):
         span = slice(first, first + length)
-        yield Block(
-            block.rows._replace(bounds=block.rows.bounds[first : first + length + 1]),
-            Signals._make(signal[span] if len(signal) > 1 else signal for signal in block.signals),
-            block.starts[span],
-            block.probes,
-            block.predictions[span],
-            block.probed[span],
-            block.targets,
+        signals = (signal[span] if len(signal) > 1 else signal for signal in block.signals)
+        yield block._replace(
+            rows=block.rows._replace(bounds=block.rows.bounds[first : first + length + 1]),
+            signals=Signals._make(signals),
+            starts=block.starts[span],
+            predictions=block.predictions[span],
+            probed=block.probed[span],
         )
 
 
 @kernel
 def mark_divergence(predictions: Floats, probed: Floats, diverged_at: Ints, first_row: int) -> bool:
-    """Note the row where each prediction diverges, and blank its results from there on.
+    """Record the row where each prediction diverges, and set its results to NaN from there on.
 
-    `diverged_at` is -1 for a sound prediction. Returns whether any has diverged.
+    `diverged_at` is -1 for a prediction that has not diverged. Returns whether any has.
     """
-    faults = 0
+    n_found = 0
     for value in predictions.flat:
-        faults += not abs(value) < DIVERGED
+        n_found += not abs(value) < DIVERGED
     for row in diverged_at:
-        faults += row >= 0
-    if faults == 0:
+        n_found += row >= 0
+    if n_found == 0:
         return False
     for t in range(len(predictions)):
         for k in range(len(diverged_at)):

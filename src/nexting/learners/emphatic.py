@@ -1,4 +1,8 @@
-"""True online emphatic TD(λ): Sutton (2015)."""
+"""True online emphatic TD(λ).
+
+Sutton (2015), "True online emphatic TD(λ): quick reference and implementation guide".
+https://arxiv.org/abs/1507.07147
+"""
 
 from numpy.typing import ArrayLike
 
@@ -10,17 +14,21 @@ from nexting.learners.settings import OnDivergence, resolve
 
 @strict_helper
 def _emphatic(t: Transition) -> Update:
-    """F ← ρ₋γF + I, where ρ₋ is the ratio of the step before
+    """F ← ρ₋γF + I
     M = λI + (1 − λ)F
     e ← ρ[γλe + αM(1 − ργλ e·x)x]
     w ← w + δe + (v − v_old)(e − αMρx)
+
+    F is the follow-on trace, M the emphasis and I the interest. ρ₋ is the importance ratio of the
+    previous step, and ρ₋F is carried from that step.
     """
     follow_on = t.gamma * t.carried[0] + t.interest
     emphasis = t.lam * t.interest + (1 - t.lam) * follow_on
-    k, step_size = t.rho * t.gamma * t.lam, t.rho * t.alpha * emphasis
+    decay = t.rho * t.gamma * t.lam
+    step_size = t.rho * t.alpha * emphasis
     return update(
-        decay=k,
-        increment=step_size * (1 - k * t.e_x),
+        decay=decay,
+        increment=step_size * (1 - decay * t.e_x),
         along_e=t.delta + (t.v - t.v_old),
         along_x=-step_size * (t.v - t.v_old),
         carried=(t.rho * follow_on, 0.0),
@@ -35,7 +43,7 @@ class EmphaticTD(LazyLearner):
 
     Args:
         interest: How much accuracy matters in a state. In `start`, `step` and `run` it belongs to
-            the state arrived at, as `gamma` does.
+            the new state, as `gamma` does.
 
     The other arguments are those of `TrueOnlineTD`.
     """

@@ -1,4 +1,8 @@
-"""GTD(λ): Maei (2011), chapter 7."""
+"""GTD(λ), gradient TD with eligibility traces.
+
+Maei (2011), "Gradient temporal-difference learning algorithms", PhD thesis, chapter 7.
+https://webdocs.cs.ualberta.ca/~sutton/papers/maei-thesis-2011.pdf
+"""
 
 from numpy.typing import ArrayLike
 
@@ -9,32 +13,39 @@ from nexting.learners.settings import OnDivergence, resolve
 
 
 @strict_helper
-def corrected(t: Transition, kappa: float) -> Update:
-    """z ← ρ(γλz + x)
-    w ← w + α[δz − γ′(1 − λ′)(z·h)x′]
-    h ← h + β[δz − (h·x)x − κh]
+def gradient_td(t: Transition, kappa: float) -> Update:
+    """e ← ρ(γλe + x)
+    w ← w + α[δe − γ′(1 − λ′)(e·h)x′]
+    h ← h + β[δe − (h·x)x − κh]
 
-    z·h would take a pass over the whole trace, so it and z·z are carried from step to step.
+    κ regularises h. It is 0 for GTD(λ) and 1 for TDRC(λ).
+
+    Computing e·h directly would visit every feature. So e·h and e·e are carried from step to step,
+    and updated by putting the equations above into those products.
     """
-    k, kept = t.gamma * t.lam, 1 - t.beta * kappa
-    z_x = t.rho * (k * t.e_x + t.x_x)
-    z_h = t.rho * (k * t.carried[0] + t.h_x)
-    z_z = t.rho * t.rho * (k * k * t.carried[1] + 2 * k * t.e_x + t.x_x)
+    last_e_h, last_e_e = t.carried
+    k = t.gamma * t.lam
+    h_kept = 1 - t.beta * kappa
+    # Products with the new trace.
+    e_x = t.rho * (k * t.e_x + t.x_x)
+    e_h = t.rho * (k * last_e_h + t.h_x)
+    e_e = t.rho * t.rho * (k * k * last_e_e + 2 * k * t.e_x + t.x_x)
+    e_new_h = h_kept * e_h + t.beta * (t.delta * e_e - t.h_x * e_x)
     return update(
         decay=t.rho * k,
         increment=t.rho,
         along_e=t.alpha * t.delta,
-        along_next=-t.alpha * t.gamma_next * (1 - t.lam_next) * z_h,
-        h_kept=kept,
+        along_next=-t.alpha * t.gamma_next * (1 - t.lam_next) * e_h,
+        h_kept=h_kept,
         h_along_e=t.beta * t.delta,
         h_along_x=-t.beta * t.h_x,
-        carried=(kept * z_h + t.beta * (t.delta * z_z - t.h_x * z_x), z_z),
+        carried=(e_new_h, e_e),
     )
 
 
 @strict_helper
 def _gtd(t: Transition) -> Update:
-    return corrected(t, 0.0)
+    return gradient_td(t, kappa=0.0)
 
 
 class GTD(LazyLearner):
@@ -65,6 +76,7 @@ class GTD(LazyLearner):
         threads: int = 1,
     ) -> None:
         rates = {"alpha": alpha, "gamma": gamma, "lam": lam}
-        rates |= {} if beta is None else {"beta": beta}
+        if beta is not None:
+            rates["beta"] = beta
         settings = resolve(n_features, n_predictions, independent, on_divergence, **rates)
         self._build(settings, initial_weights, threads)

@@ -147,7 +147,7 @@ class LSTD(PlainLearner):
     """
 
     _overrides = ("gamma", "lam")
-    _advice = "lower p0, or scale the features down"
+    _divergence_advice = "lower p0, or scale the features down"
 
     def __init__(
         self,
@@ -164,7 +164,7 @@ class LSTD(PlainLearner):
     ) -> None:
         rates = {"gamma": gamma, "lam": lam}
         settings = resolve(n_features, n_predictions, independent, on_divergence, **rates)
-        check_size("matrix entries", len(settings.first_on) * settings.n_features**2)
+        check_size("matrix entries", settings.n_traces * settings.n_features**2)
         least = round(_LEAST_KEPT_A_ROUND ** (1 / settings.n_features), 6)
         self._forgetting = checks.number("forgetting", forgetting, least, 1)
         self._p0 = checks.positive("p0", p0)
@@ -172,7 +172,7 @@ class LSTD(PlainLearner):
 
     def _reset(self, weights: Floats) -> None:
         super()._reset(weights)
-        n, count = self.n_features, len(self._settings.first_on)
+        n, count = self.n_features, self._settings.n_traces
         P, vectors = np.zeros((count, n, n)), np.zeros((2, count, n))
         P[:, range(n), range(n)] = self._p0
         shared = _Matrices(P, vectors[0], vectors[1], np.zeros(count), np.zeros(count, np.int64))
@@ -207,18 +207,18 @@ class LSTD(PlainLearner):
     def _options(self) -> State:
         return {"p0": self._p0, "forgetting": self._forgetting}
 
-    def _memory(self) -> State:
-        return super()._memory() | {"group_of": self._group_of} | self._shared._asdict()
+    def _extra_state(self) -> State:
+        return super()._extra_state() | {"group_of": self._group_of} | self._shared._asdict()
 
-    def _recall(self, memory: Section, finite: bool) -> None:
-        super()._recall(memory, finite)
+    def _load_extra_state(self, stored: Section, finite: bool) -> None:
+        super()._load_extra_state(stored, finite)
         size, trace_of = len(self._w), self._settings.trace_of
-        group_of = memory.array("group_of", (size,), np.int64, low=0, high=size - 1)
+        group_of = stored.array("group_of", (size,), np.int64, low=0, high=size - 1)
         count = int(group_of.max()) + 1
         if not len(set(group_of)) == len(set(zip(group_of, trace_of, strict=True))) == count:
             raise InputError("its groups of predictions do not fit its settings")
         arrays = (
-            memory.array(name, (count, *like.shape[1:]), like.dtype, finite=finite)
+            stored.array(name, (count, *like.shape[1:]), like.dtype, finite=finite)
             for name, like in self._shared._asdict().items()
         )
         self._regroup(group_of, _Matrices._make(arrays))

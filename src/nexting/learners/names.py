@@ -16,4 +16,4 @@ LEARNERS: dict[str, type[Learner]] = {
 }
 
 WITH_ALPHA = tuple(name for name, kind in LEARNERS.items() if kind is not LSTD)
-"""Those that have a step size."""
+"""The names of the learners that have a step size."""

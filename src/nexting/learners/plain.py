@@ -1,4 +1,4 @@
-"""What learners share that hold their weights as a plain array."""
+"""The base class of learners that keep their weights in a plain array, not in the lazy form."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from nexting.learners.base import Learner
 
 @helper
 def probe(w: Floats, probes: Rows, targets: Floats, probed: Floats, k: int) -> None:
-    """Fill column k of one row of a block's `probed`."""
+    """Fill in prediction k's part of one row of `Block.probed`, from its weights w."""
     if len(targets):
         error = 0.0
         for q in range(len(targets)):
@@ -26,6 +26,7 @@ def probe(w: Floats, probes: Rows, targets: Floats, probed: Floats, k: int) -> N
 
 @helper
 def _product(w: Floats, rows: Rows, t: int) -> float:
+    """w times row t."""
     total = 0.0
     for place in range(rows.bounds[t], rows.bounds[t + 1]):
         i, value = entry(rows.indices, rows.values, rows.bounds[t], place)
@@ -34,20 +35,22 @@ def _product(w: Floats, rows: Rows, t: int) -> float:
 
 
 @kernel
-def _predict(weights: Floats, rows: tuple[Any, ...], out: Floats) -> None:
+def _predict_rows(weights: Floats, plain_rows: tuple[Any, ...], out: Floats) -> None:
+    rows = Rows(*plain_rows)
     for k in range(len(weights)):
         for t in range(len(out)):
-            out[t, k] = _product(weights[k], Rows(*rows), t)
+            out[t, k] = _product(weights[k], rows, t)
 
 
 class PlainLearner(Learner):
     """Keeps `_w` as [prediction, feature], and each prediction's last TD error in `_delta`."""
 
     def _reset(self, weights: Floats) -> None:
-        self._w, self._delta = weights.copy(), np.zeros(len(weights))
+        self._w = weights.copy()
+        self._delta = np.zeros(len(weights))
 
-    def _read(self, rows: Rows, out: Floats) -> None:
-        _predict(self._w, tuple(rows), out)
+    def _predict(self, rows: Rows, out: Floats) -> None:
+        _predict_rows(self._w, tuple(rows), out)
 
     def _plain_weights(self) -> Floats:
         return self._w.copy()
@@ -55,8 +58,8 @@ class PlainLearner(Learner):
     def _td_errors(self) -> Floats:
         return self._delta
 
-    def _memory(self) -> State:
+    def _extra_state(self) -> State:
         return {"td_error": self._delta}
 
-    def _recall(self, memory: Section, finite: bool) -> None:
-        self._delta[:] = memory.array("td_error", self._delta.shape, finite=finite)
+    def _load_extra_state(self, stored: Section, finite: bool) -> None:
+        self._delta[:] = stored.array("td_error", self._delta.shape, finite=finite)

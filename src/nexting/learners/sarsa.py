@@ -1,4 +1,10 @@
-"""True online Sarsa(λ): van Seijen and Sutton (2014)."""
+"""True online Sarsa(λ).
+
+van Seijen and Sutton (2014), "True online TD(λ)". https://proceedings.mlr.press/v32/seijen14.html
+
+The value of the action a in the state x is q(x, a) = wₐ·x. The rows wₐ are laid end to end, and
+learned by true online TD(λ). Its features are x in the chosen action's part, and 0 elsewhere.
+"""
 
 from typing import Self
 
@@ -15,7 +21,7 @@ from nexting.learners.base import Features
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.locks import locked
 
-_DRAWS_A_CHOICE = 2
+_DRAWS_PER_CHOICE = 2  # One decides whether to explore, and one picks the action.
 
 
 class TrueOnlineSarsa(Saveable):
@@ -27,8 +33,8 @@ class TrueOnlineSarsa(Saveable):
     Args:
         n_features: The length of a state's row of features.
         n_actions: Actions are numbered from 0.
-        alpha: The step size, used as it stands.
-        gamma: The discount.
+        alpha: The step size. It is not scaled.
+        gamma: The discount, γ.
         lam: The trace decay, λ.
         epsilon: The chance of a random action. Otherwise the best is taken, with ties broken at
             random. Assign to it to make it decay.
@@ -58,16 +64,21 @@ class TrueOnlineSarsa(Saveable):
         self._n_features = checks.whole_number("n_features", n_features, 1)
         self._n_actions = checks.whole_number("n_actions", n_actions, 1)
         self.epsilon = epsilon
-        self._seed, self._n_choices = checks.whole_number("seed", seed), 0
+        self._seed = checks.whole_number("seed", seed)
+        self._n_choices = 0
         self._random = np.random.Generator(np.random.PCG64(self._seed))
-        rates = map(checks.number, ("alpha", "gamma", "lam"), (alpha, gamma, lam))
-        self._td = TrueOnlineTD(self._n_features * self._n_actions, *rates)
+        self._td = TrueOnlineTD(
+            self._n_features * self._n_actions,
+            alpha=checks.number("alpha", alpha),
+            gamma=checks.number("gamma", gamma),
+            lam=checks.number("lam", lam),
+        )
         if initial_weights is not None:
             self._set_weights("initial_weights", initial_weights)
 
     @locked
     def start(self, x: Features) -> int:
-        """Open an episode in the state `x`, and return the first action."""
+        """Start an episode in the state `x`, and return the first action."""
         action, chosen = self._choose(x)
         self._td.start(chosen)
         return action
@@ -75,7 +86,8 @@ class TrueOnlineSarsa(Saveable):
     @locked
     def step(self, x: Features, reward: float, *, learn: bool = True) -> int:
         """Choose the action to take in `x`, learn from the last one, and return the choice."""
-        reward, learn = checks.number("reward", reward), checks.flag("learn", learn)
+        reward = checks.number("reward", reward)
+        learn = checks.flag("learn", learn)
         action, chosen = self._choose(x)
         self._td.step(chosen, reward, learn=learn)
         return action
@@ -101,7 +113,7 @@ class TrueOnlineSarsa(Saveable):
 
     @property
     def weights(self) -> Floats:
-        """A read-only copy, `(n_actions, n_features)`. Assigning closes the episode."""
+        """A read-only copy, `(n_actions, n_features)`. Assigning ends the episode."""
         return self._td.weights.reshape(self._n_actions, self._n_features)
 
     @weights.setter
@@ -110,7 +122,7 @@ class TrueOnlineSarsa(Saveable):
 
     @property
     def td_error(self) -> float:
-        """The last δ."""
+        """The last TD error, δ."""
         return float(self._td.td_error)
 
     @locked
@@ -118,20 +130,24 @@ class TrueOnlineSarsa(Saveable):
         self._td.weights = checks.table(name, weights, self._n_actions, self._n_features).ravel()
 
     def _for_each_action(self, x: Features) -> Sparse:
-        _, indices, values = without_zeros(one_row("x", x, self._n_features))
-        copies = indices + np.arange(0, self._td.n_features, self._n_features)[:, None]
-        return Sparse._of(copies, np.tile(values, (self._n_actions, 1)) if len(values) else None)
+        """A block whose row a holds the features of the state `x` and the action a."""
+        row = without_zeros(one_row("x", x, self._n_features))
+        offsets = np.arange(0, self._td.n_features, self._n_features)
+        values = np.tile(row.values, (self._n_actions, 1)) if len(row.values) else None
+        return Sparse._unchecked(row.indices + offsets[:, None], values)
 
     def _choose(self, x: Features) -> tuple[int, Sparse]:
+        """An ε-greedy action, and its features."""
         self._td._refuse_if_failed()
-        options = self._for_each_action(x)
-        values = self._td.predict(options).tolist()
-        explore, pick = self._random.random(_DRAWS_A_CHOICE).tolist()
+        features = self._for_each_action(x)
+        values = self._td.predict(features).tolist()
+        explore_draw, action_draw = self._random.random(_DRAWS_PER_CHOICE).tolist()
         self._n_choices += 1
-        least = -np.inf if explore < self._epsilon else max(values)
-        actions = [action for action, value in enumerate(values) if not value < least]
-        action = actions[int(pick * len(actions))]
-        return action, options[action]
+        least = -np.inf if explore_draw < self._epsilon else max(values)
+        # "Not below" keeps the list from being empty if a value is NaN.
+        candidates = [action for action, value in enumerate(values) if not value < least]
+        action = candidates[int(action_draw * len(candidates))]
+        return action, features[action]
 
     def _state(self) -> State:
         return {
@@ -146,11 +162,13 @@ class TrueOnlineSarsa(Saveable):
     @classmethod
     def _restore(cls, state: Section) -> Self:
         td = TrueOnlineTD._restore(state.section("learner"))
-        sizes = state.integer("n_features", 1), state.integer("n_actions", 1)
-        if td.weights.shape != (sizes[0] * sizes[1],):
+        n_features = state.integer("n_features", 1)
+        n_actions = state.integer("n_actions", 1)
+        if td.weights.shape != (n_features * n_actions,):
             raise InputError("its weights do not fit its features and actions")
-        agent = cls(*sizes, epsilon=state.value("epsilon"), seed=state.value("seed"))
-        agent._td, agent._n_choices = td, state.integer("n_choices")
-        draws = np.random.PCG64(agent._seed).advance(_DRAWS_A_CHOICE * agent._n_choices)
+        agent = cls(n_features, n_actions, epsilon=state.value("epsilon"), seed=state.value("seed"))
+        agent._td = td
+        agent._n_choices = state.integer("n_choices")
+        draws = np.random.PCG64(agent._seed).advance(_DRAWS_PER_CHOICE * agent._n_choices)
         agent._random = np.random.Generator(draws)
         return agent

@@ -1,4 +1,4 @@
-"""What is fixed when a learner is built."""
+"""The settings that are fixed when a learner is built."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ MAX_WEIGHTS = 250_000_000
 MAX_PREDICTIONS = 1_000_000
 
 OnDivergence = Literal["raise", "mark"]
-_SHAPE_A_TRACE = ("gamma", "lam", "alpha", "interest")
+
+_TRACE_RATES = ("gamma", "lam", "alpha", "interest")
+"""The trace depends on these. Predictions that agree in all of them can share one."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,9 @@ class Settings:
 
     Attributes:
         is_bank: Whether cumulants and results have an axis of predictions.
-        rates: `gamma`, `lam` and any step sizes, each of shape (1, predictions).
-        trace_of: The trace that each prediction uses.
-        first_on: The first prediction on each trace.
+        rates: `gamma`, `lam` and any step sizes, each of shape `(1, n_predictions)`.
+        trace_of: The number of the trace that each prediction uses.
+        first_user: The first prediction that uses each trace.
     """
 
     n_features: int
@@ -36,7 +38,12 @@ class Settings:
     on_divergence: OnDivergence
     rates: Mapping[str, Floats]
     trace_of: Ints
-    first_on: Ints
+    first_user: Ints
+
+    @property
+    def n_traces(self) -> int:
+        """How many different traces the predictions use."""
+        return len(self.first_user)
 
 
 def resolve(
@@ -52,13 +59,15 @@ def resolve(
     independent = checks.flag("independent", independent)
     arrays = {name: checked_rate(name, value) for name, value in rates.items()}
     bank_size = _bank_size(n_predictions, arrays)
-    count = bank_size or 1
+    count = 1 if bank_size is None else bank_size
     check_size("weights", n_features * count)
     full = {name: np.full((1, count), array) for name, array in arrays.items()}
-    first_on = trace_of = np.arange(count)
-    if not independent:
-        keys = np.concatenate([full[name] for name in _SHAPE_A_TRACE if name in full])
-        _, first_on, trace_of = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+    if independent:
+        first_user = np.arange(count)
+        trace_of = np.arange(count)
+    else:
+        keys = np.concatenate([full[name] for name in _TRACE_RATES if name in full])
+        _, first_user, trace_of = np.unique(keys, axis=1, return_index=True, return_inverse=True)
     return Settings(
         n_features=n_features,
         n_predictions=count,
@@ -67,7 +76,7 @@ def resolve(
         on_divergence=on_divergence,
         rates=full,
         trace_of=trace_of.ravel(),
-        first_on=first_on,
+        first_user=first_user,
     )
 
 
@@ -86,6 +95,7 @@ def check_size(what: str, count: int) -> None:
 
 
 def _bank_size(n_predictions: int | None, rates: Mapping[str, Floats]) -> int | None:
+    """The size that `n_predictions` or the first array gives, or None if there is no bank."""
     size = None if n_predictions is None else checks.whole_number("n_predictions", n_predictions)
     for name, array in rates.items():
         if array.ndim == 1 and size is None:

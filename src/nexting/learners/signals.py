@@ -1,4 +1,4 @@
-"""What arrives with each row besides its features, checked and laid out for kernels."""
+"""The values that arrive with each row besides its features, checked and shaped for kernels."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _ONE: Floats = np.ones((1, 1))
 
 
 class Signals(NamedTuple):
-    """Each is indexed [row, prediction]. An axis of length 1 stands for all."""
+    """Each is indexed [row, prediction]. An axis of length 1 is broadcast."""
 
     cumulant: Floats
     gamma: Floats
@@ -30,10 +30,12 @@ class Signals(NamedTuple):
 @helper
 def at(signal: Floats, t: int, k: int) -> Any:
     """A signal's value on row t for prediction k."""
-    return signal[t if signal.shape[0] > 1 else 0, k if signal.shape[1] > 1 else 0]
+    row = t if signal.shape[0] > 1 else 0
+    column = k if signal.shape[1] > 1 else 0
+    return signal[row, column]
 
 
-def gather(settings: Settings, given: Mapping[str, Any], n_rows: int | None) -> Signals:
+def checked_signals(settings: Settings, given: Mapping[str, Any], n_rows: int | None) -> Signals:
     """Check one call's arguments, and fill in the rest from the settings.
 
     `n_rows` is None in a call for one row, whose arguments have no axis of time.
@@ -42,8 +44,10 @@ def gather(settings: Settings, given: Mapping[str, Any], n_rows: int | None) -> 
     for name, value in given.items():
         if name == "cumulant":
             array = checks.finite(name, value)
+        elif name == "learn":
+            array = _mask(name, value)
         else:
-            array = _mask(name, value) if name == "learn" else checked_rate(name, value)
+            array = checked_rate(name, value)
         found[name] = _shaped(name, array, n_rows, settings.n_predictions)
         if name not in ("cumulant", "learn"):
             _check_shared(name, found[name], settings)
@@ -52,7 +56,7 @@ def gather(settings: Settings, given: Mapping[str, Any], n_rows: int | None) -> 
 
 
 def episode_starts(starts: Any, n_rows: int) -> Bools:
-    """A fresh mask of the rows that open episodes."""
+    """A new mask of the rows that start episodes."""
     if starts is None:
         return np.zeros(n_rows, bool)
     mask = _mask("starts", starts)
@@ -62,36 +66,44 @@ def episode_starts(starts: Any, n_rows: int) -> Bools:
 
 
 def _mask(name: str, value: Any) -> Floats:
+    """Bools, as zeros and ones."""
     if type(value) is bool or (type(value) is np.ndarray and value.dtype == np.bool_):
         return np.array(value, np.float64, order="C")
     array = checks.floats(name, value)
-    if (odd := array[(array != 0) & (array != 1)]).size:
-        raise InputError(f"{name} holds {odd[0]:g}; it must be a bool or a mask of bools")
+    others = array[(array != 0) & (array != 1)]
+    if others.size:
+        raise InputError(f"{name} holds {others[0]:g}; it must be a bool or a mask of bools")
     return array
 
 
 def _shaped(name: str, array: Floats, n_rows: int | None, count: int) -> Floats:
+    """Give a signal the axes [row, prediction], for `count` predictions."""
     if n_rows is None:
         if array.shape in ((), (count,)):
             return array.reshape(1, -1)
-        wanted = "one number" + (f", or one for each of {count} predictions" if count > 1 else "")
+        wanted = "one number"
+        if count > 1:
+            wanted += f", or one for each of {count} predictions"
     else:
         if array.shape in ((), (n_rows,)):
             return array.reshape(-1, 1)
         if array.shape in ((n_rows, count), (1, count), (n_rows, 1)):
             return array
         wanted = f"one number or shape ({n_rows},)"
-        wanted += f", (1, {count}) or ({n_rows}, {count}): time comes first" if count > 1 else ""
+        if count > 1:
+            wanted += f", (1, {count}) or ({n_rows}, {count}): time comes first"
     raise InputError(f"{name} has shape {array.shape}; give {wanted}")
 
 
 def _check_shared(name: str, signal: Floats, settings: Settings) -> None:
-    if signal.shape[1] == 1 or len(settings.first_on) == settings.n_predictions:
+    """Refuse a signal that differs between predictions that share a trace."""
+    if signal.shape[1] == 1 or settings.n_traces == settings.n_predictions:
         return
-    leaders = settings.first_on[settings.trace_of]
-    if (differs := (signal != signal[:, leaders]).any(axis=0)).any():
+    first_users = settings.first_user[settings.trace_of]
+    differs = (signal != signal[:, first_users]).any(axis=0)
+    if differs.any():
         k = int(differs.argmax())
         raise InputError(
-            f"{name} differs between predictions {leaders[k]} and {k}, which share a trace; "
+            f"{name} differs between predictions {first_users[k]} and {k}, which share a trace; "
             "build the learner with independent=True"
         )

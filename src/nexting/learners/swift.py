@@ -155,7 +155,7 @@ class SwiftTD(PlainLearner):
     """
 
     _overrides = ("gamma", "lam")
-    _advice = "lower eta or meta_step_size, or scale the features down"
+    _divergence_advice = "lower eta or meta_step_size, or scale the features down"
 
     def __init__(
         self,
@@ -205,16 +205,16 @@ class SwiftTD(PlainLearner):
     def _options(self) -> State:
         return self._constants._asdict()
 
-    def _memory(self) -> State:
+    def _extra_state(self) -> State:
         features = {name: self._features[name] for name in _NAMES}
-        return super()._memory() | features | {"v_old": self._v_old, "v_delta": self._v_delta}
+        return super()._extra_state() | features | {"v_old": self._v_old, "v_delta": self._v_delta}
 
-    def _recall(self, memory: Section, finite: bool) -> None:
-        super()._recall(memory, finite)
+    def _load_extra_state(self, stored: Section, finite: bool) -> None:
+        super()._load_extra_state(stored, finite)
         for name in _NAMES:
-            self._features[name] = memory.array(name, self._w.shape, finite=finite)
+            self._features[name] = stored.array(name, self._w.shape, finite=finite)
         for name, array in (("v_old", self._v_old), ("v_delta", self._v_delta)):
-            array[:] = memory.array(name, array.shape, finite=finite)
+            array[:] = stored.array(name, array.shape, finite=finite)
         for eligible, rates in zip(self._eligible, self._features["last_rate"], strict=True):
             eligible[-1] = np.count_nonzero(rates)
             eligible[: eligible[-1]] = np.flatnonzero(rates)

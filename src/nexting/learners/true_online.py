@@ -1,4 +1,8 @@
-"""True online TD(λ): van Seijen, Mahmood, Pilarski and Sutton (2015), Algorithm 1."""
+"""True online TD(λ).
+
+van Seijen, Mahmood, Pilarski and Sutton (2015), "An empirical evaluation of true online TD(λ)",
+Algorithm 1. https://arxiv.org/abs/1507.00353
+"""
 
 from nexting.compiled import strict_helper
 from nexting.learners.lazy.learner import LazyLearner
@@ -13,10 +17,10 @@ def _true_online(t: Transition) -> Update:
     The paper keeps α outside the trace. That is the same while α is constant, but only this form
     equals the online λ-return algorithm when α varies.
     """
-    k = t.gamma * t.lam
+    decay = t.gamma * t.lam
     return update(
-        decay=k,
-        increment=t.alpha * (1 - k * t.e_x),
+        decay=decay,
+        increment=t.alpha * (1 - decay * t.e_x),
         along_e=t.delta + (t.v - t.v_old),
         along_x=-t.alpha * (t.v - t.v_old),
     )
