@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from nexting.data.options import LogOptions
     from nexting.papers.claims import Claim, Reproduction
 
-_EXPERIMENTS = {  # Name: its function in `studies`, and that of its figures in `reports`.
+_EXPERIMENTS = {  # Name: its function in `papers`, and that of its figures in `reports`.
     "one-state": ("true_online.examples.one_state", "true_online_figures.one_state"),
     "two-state": ("true_online.examples.two_state", "true_online_figures.two_state"),
     "random-mrp": ("true_online.random_mrp.reproduce", "true_online_figures.random_mrp"),
@@ -65,7 +65,7 @@ def reproduce(
     with resumable(out / f"{name}.parts", workers, scheduler) as runner:
         for each in chosen:
             tell(f"running {each}")
-            result = _find("studies", _EXPERIMENTS[each][0])(runner, quick, *given.get(each, ()))
+            result = _find("papers", _EXPERIMENTS[each][0])(runner, quick, *given.get(each, ()))
             _write(each, result, out, data)
             claims += result.claims
             for note in result.notes:

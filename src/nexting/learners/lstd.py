@@ -1,4 +1,18 @@
-"""Recursive least-squares TD(λ): Boyan (2002), and Xu, He and Hu (2002)."""
+"""Recursive least-squares TD(λ).
+
+Boyan (2002), "Technical update: least-squares temporal difference learning".
+https://doi.org/10.1023/A:1017936530646. The recursive form is that of Xu, He and Hu (2002).
+
+With n features, the vectors have the shape `(n,)`, and P has the shape `(n, n)`. A step is
+
+    z ← γλz + x            the trace
+    d = x − γ′x′
+    g = Pz / (1 + d·Pz)    the gain
+    P ← P − g(dᵀP)
+    w ← w + g(c − d·w)
+
+P starts as p₀I. By the Sherman–Morrison formula it is always the inverse of I/p₀ + Σzdᵀ.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,60 +24,143 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
-from nexting.features.rows import Rows, scatter
-from nexting.learners.block import Block
+from nexting.features.rows import scatter
+from nexting.learners.block import Block, named_block
 from nexting.learners.plain import PlainLearner, probe
 from nexting.learners.settings import OnDivergence, check_size, resolve
-from nexting.learners.signals import Signals, at
+from nexting.learners.signals import at
 
 _NEGLIGIBLE = 1e-100
-_LEAST_PIVOT = _LEAST_KEPT_A_ROUND = 1e-6
+"""Smaller values are set to 0. Left to decay they would become subnormal, which is very slow."""
+
+_LEAST_PIVOT = 1e-6
+"""An early row can make 1 + d·Pz zero. This takes its place, which barely changes the row."""
+
+_LEAST_KEPT = 1e-6
+"""The least that forgetting may keep over n rows, which is how often `forget` reaches a feature."""
+
+
+class _Groups(NamedTuple):
+    """The state that a group of predictions shares. The first axis is the group."""
+
+    P: Floats  # [group, feature, feature]
+    z: Floats  # [group, feature]
+    x: Floats  # [group, feature]
+    decay: Floats  # γλ at x
+    updates: Ints  # The number of updates so far
+
+
+class _Members(NamedTuple):
+    """The predictions. Those of group i are `order[bounds[i] : bounds[i + 1]]`."""
+
+    order: Ints
+    bounds: Ints
+    w: Floats  # [prediction, feature]
+    delta: Floats  # [prediction]
+
+
+class _Scratch(NamedTuple):
+    """Working space. Each is [feature]."""
+
+    x_next: Floats
+    d: Floats
+    g: Floats
+    spare: Floats
+
+
+@kernel
+def _learn(
+    plain_groups: tuple[Any, ...],
+    plain_members: tuple[Any, ...],
+    plain_block: tuple[Any, ...],
+    plain_scratch: tuple[Any, ...],
+    forgetting: float,
+    p0: float,
+) -> None:
+    groups = _Groups(*plain_groups)
+    members = _Members(*plain_members)
+    block = named_block(plain_block)
+    scratch = _Scratch(*plain_scratch)
+    signals = block.signals
+    x_next = scratch.x_next
+    for group in range(len(groups.P)):
+        P = groups.P[group]
+        z = groups.z[group]
+        x = groups.x[group]
+        predictions = members.order[members.bounds[group] : members.bounds[group + 1]]
+        first = predictions[0]  # All of them have the same γ, λ and `learn`.
+        for t in range(len(block.starts)):
+            starts = block.starts[t]
+            learns = at(signals.learn, t, first) != 0 and not starts
+            gamma_next = at(signals.gamma, t, first)
+            x_next[:] = 0.0
+            scatter(block.rows, t, x_next)
+            _update_trace(z, scratch.d, x, x_next, groups.decay[group], gamma_next)
+            if starts:
+                z[:] = 0.0
+            if learns:
+                if forgetting < 1:
+                    forget(P, groups.updates[group], forgetting, p0, scratch.spare)
+                _update_inverse(P, z, scratch.d, scratch.g, scratch.spare)
+                groups.updates[group] += 1
+            for k in predictions:
+                w = members.w[k]
+                members.delta[k] = 0.0 if starts else at(signals.cumulant, t, k) - dot(scratch.d, w)
+                if learns:
+                    _update_weights(w, scratch.g, members.delta[k])
+                block.predictions[t, k] = dot(w, x_next)
+                probe(w, block.probes, block.targets, block.probed[t], k)
+            for i in range(len(x)):
+                x[i] = x_next[i]
+            groups.decay[group] = gamma_next * at(signals.lam, t, first)
 
 
 @helper
-def advance(z: Floats, d: Floats, x: Floats, x_next: Floats, k: float, gamma_next: float) -> None:
-    """z ← kz + x, with k = γλ
-    d = x − γ′x′
-    """
+def _update_trace(
+    z: Floats, d: Floats, x: Floats, x_next: Floats, decay: float, gamma_next: float
+) -> None:
+    """z ← γλz + x, and d = x − γ′x′."""
     for i in range(len(z)):
-        trace = k * z[i] + x[i]
+        trace = decay * z[i] + x[i]
         z[i] = trace if abs(trace) > _NEGLIGIBLE else 0.0
         d[i] = x[i] - gamma_next * x_next[i]
 
 
 @helper
-def absorb(P: Floats, z: Floats, d: Floats, g: Floats, dP: Floats) -> None:
-    """g = Pz / (1 + d·Pz)
-    P ← P − g(dᵀP)
-
-    Early on, a row can leave the equations singular. Its weight is then changed by a millionth.
-    """
+def _update_inverse(P: Floats, z: Floats, d: Floats, g: Floats, dP: Floats) -> None:
+    """g = Pz / (1 + d·Pz), and P ← P − g(dᵀP)."""
     dP[:] = 0.0
     for i in range(len(z)):
-        g[i], d_i = dot(P[i], z), d[i]
+        Pz_i = dot(P[i], z)
+        d_i = d[i]
+        g[i] = Pz_i
         for j in range(len(z)):
             dP[j] += d_i * P[i, j]
     pivot = 1 + dot(d, g)
     scale = 1 / (_LEAST_PIVOT if abs(pivot) < _LEAST_PIVOT else pivot)
     for i in range(len(z)):
-        g_i = g[i] = g[i] * scale
+        g_i = g[i] * scale
+        g[i] = g_i
         for j in range(len(z)):
             P[i, j] -= g_i * dP[j]
 
 
 @helper
-def correct(w: Floats, g: Floats, delta: float) -> None:
-    """w ← w + gδ, with δ = c − d·w"""
+def _update_weights(w: Floats, g: Floats, delta: float) -> None:
+    """w ← w + gδ, where δ = c − d·w."""
     for i in range(len(w)):
         w[i] += g[i] * delta
 
 
 @helper
 def forget(P: Floats, turn: int, forgetting: float, p0: float, row: Floats) -> None:
-    """Scale the past by `forgetting`, and give one feature back the prior that it has lost.
+    """Discount all earlier rows by the factor f, and restore the prior of one feature, i.
 
-    Scaling alone would let P grow without bound along an input that has gone quiet. Taken in turn,
-    the features' priors hold it near p₀. They centre on the current weights, which do not move.
+        P⁻¹ ← f·P⁻¹ + (1 − fⁿ)/p₀ · uuᵀ,  where u is 1 at i = `turn` mod n, and 0 elsewhere
+
+    With the first term alone, P would grow without bound along an input that stays at 0. The
+    second keeps it near p₀ there. That prior is centred on the current weights, so they do not
+    change. `row` is working space.
     """
     n = len(row)
     i = turn % n
@@ -86,62 +183,16 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-class _Matrices(NamedTuple):
-    """What a group of predictions shares, indexed by group."""
-
-    P: Floats
-    z: Floats
-    x: Floats
-    decay: Floats  # γλ at x
-    updates: Ints
-
-
-@kernel
-def _learn(
-    shared: tuple[Any, ...],
-    own: tuple[Ints, Ints, Floats, Floats],
-    block: tuple[Any, ...],
-    prior: tuple[float, float],
-    scratch: Floats,
-) -> None:
-    m, (members, bounds, weights, delta) = _Matrices(*shared), own
-    rows, s, starts, probes = Rows(*block[0]), Signals(*block[1]), block[2], Rows(*block[3])
-    x_next, d, g, spare = scratch[0], scratch[1], scratch[2], scratch[3]
-    for group in range(len(m.P)):
-        P, z, x, lead = m.P[group], m.z[group], m.x[group], members[bounds[group]]
-        for t in range(len(starts)):
-            x_next[:] = 0.0
-            scatter(rows, t, x_next)
-            advance(z, d, x, x_next, m.decay[group], at(s.gamma, t, lead))
-            learns = at(s.learn, t, lead) != 0 and not starts[t]
-            if starts[t]:
-                z[:] = 0.0
-            if learns:
-                if prior[0] < 1:
-                    forget(P, m.updates[group], prior[0], prior[1], spare)
-                absorb(P, z, d, g, spare)
-                m.updates[group] += 1
-            for k in members[bounds[group] : bounds[group + 1]]:
-                delta[k] = 0.0 if starts[t] else at(s.cumulant, t, k) - dot(d, weights[k])
-                if learns:
-                    correct(weights[k], g, delta[k])
-                block[4][t, k] = dot(weights[k], x_next)
-                probe(weights[k], probes, block[6], block[5][t], k)
-            for i in range(len(x)):
-                x[i] = x_next[i]
-            m.decay[group] = at(s.gamma, t, lead) * at(s.lam, t, lead)
-
-
 class LSTD(PlainLearner):
     """Recursive least-squares TD(λ). It has no step size, and a step costs `n_features` squared.
 
     The weights solve (I/p₀ + Σzdᵀ)w = w₀/p₀ + Σzc after every step. Predictions with equal γ and λ
-    share one matrix, until a `learn=` mask sets them apart.
+    share one matrix, until a `learn=` mask differs between them.
 
     Args:
         p0: The prior variance of each weight. Larger values trust the first rows more.
         forgetting: Each row scales the weight of all earlier ones by this, so 0.999 remembers about
-            1,000 rows. It stays stable when an input goes quiet.
+            1,000 rows. It is stable even if an input stops changing.
 
     The other arguments are those of `TrueOnlineTD`.
     """
@@ -165,60 +216,75 @@ class LSTD(PlainLearner):
         rates = {"gamma": gamma, "lam": lam}
         settings = resolve(n_features, n_predictions, independent, on_divergence, **rates)
         check_size("matrix entries", settings.n_traces * settings.n_features**2)
-        least = round(_LEAST_KEPT_A_ROUND ** (1 / settings.n_features), 6)
+        least = round(_LEAST_KEPT ** (1 / settings.n_features), 6)
         self._forgetting = checks.number("forgetting", forgetting, least, 1)
         self._p0 = checks.positive("p0", p0)
         super().__init__(settings, initial_weights)
 
     def _reset(self, weights: Floats) -> None:
         super()._reset(weights)
-        n, count = self.n_features, self._settings.n_traces
-        P, vectors = np.zeros((count, n, n)), np.zeros((2, count, n))
-        P[:, range(n), range(n)] = self._p0
-        shared = _Matrices(P, vectors[0], vectors[1], np.zeros(count), np.zeros(count, np.int64))
-        self._regroup(self._settings.trace_of, shared)
-        self._scratch = np.empty((4, n))
+        n = self.n_features
+        n_groups = self._settings.n_traces
+        groups = _Groups(
+            P=np.zeros((n_groups, n, n)),
+            z=np.zeros((n_groups, n)),
+            x=np.zeros((n_groups, n)),
+            decay=np.zeros(n_groups),
+            updates=np.zeros(n_groups, np.int64),
+        )
+        groups.P[:, range(n), range(n)] = self._p0
+        self._set_groups(self._settings.trace_of, groups)
+        self._scratch = _Scratch(*np.empty((len(_Scratch._fields), n)))
 
-    def _regroup(self, group_of: Ints, shared: _Matrices) -> None:
-        self._group_of, self._shared = group_of, shared
-        self._members = group_of.argsort(kind="stable")
+    def _set_groups(self, group_of: Ints, groups: _Groups) -> None:
+        self._group_of = group_of
+        self._groups = groups
+        self._order = group_of.argsort(kind="stable")
         self._bounds = np.append(0, np.bincount(group_of).cumsum())
 
     def _prepare(self, block: Block) -> None:
-        """Give their own copy of a matrix to predictions that learn from different rows."""
-        learn, leads = block.signals.learn, self._members[self._bounds[self._group_of]]
-        if learn.shape[1] > 1 and (learn != learn[:, leads]).any():
-            keys = np.vstack([self._group_of, np.packbits(learn != 0, axis=0)])
-            _, first, group_of = np.unique(keys, axis=1, return_index=True, return_inverse=True)
-            check_size("matrix entries", len(first) * self.n_features**2)
-            copies = (array[self._group_of[first]] for array in self._shared)
-            self._regroup(group_of.ravel(), _Matrices._make(copies))
+        """Split any group whose predictions are about to learn from different rows."""
+        learn = block.signals.learn
+        first_in_group = self._order[self._bounds[self._group_of]]
+        if learn.shape[1] == 1 or (learn == learn[:, first_in_group]).all():
+            return
+        keys = np.vstack([self._group_of, np.packbits(learn != 0, axis=0)])
+        _, firsts, group_of = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+        check_size("matrix entries", len(firsts) * self.n_features**2)
+        copies = (array[self._group_of[firsts]] for array in self._groups)
+        self._set_groups(group_of.ravel(), _Groups._make(copies))
 
     def _learn(self, block: Block) -> None:
-        own, prior = (
-            (self._members, self._bounds, self._w, self._delta),
-            (self._forgetting, self._p0),
+        members = _Members(self._order, self._bounds, self._w, self._delta)
+        _learn(
+            tuple(self._groups),
+            tuple(members),
+            block.plain(),
+            tuple(self._scratch),
+            self._forgetting,
+            self._p0,
         )
-        _learn(tuple(self._shared), own, block.plain(), prior, self._scratch)
 
     def _row_cost(self, n_active: int) -> float:
-        return float(50 + self._shared.P.size + self._w.size)
+        return float(50 + self._groups.P.size + self._w.size)
 
     def _options(self) -> State:
         return {"p0": self._p0, "forgetting": self._forgetting}
 
     def _extra_state(self) -> State:
-        return super()._extra_state() | {"group_of": self._group_of} | self._shared._asdict()
+        return super()._extra_state() | {"group_of": self._group_of} | self._groups._asdict()
 
     def _load_extra_state(self, stored: Section, finite: bool) -> None:
         super()._load_extra_state(stored, finite)
-        size, trace_of = len(self._w), self._settings.trace_of
-        group_of = stored.array("group_of", (size,), np.int64, low=0, high=size - 1)
-        count = int(group_of.max()) + 1
-        if not len(set(group_of)) == len(set(zip(group_of, trace_of, strict=True))) == count:
+        count = self._settings.n_predictions
+        group_of = stored.array("group_of", (count,), np.int64, low=0, high=count - 1)
+        n_groups = int(group_of.max()) + 1
+        # No group may be empty, and each may hold only one setting of γ and λ.
+        pairs = set(zip(group_of, self._settings.trace_of, strict=True))
+        if len(set(group_of)) != n_groups or len(pairs) != n_groups:
             raise InputError("its groups of predictions do not fit its settings")
         arrays = (
-            stored.array(name, (count, *like.shape[1:]), like.dtype, finite=finite)
-            for name, like in self._shared._asdict().items()
+            stored.array(name, (n_groups, *like.shape[1:]), like.dtype, finite=finite)
+            for name, like in self._groups._asdict().items()
         )
-        self._regroup(group_of, _Matrices._make(arrays))
+        self._set_groups(group_of, _Groups._make(arrays))

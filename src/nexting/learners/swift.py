@@ -1,4 +1,24 @@
-"""SwiftTD: Javed, Sharifnassab and Sutton (2024)."""
+"""SwiftTD: true online TD(λ) that learns a step size for each feature.
+
+Javed, Sharifnassab and Sutton (2024), "SwiftTD: a fast and robust algorithm for temporal difference
+learning", Algorithm 1. https://rlj.cs.umass.edu/2024/papers/RLJ_RLC_2024_111.pdf
+
+Every vector has the shape `(n_features,)`. Feature i's step size is exp(βᵢ). With the features x′,
+a step first updates the *eligible* features, which are those whose trace z is not 0:
+
+    δ′ = c + γ′w·x′ − v_old
+    Δwᵢ = δ′zᵢ − zδᵢ·vδ,  and wᵢ ← wᵢ + Δwᵢ
+    βᵢ ← βᵢ + θ·exp(−βᵢ)(δ′ − vδ)pᵢ,  kept from ln η_min to ln η
+    zᵢ ← γ′λ′zᵢ
+
+It then adds x′ to the trace, with step sizes scaled so that their total is at most η:
+
+    vδ = Δw·x′,  τ = Σ exp(βᵢ)x′ᵢ²,  T = z·x′
+    zδᵢ = min(1, η/τ)·exp(βᵢ)x′ᵢ
+    zᵢ ← zᵢ + zδᵢ(1 − T)
+
+The vectors h, p and z̄ estimate the gradient of the error with respect to β.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -11,16 +31,27 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.rows import Rows, entry, scatter
-from nexting.learners.block import Block
+from nexting.learners.block import Block, named_block
 from nexting.learners.plain import PlainLearner, probe
 from nexting.learners.settings import OnDivergence, check_size, resolve
-from nexting.learners.signals import Signals, at
+from nexting.learners.signals import at
 
-_NAMES = ("beta", "z", "z_delta", "delta_w", "p", "z_bar", "h", "h_old", "h_temp", "last_rate")
+_NAMES = (
+    "beta",  # The logarithm of the step size
+    "z",  # The trace
+    "z_delta",  # The last increment of the trace, before its correction by T
+    "delta_w",  # The last change of the weight
+    "p",  # The trace of h·x
+    "z_bar",  # ∂z/∂β
+    "h",  # ∂w/∂β
+    "h_old",  # h on the previous step
+    "h_temp",  # The part of the next h that is known before the next TD error
+    "last_rate",  # The step size when the feature was last active, or 0 if it is not eligible
+)
 _FEATURE = np.dtype([(name, "f8") for name in _NAMES])
-"""What the paper keeps for each feature. `last_rate` is 0 unless the feature is eligible."""
 
 _SMALLEST = 1e-200
+"""No step size or trace goes below this. Subnormal numbers are very slow."""
 
 
 class _Options(NamedTuple):
@@ -31,32 +62,96 @@ class _Options(NamedTuple):
     epsilon: float
 
 
-class _Prediction(NamedTuple):
+class _Bank(NamedTuple):
+    """The learner's state. The first axis is the prediction."""
+
     w: Floats
     features: NDArray[np.void]
-    eligible: Ints  # Its last entry counts the rest.
+    eligible: Ints
+    delta: Floats
+    v_old: Floats
+    v_delta: Floats
+
+
+class _Prediction(NamedTuple):
+    """One prediction's vectors."""
+
+    w: Floats  # [feature]
+    features: NDArray[np.void]  # [feature], records of `_FEATURE`
+    eligible: Ints  # [feature + 1]: a list of the eligible features. The last entry is its length.
+
+
+class _Row(NamedTuple):
+    """The features that are not 0, each listed once."""
+
+    indices: Ints
+    values: Floats
+
+
+@kernel
+def _learn(
+    plain_bank: tuple[Any, ...],
+    plain_block: tuple[Any, ...],
+    plain_options: tuple[float, ...],
+    scratch: tuple[Floats, Ints, Floats],
+) -> None:
+    bank = _Bank(*plain_bank)
+    block = named_block(plain_block)
+    options = _Options(*plain_options)
+    signals = block.signals
+    zeros, indices, values = scratch
+    for k in range(len(bank.w)):
+        own = _Prediction(bank.w[k], bank.features[k], bank.eligible[k])
+        for t in range(len(block.starts)):
+            count = _list_row(block.rows, t, zeros, indices, values)
+            row = _Row(indices[:count], values[:count])
+            gamma = at(signals.gamma, t, k)
+            learn = at(signals.learn, t, k)
+            v = _value(own.w, row)
+            if block.starts[t]:
+                bank.delta[k] = 0.0
+                while own.eligible[-1]:
+                    _end_trace(own, own.eligible[-1] - 1)
+            else:
+                error = at(signals.cumulant, t, k) + gamma * v - bank.v_old[k]
+                decay = gamma * at(signals.lam, t, k)
+                _update_eligible(own, options, learn * error, learn * bank.v_delta[k], decay)
+                bank.delta[k] = error - bank.v_delta[k]
+            bank.v_delta[k] = _add_to_trace(own, options, row, learn)
+            block.predictions[t, k] = _value(own.w, row)
+            # γ = 0 ends a return, and the next one begins as it would after `start`.
+            bank.v_old[k] = v if gamma else block.predictions[t, k]
+            probe(own.w, block.probes, block.targets, block.probed[t], k)
 
 
 @strict_helper
-def _learn_from(own: _Prediction, o: _Options, delta: float, v_delta: float, k: float) -> None:
-    """Move each eligible feature's weight and step size, then scale its traces by k = γλ."""
-    lowest, highest = math.log(o.eta_min), math.log(o.eta)
+def _update_eligible(
+    own: _Prediction, options: _Options, delta: float, v_delta: float, decay: float
+) -> None:
+    """Update each eligible feature's weight and step size, and decay its traces."""
+    lowest = math.log(options.eta_min)
+    highest = math.log(options.eta)
     for place in range(own.eligible[-1] - 1, -1, -1):
         i = own.eligible[place]
         f = own.features[i]
         f.delta_w = delta * f.z - f.z_delta * v_delta
         own.w[i] += f.delta_w
-        beta = f.beta + o.meta_step_size * math.exp(-f.beta) * (delta - v_delta) * f.p
+        beta = f.beta + options.meta_step_size * math.exp(-f.beta) * (delta - v_delta) * f.p
         f.beta = min(max(beta, lowest), highest)
         f.h_old = f.h
-        f.h = f.h_temp = f.h_temp + delta * f.z_bar - f.z_delta * v_delta
-        f.z_delta, f.z, f.p, f.z_bar = 0.0, k * f.z, k * f.p, k * f.z_bar
-        if abs(f.z) <= max(o.epsilon * f.last_rate, _SMALLEST):
-            _drop(own, place)
+        f.h = f.h_temp + delta * f.z_bar - f.z_delta * v_delta
+        f.h_temp = f.h
+        f.z_delta = 0.0
+        f.z *= decay
+        f.p *= decay
+        f.z_bar *= decay
+        if abs(f.z) <= max(options.epsilon * f.last_rate, _SMALLEST):
+            _end_trace(own, place)
 
 
 @strict_helper
-def _drop(own: _Prediction, place: int) -> None:
+def _end_trace(own: _Prediction, place: int) -> None:
+    """Clear a feature's traces, and remove it from this place in the list of eligible ones."""
     f = own.features[own.eligible[place]]
     f.z = f.z_delta = f.p = f.z_bar = f.delta_w = f.last_rate = 0.0
     own.eligible[-1] -= 1
@@ -64,91 +159,71 @@ def _drop(own: _Prediction, place: int) -> None:
 
 
 @strict_helper
-def _arrive(own: _Prediction, o: _Options, active: Ints, x: Floats, learn: float) -> float:
-    """Add x to the traces, with step sizes whose total is at most η. Returns vδ = Δw·x."""
-    tau = T = v_delta = 0.0
-    for n in range(len(active)):
-        f = own.features[active[n]]
-        tau += math.exp(f.beta) * x[n] * x[n]
-        T += f.z * x[n]
-        v_delta += f.delta_w * x[n]
-    for n in range(len(active)):
-        f = own.features[active[n]]
+def _add_to_trace(own: _Prediction, options: _Options, row: _Row, learn: float) -> float:
+    """Add a row to the traces, and return vδ."""
+    tau = 0.0
+    T = 0.0
+    v_delta = 0.0
+    for n in range(len(row.indices)):
+        f = own.features[row.indices[n]]
+        x = row.values[n]
+        tau += math.exp(f.beta) * x * x
+        T += f.z * x
+        v_delta += f.delta_w * x
+    for n in range(len(row.indices)):
+        f = own.features[row.indices[n]]
+        x = row.values[n]
         if f.last_rate == 0:
-            own.eligible[own.eligible[-1]] = active[n]
+            own.eligible[own.eligible[-1]] = row.indices[n]
             own.eligible[-1] += 1
-        rate = min(1.0, o.eta / tau) * math.exp(f.beta)
-        f.last_rate, f.z_delta = rate if rate > _SMALLEST else _SMALLEST, rate * x[n]
-        if tau > o.eta:
+        rate = min(1.0, options.eta / tau) * math.exp(f.beta)
+        f.last_rate = rate if rate > _SMALLEST else _SMALLEST
+        f.z_delta = rate * x
+        if tau > options.eta:  # The step sizes are too large. Shrink them, and reset the gradient.
             f.h = f.h_old = f.h_temp = f.z_bar = 0.0
-            f.beta = max(f.beta + learn * x[n] * x[n] * math.log(o.decay), math.log(_SMALLEST))
+            f.beta = max(f.beta + learn * x * x * math.log(options.decay), math.log(_SMALLEST))
         f.z += f.z_delta * (1 - T)
-        f.p += f.h_old * x[n]
-        f.z_bar += f.z_delta * (1 - T - f.z_bar * x[n])
-        f.h_temp = f.h - f.h_old * x[n] * (f.z - f.z_delta) - f.h * f.z_delta * x[n]
+        f.p += f.h_old * x
+        f.z_bar += f.z_delta * (1 - T - f.z_bar * x)
+        f.h_temp = f.h - f.h_old * x * (f.z - f.z_delta) - f.h * f.z_delta * x
     return v_delta
 
 
 @strict_helper
-def _gather(rows: Rows, t: int, dense: Floats, active: Ints, x: Floats) -> int:
-    """List row t's features that are not 0, each once, and count them. `dense` stays all 0."""
-    scatter(rows, t, dense)
+def _list_row(rows: Rows, t: int, zeros: Floats, indices: Ints, values: Floats) -> int:
+    """List row t's features that are not 0, each once, and return how many there are.
+
+    `zeros` is a dense row in which repeats are added up. It is all 0 again afterwards.
+    """
+    scatter(rows, t, zeros)
     count = 0
     for place in range(rows.bounds[t], rows.bounds[t + 1]):
         i, _ = entry(rows.indices, rows.values, rows.bounds[t], place)
-        if dense[i] != 0:
-            active[count], x[count], dense[i] = i, dense[i], 0.0
+        if zeros[i] != 0:
+            indices[count] = i
+            values[count] = zeros[i]
+            zeros[i] = 0.0
             count += 1
     return count
 
 
 @strict_helper
-def _value(w: Floats, active: Ints, x: Floats) -> float:
+def _value(w: Floats, row: _Row) -> float:
     total = 0.0
-    for n in range(len(active)):
-        total += w[active[n]] * x[n]
+    for n in range(len(row.indices)):
+        total += w[row.indices[n]] * row.values[n]
     return total
-
-
-@kernel
-def _learn(
-    arrays: tuple[Any, ...],
-    block: tuple[Any, ...],
-    options: tuple[float, ...],
-    scratch: tuple[Floats, Ints, Floats],
-) -> None:
-    weights, features, eligible, delta, v_old, v_delta = arrays
-    rows, s, starts, probes = Rows(*block[0]), Signals(*block[1]), block[2], Rows(*block[3])
-    o, (dense, indices, values) = _Options(*options), scratch
-    for k in range(len(weights)):
-        own = _Prediction(weights[k], features[k], eligible[k])
-        for t in range(len(starts)):
-            count = _gather(rows, t, dense, indices, values)
-            active, x = indices[:count], values[:count]
-            gamma, learn, v = at(s.gamma, t, k), at(s.learn, t, k), _value(own.w, active, x)
-            if starts[t]:
-                delta[k] = 0.0
-                while own.eligible[-1]:
-                    _drop(own, own.eligible[-1] - 1)
-            else:
-                error, decay = at(s.cumulant, t, k) + gamma * v - v_old[k], gamma * at(s.lam, t, k)
-                _learn_from(own, o, learn * error, learn * v_delta[k], decay)
-                delta[k] = error - v_delta[k]
-            v_delta[k] = _arrive(own, o, active, x, learn)
-            block[4][t, k] = _value(own.w, active, x)
-            v_old[k] = v if gamma else block[4][t, k]  # Past a termination, as after `start`.
-            probe(own.w, probes, block[6], block[5][t], k)
 
 
 class SwiftTD(PlainLearner):
     """True online TD(λ) with a learned step size for each feature, and a bound on their total.
 
     Args:
-        alpha: Each feature's first step size.
+        alpha: Each feature's initial step size.
         meta_step_size: How fast the step sizes are learned, θ.
         eta: The most that one update may move its own prediction, as a fraction of the error.
         eta_min: The smallest step size.
-        decay: Scales the active features' step sizes whenever `eta` has to hold them back.
+        decay: Scales the active features' step sizes whenever their total is above `eta`.
         epsilon: A trace ends when it falls below this fraction of its step size.
 
     The other arguments are those of `TrueOnlineTD`.
@@ -192,12 +267,15 @@ class SwiftTD(PlainLearner):
         self._features = np.zeros((count, n), _FEATURE)
         self._features["beta"] = np.log(self._settings.rates["alpha"].T)
         self._eligible = np.zeros((count, n + 1), np.int64)
-        self._v_old, self._v_delta = np.zeros((2, count))
+        self._v_old = np.zeros(count)
+        self._v_delta = np.zeros(count)
         self._scratch = np.zeros(n), np.zeros(n, np.int64), np.zeros(n)
 
     def _learn(self, block: Block) -> None:
-        arrays = self._w, self._features, self._eligible, self._delta, self._v_old, self._v_delta
-        _learn(arrays, block.plain(), tuple(self._constants), self._scratch)
+        bank = _Bank(
+            self._w, self._features, self._eligible, self._delta, self._v_old, self._v_delta
+        )
+        _learn(tuple(bank), block.plain(), tuple(self._constants), self._scratch)
 
     def _row_cost(self, n_active: int) -> float:
         return 10.0 * len(self._w) * min(self.n_features, 100 * n_active + 1)
@@ -216,5 +294,6 @@ class SwiftTD(PlainLearner):
         for name, array in (("v_old", self._v_old), ("v_delta", self._v_delta)):
             array[:] = stored.array(name, array.shape, finite=finite)
         for eligible, rates in zip(self._eligible, self._features["last_rate"], strict=True):
-            eligible[-1] = np.count_nonzero(rates)
-            eligible[: eligible[-1]] = np.flatnonzero(rates)
+            features = np.flatnonzero(rates)
+            eligible[: len(features)] = features
+            eligible[-1] = len(features)

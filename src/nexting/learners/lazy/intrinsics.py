@@ -1,4 +1,4 @@
-"""Two processor instructions that Numba has no name for. Only compiled code can call them."""
+"""Operations that Numba has no name for. Only compiled code can call them."""
 
 from typing import Any
 
@@ -53,6 +53,20 @@ def _add_to_line(_: Any, out: Any, first: Any, scales: Any, rows: Any) -> Any:
     return types.void(out, types.int64, scales, rows), generate
 
 
+def _as_column(_: Any, matrix: Any) -> Any:
+    """`as_column(matrix)` is the same matrix, which must have one column.
+
+    The compiler then knows its width, and does not multiply every index by it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(matrix)(context, builder, arguments[0])
+        view.shape = builder.insert_value(view.shape, context.get_constant(types.intp, 1), 1)
+        return view._getvalue()
+
+    return matrix(matrix), generate
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any, pointee: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [place]), pointee.as_pointer())
@@ -67,3 +81,4 @@ def _repeated(builder: Any, value: Any, vector_type: Any) -> Any:
 
 prefetch = intrinsic(_prefetch)
 add_to_line = intrinsic(_add_to_line)
+as_column = intrinsic(_as_column)

@@ -14,7 +14,7 @@ from nexting.arrays import Floats, Ints
 from nexting.compiled import kernel, strict_helper
 from nexting.features.rows import Rows, is_valid
 from nexting.learners.block import DIVERGED, named_block
-from nexting.learners.lazy.intrinsics import LINE, prefetch
+from nexting.learners.lazy.intrinsics import LINE, as_column, prefetch
 from nexting.learners.lazy.panel import CUMULANT, Panel, copy_from_bank, copy_to_bank
 from nexting.learners.lazy.predictions import predict, probe
 from nexting.learners.lazy.row_pairs import (
@@ -214,19 +214,14 @@ def _bank_views(memory: Memory, index: int) -> Any:
 def _single_views(memory: Memory) -> Any:
     """As `_bank_views`, but the compiler can see that there is one column."""
     return (
-        _as_column(memory.weights[0, 0]),
-        _as_column(memory.weights[0, -1]),
-        _as_column(memory.traces[0]),
+        as_column(memory.weights[0, 0]),
+        as_column(memory.weights[0, -1]),
+        as_column(memory.traces[0]),
         memory.features[0],
         memory.ranks[0],
         (np.uint64(0),),
         True,
     )
-
-
-@strict_helper
-def _as_column(matrix: Floats) -> Floats:
-    return np.expand_dims(matrix.ravel(), 1)
 
 
 @strict_helper
