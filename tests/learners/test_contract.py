@@ -178,9 +178,9 @@ def test_a_copy_carries_on_alone(kind, clone):
     X, learner = random_stream(7, kind).dense, make(kind)
     learner.run(X[:30], 1.0)
     learner.step(X[30], 1.0)
-    twin = clone(learner)
-    assert [twin.step(x, 1.0) for x in X] == [learner.step(x, 1.0) for x in X]
-    assert_same(twin.weights, learner.weights)
+    reference = clone(learner)
+    assert [reference.step(x, 1.0) for x in X] == [learner.step(x, 1.0) for x in X]
+    assert_same(reference.weights, learner.weights)
 
 
 ROW, BLOCK = np.ones(N), np.ones((5, N))

@@ -7,7 +7,7 @@ import nexting as nx
 from nexting import checkpoint
 from nexting.learners.lazy import learner as lazy
 from tests.learners.streams import assert_close, assert_same, make, random_stream
-from tests.reference import learners as twins
+from tests.reference import learners as references
 
 LAZY = [nx.TrueOnlineTD, nx.AccumulatingTD, nx.ReplacingTD, nx.GTD, nx.TDRC, nx.EmphaticTD]
 every_rule = pytest.mark.parametrize("kind", LAZY)
@@ -24,9 +24,9 @@ def tiled_stream(length):
     return x, dense, signals[:, 0]
 
 
-def twin_predictions(kind, dense, cumulants, **settings):
-    twin = getattr(twins, kind.__name__)(np.zeros(dense.shape[1]))
-    history = twin.run(dense, cumulants, np.zeros(len(dense), bool), **settings)
+def reference_predictions(kind, dense, cumulants, **settings):
+    reference = getattr(references, kind.__name__)(np.zeros(dense.shape[1]))
+    history = reference.run(dense, cumulants, np.zeros(len(dense), bool), **settings)
     return (history * dense).sum(axis=1)
 
 
@@ -35,7 +35,7 @@ def twin_predictions(kind, dense, cumulants, **settings):
 def test_a_long_stream_stays_exact(kind, gamma, lam):
     x, dense, cumulants = tiled_stream(3000)
     settings = {"alpha": 0.01 * (1.001 - gamma), "gamma": gamma, "lam": lam}
-    expected = twin_predictions(kind, dense, cumulants, **settings)
+    expected = reference_predictions(kind, dense, cumulants, **settings)
     assert_close(kind(CODER.n_features, **settings).run(x, cumulants), expected)
     bank = kind(CODER.n_features, **settings, n_predictions=9)
     assert_close(bank.run(x, np.outer(cumulants, range(9))), np.outer(expected, range(9)))
@@ -44,7 +44,7 @@ def test_a_long_stream_stays_exact(kind, gamma, lam):
 def test_tdrc_stays_exact_while_its_auxiliary_weights_shrink_past_any_float():
     _, dense, cumulants = tiled_stream(6000)
     settings, X = {"alpha": 0.2, "gamma": 0.5, "lam": 0.5}, dense / 7
-    expected = twin_predictions(nx.TDRC, X, cumulants, **settings)
+    expected = reference_predictions(nx.TDRC, X, cumulants, **settings)
     assert_close(nx.TDRC(CODER.n_features, **settings).run(X, cumulants), expected)
 
 
@@ -63,7 +63,7 @@ def wide_bank(**options):
 def test_a_wide_bank_keeps_its_members_apart(independent):
     x, dense, signal = tiled_stream(600)
     scales, bank = np.arange(300), wide_bank(independent=independent)
-    alone = [twin_predictions(nx.TrueOnlineTD, dense, signal, alpha=0.01, gamma=g, lam=0.9)
+    alone = [reference_predictions(nx.TrueOnlineTD, dense, signal, alpha=0.01, gamma=g, lam=0.9)
              for g in (0.9, 0, 0.5)]  # fmt: skip
     expected = np.tile(np.transpose(alone), 100) * scales
     assert_close(bank.run(x[:500], np.outer(signal[:500], scales)), expected[:500])
@@ -90,7 +90,7 @@ def test_rows_may_change_their_length_and_form(count):
     given = [
         nx.Sparse(row) if rng.random() < 0.6 else x for row, x in zip(rows, dense, strict=True)
     ]
-    expected = twin_predictions(
+    expected = reference_predictions(
         nx.TrueOnlineTD, dense, np.ones(300), alpha=0.002, gamma=0.97, lam=0.9
     )
     assert_close([np.max(learner.step(x, 1.0)) for x in given], expected)

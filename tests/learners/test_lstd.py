@@ -18,6 +18,13 @@ def test_the_weights_are_the_batch_solution(seed):
     assert_close(bank.weights, np.linalg.solve(A, b).T)
 
 
+def test_it_recovers_from_a_row_that_makes_the_equations_singular():
+    # A = 1 + Σx(x − x′) is 0 after the first transition and 4 after the second, when b = 3.
+    learner = nx.LSTD(1, gamma=1, lam=0)
+    assert np.isfinite(learner.run([[1], [2], [0]], cumulants=1)).all()
+    np.testing.assert_allclose(learner.weights, [3 / 4], rtol=1e-5)
+
+
 def test_forgetting_follows_a_change():
     X = np.random.default_rng(0).normal(size=(4000, 2))
     cumulants = np.roll(X[:, 0], 1) * np.repeat([1, -1], 2000)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 import nexting as nx
 from tests.learners.streams import N, assert_close, every_learner, make, random_stream, seeds
-from tests.reference import learners as twins
+from tests.reference import learners as references
 from tests.reference.forward_view import online_lambda_return
 
 START = np.linspace(-1, 1, N)
@@ -17,10 +17,13 @@ def weights_after_each_row(stream, learner, X=None):
     return stream.run(learner, X=X, probes=np.eye(N)).probes
 
 
-def twin_history(stream, kind, **options):
+def reference_history(stream, kind, **options):
     settings = {"alpha": 0.02, "gamma": 0.9, "lam": 0.8} | stream.signals
-    twin = getattr(twins, kind.__name__)(START, **options)
-    return twin.run(stream.dense, stream.cumulants, stream.starts, **settings)
+    reference = getattr(references, kind.__name__)(START, **options)
+    try:
+        return reference.run(stream.dense, stream.cumulants, stream.starts, **settings)
+    except np.linalg.LinAlgError:  # LSTD's equations have no solution. `test_lstd` covers that.
+        reject()
 
 
 @given(seed=seeds, dense=st.booleans())
@@ -37,10 +40,10 @@ def test_true_online_equals_the_forward_view_at_every_step(seed, dense):
 
 @every_learner
 @given(seed=seeds, dense=st.booleans(), vary=st.booleans())
-def test_each_learner_equals_its_twin(kind, seed, dense, vary):
+def test_each_learner_equals_its_reference(kind, seed, dense, vary):
     stream = random_stream(seed, kind, vary=vary)
     learner, X = make(kind, initial_weights=START), stream.dense if dense else None
-    expected = twin_history(stream, kind, **({"alpha": 0.02} if kind is nx.SwiftTD else {}))
+    expected = reference_history(stream, kind, **({"alpha": 0.02} if kind is nx.SwiftTD else {}))
     assert_close(weights_after_each_row(stream, learner, X), expected)
 
 
@@ -57,7 +60,9 @@ def test_each_learner_equals_its_twin(kind, seed, dense, vary):
 @given(seed=seeds)
 def test_options_reach_the_kernel(kind, options, seed):
     stream, learner = random_stream(seed, kind), make(kind, initial_weights=START, **options)
-    assert_close(weights_after_each_row(stream, learner), twin_history(stream, kind, **options))
+    assert_close(
+        weights_after_each_row(stream, learner), reference_history(stream, kind, **options)
+    )
 
 
 @pytest.mark.parametrize("kind", [nx.TrueOnlineTD, nx.AccumulatingTD, nx.ReplacingTD])

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 
-class Twin:
+class Reference:
     """Walks a stream. A subclass gives `open` and `update`."""
 
     def __init__(self, weights):
@@ -36,19 +36,19 @@ class Twin:
         pass
 
 
-class AccumulatingTD(Twin):
+class AccumulatingTD(Reference):
     def update(self, old, new):
         self.e = old.gamma * old.lam * self.e + old.x
         self.w += new.learn * new.alpha * self.delta * self.e
 
 
-class ReplacingTD(Twin):
+class ReplacingTD(Reference):
     def update(self, old, new):
         self.e = np.where(old.x != 0, old.x, old.gamma * old.lam * self.e)
         self.w += new.learn * new.alpha * self.delta * self.e
 
 
-class TrueOnlineTD(Twin):
+class TrueOnlineTD(Reference):
     def update(self, old, new):
         k, x = old.gamma * old.lam, old.x
         self.e = k * self.e + new.alpha * (1 - k * self.e @ x) * x
@@ -56,7 +56,7 @@ class TrueOnlineTD(Twin):
         self.w += new.learn * step
 
 
-class GTD(Twin):
+class GTD(Reference):
     kappa = 0
 
     def __init__(self, weights, beta=None):
@@ -75,7 +75,7 @@ class TDRC(GTD):
     kappa = 1
 
 
-class EmphaticTD(Twin):
+class EmphaticTD(Reference):
     def open(self, row):
         self.F = self.rho_before = 0.0
 
@@ -89,7 +89,7 @@ class EmphaticTD(Twin):
         self.rho_before = rho
 
 
-class LSTD(Twin):
+class LSTD(Reference):
     """The batch solution, solved afresh after every row."""
 
     def __init__(self, weights, p0=1.0, forgetting=1.0):
@@ -109,7 +109,7 @@ class LSTD(Twin):
         self.w, self.updates = np.linalg.solve(self.A, self.b), self.updates + 1
 
 
-class SwiftTD(Twin):
+class SwiftTD(Reference):
     def __init__(
         self, weights, alpha, meta_step_size=1e-3, eta=0.1, eta_min=1e-10, decay=0.999, epsilon=1e-5
     ):
