@@ -10,18 +10,21 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+_CACHE_LINE = 64  # bytes
+
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """An array that begins on a cache line, so that vector instructions do not straddle two."""
+    """An array that begins on a cache line, so that no vector load needs two lines."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if not size:
         return np.empty(shape, dtype)
-    spare = np.empty(size + 64, np.uint8)
-    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    padded = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -padded.ctypes.data % _CACHE_LINE
+    return padded[start : start + size].view(dtype).reshape(shape)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """The same, with zeros written, so that the system has handed over its pages."""
+    """As `aligned_empty`, filled with zeros. Writing them now avoids page faults later."""
     array = aligned_empty(shape, dtype)
     array.view(np.uint8).fill(0)
     return array

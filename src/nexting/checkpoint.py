@@ -1,4 +1,7 @@
-"""The checkpoint file: a ZIP archive of one JSON document and its arrays, sealed by a digest."""
+"""The checkpoint file: a ZIP archive of one JSON document and its arrays.
+
+The file ends with a SHA-256 checksum of all the bytes before it, stored as the archive's comment.
+"""
 
 import copy
 import hashlib
@@ -25,8 +28,8 @@ MAX_UNPACKED_BYTES = 8 * 2**30
 
 _DOCUMENT = "checkpoint.json"
 _MAX_DOCUMENT_BYTES = 64 * 2**20
-_SEAL_BYTES = 64
 _DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1", "float32": "<f4"}
+_CHECKSUM_BYTES = 64
 
 State = dict[str, Any]
 """What an object stores: JSON values, arrays, and further states."""
@@ -85,11 +88,11 @@ class Section:
 
 
 USER_CLASSES: dict[str, type["Saveable"]] = {}
-"""The classes defined outside the package that are a kind of their own, by module and name."""
+"""The classes defined outside the package that have their own kind, by module and name."""
 
 
 class Saveable:
-    """An object that `nexting.load` can bring back, and that threads can share.
+    """An object that `nexting.load` can restore, and that threads can share.
 
     Each method that reads or changes the learned state holds `_lock`.
 
@@ -135,7 +138,8 @@ def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
     """Store a state. The same state always gives the same bytes."""
     arrays: list[NDArray[Any]] = []
 
-    def set_aside(value: NDArray[Any] | np.generic) -> object:
+    def to_json(value: NDArray[Any] | np.generic) -> object:
+        """An array is stored separately, and the document only refers to it."""
         if isinstance(value, np.generic):
             return value.item()
         dtype = _DTYPES.get(value.dtype.name) or _DTYPES[value.dtype.kind]
@@ -143,7 +147,7 @@ def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
         return {"$array": len(arrays) - 1, "dtype": arrays[-1].dtype.str, "shape": value.shape}
 
     content = {"format": FORMAT_VERSION, "kind": kind, "state": state}
-    document = json.dumps(content, default=set_aside, indent=1).encode()
+    document = json.dumps(content, default=to_json, indent=1).encode()
     _check_size(len(document), len(document) + sum(array.nbytes for array in arrays))
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
@@ -151,18 +155,18 @@ def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
         for number, array in enumerate(arrays):
             member = zipfile.ZipInfo(f"arrays/{number}")
             archive.writestr(member, array.tobytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
-        archive.comment = bytes(_SEAL_BYTES)  # Room for the seal, at the very end of the file.
-    body = packed.getbuffer()[:-_SEAL_BYTES]
+        archive.comment = bytes(_CHECKSUM_BYTES)  # A placeholder, which is replaced below.
+    body = packed.getbuffer()[:-_CHECKSUM_BYTES]
     with whole_file(path) as stream:
         stream.write(body)
-        stream.write(_seal(body))
+        stream.write(_checksum(body))
 
 
 @contextmanager
 def reading(path: PathLike) -> Iterator[tuple[str, Section]]:
     """Yield a checkpoint's kind and state. An `InputError` raised meanwhile gains the file name."""
     try:
-        content = _unpack(_sealed_bytes(Path(path)))
+        content = _unpack(_verified_bytes(Path(path)))
         if (version := content.integer("format", 1)) > FORMAT_VERSION:
             raise InputError(f"it has format {version}; upgrade nexting to read it")
         yield content.value("kind", str), content.section("state")
@@ -170,7 +174,7 @@ def reading(path: PathLike) -> Iterator[tuple[str, Section]]:
         raise InputError(f"cannot load checkpoint {path}: {error}") from error
 
 
-def _sealed_bytes(path: Path) -> bytes:
+def _verified_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
             if stream.read(2) != b"PK":
@@ -179,13 +183,13 @@ def _sealed_bytes(path: Path) -> bytes:
         packed = path.read_bytes()
     except OSError as error:
         raise InputError(error.strerror) from error
-    if _seal(memoryview(packed)[:-_SEAL_BYTES]) != packed[-_SEAL_BYTES:]:
+    if _checksum(memoryview(packed)[:-_CHECKSUM_BYTES]) != packed[-_CHECKSUM_BYTES:]:
         raise InputError("it is damaged: cut short, altered, or not written by nexting")
     return packed
 
 
 def _unpack(packed: bytes) -> Section:
-    def fetch(entry: dict[str, Any]) -> object:
+    def from_json(entry: dict[str, Any]) -> object:
         if "$array" not in entry:
             return entry
         if entry["dtype"] not in _DTYPES.values():
@@ -198,7 +202,7 @@ def _unpack(packed: bytes) -> Section:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             members = {member.filename: member for member in archive.infolist()}
             _check_size(members[_DOCUMENT].file_size, sum(m.file_size for m in members.values()))
-            return Section(json.loads(archive.read(_DOCUMENT), object_hook=fetch), "checkpoint")
+            return Section(json.loads(archive.read(_DOCUMENT), object_hook=from_json), "checkpoint")
     except InputError:
         raise
     except (
@@ -208,7 +212,7 @@ def _unpack(packed: bytes) -> Section:
         raise InputError(f"it is damaged ({error})") from error
 
 
-def _seal(body: memoryview) -> bytes:
+def _checksum(body: memoryview) -> bytes:
     return hashlib.sha256(body).hexdigest().encode()
 
 

@@ -19,7 +19,7 @@ def whole_number(name: str, value: object, low: int = 0, high: float = math.inf)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise InputError(f"{name} is {reprlib.repr(value)}; it must be a whole number")
     if not low <= int(value) <= high:
-        raise InputError(f"{name} is {value}; it must be {_span(low, high)}")
+        raise InputError(f"{name} is {value}; it must be {_range_in_words(low, high)}")
     return int(value)
 
 
@@ -35,7 +35,8 @@ def number(name: str, value: object, low: float = -math.inf, high: float = math.
 
 def positive(name: str, value: object) -> float:
     """`value` as one finite float above 0."""
-    if (checked := number(name, value)) <= 0:
+    checked = number(name, value)
+    if checked <= 0:
         raise InputError(f"{name} is {checked:g}; it must be above 0")
     return checked
 
@@ -63,13 +64,13 @@ def instance(name: str, value: object, kind: type[Kind]) -> Kind:
 
 
 def is_many(value: object) -> TypeGuard[Iterable[Any]]:
-    """Whether `value` is a list or the like, as against one word, number or table."""
+    """Whether `value` is a list or the like, and not one string, number or dictionary."""
     is_one = isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0
     return isinstance(value, Iterable) and not is_one
 
 
 def listed(value: object) -> list[Any]:
-    """`value` as a list, which may be given as its one member."""
+    """`value` as a list. A single value becomes a list of one."""
     return list(value) if is_many(value) else [value]
 
 
@@ -91,7 +92,8 @@ def floats(name: str, value: object) -> Floats:
         array = np.asarray(value)
         if value is not None and array.dtype.kind in "biufO":
             if is_masked(value):
-                return floats(name, np.where(np.ma.getmaskarray(np.ma.array(value)), np.nan, array))
+                mask = np.ma.getmaskarray(np.ma.array(value))
+                return floats(name, np.where(mask, np.nan, array))
             return array.astype(np.float64, order="C", copy=not array.flags.carray)
     except (TypeError, ValueError, OverflowError):
         pass
@@ -112,7 +114,7 @@ def finite(name: str, value: object, low: float = -math.inf, high: float = math.
     if not good.all():
         place = np.unravel_index(np.argmin(good), array.shape)
         at = f"[{', '.join(map(str, place))}]" if place else ""
-        need = _span(low, high) if np.isfinite(array[place]) else "finite"
+        need = _range_in_words(low, high) if np.isfinite(array[place]) else "finite"
         raise InputError(f"{name}{at} is {array[place]:g}; it must be {need}")
     return array
 
@@ -126,5 +128,5 @@ def table(name: str, value: object, n_rows: int, length: int) -> Floats:
     return np.broadcast_to(array, (n_rows, length))
 
 
-def _span(low: float, high: float) -> str:
+def _range_in_words(low: float, high: float) -> str:
     return f"at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"

@@ -36,7 +36,7 @@ def strict_helper(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls: serial, free of the GIL, and cached on disk.
+    """Compile a function that Python calls. It is serial, releases the GIL, and is cached on disk.
 
     A kernel checks no bounds and allocates nothing. Its caller checks the arguments, and passes
     C-contiguous, writable arrays, so that one signature serves every call.
@@ -60,7 +60,7 @@ def entry_point(function: Function, *arguments: Any) -> Function:
 
 
 def _options(function: Callable[..., Any], **changes: Any) -> dict[str, Any]:
-    """The options for one function. They are noted, so that changing them renews the cache."""
+    """The options for one function. They are part of its key in the cache."""
     options = _OPTIONS | changes
     options_of[function] = repr(options | {"fastmath": sorted(options["fastmath"] or ())})
     return options

@@ -3,9 +3,11 @@
 import difflib
 from collections.abc import Iterable
 
+_MAX_CHOICES_SHOWN = 12
+
 
 class InputError(ValueError):
-    """Bad input. The message names the value, its place and the mend. No state has changed."""
+    """Bad input. The message says what is wrong, where, and what to do. No state has changed."""
 
 
 class DivergenceError(ArithmeticError):
@@ -23,13 +25,14 @@ class DivergenceError(ArithmeticError):
         super().__init__(row, prediction, advice)
         self.row = row
         self.prediction = prediction
+        self._advice = advice
 
     def __str__(self) -> str:
-        return f"prediction {self.prediction} diverged at row {self.row}; {self.args[2]}"
+        return f"prediction {self.prediction} diverged at row {self.row}; {self._advice}"
 
 
 class LogWarning(UserWarning):
-    """Something in a log was handled by a stated rule, and its owner should know."""
+    """A log has a problem, such as a gap or a bad cell. The message says how it was handled."""
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
@@ -41,5 +44,7 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     names = {choice.casefold(): choice for choice in known}
     if nearest := difflib.get_close_matches(str(name).casefold(), names, n=1):
         return InputError(f"unknown {what} {name!r}; did you mean {names[nearest[0]]!r}?")
-    choices = ", ".join(map(repr, list(names.values())[:12])) + (", …" if len(names) > 12 else "")
+    choices = ", ".join(map(repr, list(names.values())[:_MAX_CHOICES_SHOWN]))
+    if len(names) > _MAX_CHOICES_SHOWN:
+        choices += ", …"
     return InputError(f"unknown {what} {name!r}; choose from {choices}")

@@ -7,7 +7,7 @@ from nexting.errors import InputError
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional module, or name the extra that brings it."""
+    """Import an optional module, or raise an error that names the extra to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Atomic output: a file is written completely, or is left as it was."""
 
 import errno
 import os
@@ -38,7 +38,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"cannot write {path}: there is no folder {target.parent}")
     if target.exists() and not os.access(target, os.W_OK):
         raise InputError(f"cannot write {path}: permission denied")
-    if not is_device(target) and not os.access(folder := target.resolve().parent, os.W_OK):
+    folder = target.resolve().parent
+    if not is_device(target) and not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {path}: permission denied in the folder {folder}")
     for source in inputs:
         if target.exists() and Path(source).exists() and target.samefile(source):
@@ -58,37 +59,39 @@ def whole_file(path: PathLike) -> Iterator[BinaryIO]:
             yield stream
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
-        with draft.open("xb") as stream:
+        with temporary.open("xb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
     except BaseException as error:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
             error.filename = error.filename or str(path)
         raise
     with suppress(OSError):  # The target may be new, or its file system may have no permissions.
-        shutil.copymode(target, draft)
+        shutil.copymode(target, temporary)
     try:
-        _rename(draft, target)
+        _rename(temporary, target)
     except OSError as error:
-        reason = f"cannot replace {path}: {error.strerror}; the finished file is kept as {draft}"
+        reason = (
+            f"cannot replace {path}: {error.strerror}; the finished file is kept as {temporary}"
+        )
         raise type(error)(error.errno, reason) from error
     _sync_folder(target.parent)
 
 
-def _rename(draft: Path, target: Path) -> None:
+def _rename(temporary: Path, target: Path) -> None:
     """Windows refuses to replace a file that is open. Often it is open only for a moment."""
     for wait in _RENAME_WAITS:
         try:
-            draft.replace(target)
+            temporary.replace(target)
         except PermissionError:
             time.sleep(wait)
         else:
             return
-    draft.replace(target)
+    temporary.replace(target)
 
 
 def _sync_folder(folder: Path) -> None:

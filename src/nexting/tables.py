@@ -1,4 +1,4 @@
-"""CSV output in which users' text stays text."""
+"""CSV output. Users' text is escaped, so that a spreadsheet does not run it as a formula."""
 
 import gzip
 from collections.abc import Iterator
@@ -40,8 +40,8 @@ def csv_file(path: PathLike) -> Iterator[IO[bytes]]:
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
     """Write a table without its index, whole or not at all. Booleans are `true` and `false`."""
-    worded = table.select_dtypes(exclude="number").columns
-    shown = table.assign(**{name: table[name].map(_cell) for name in worded})
+    text_columns = table.select_dtypes(exclude="number").columns
+    shown = table.assign(**{name: table[name].map(_cell) for name in text_columns})
     with csv_file(path) as stream:
         shown.rename(columns=as_text).to_csv(stream, index=False, lineterminator="\n")
 

@@ -1,4 +1,8 @@
-"""Tile coding: continuous signals in, a few active binary features out."""
+"""Tile coding, which turns continuous signals into a few active binary features.
+
+Sutton and Barto (2018), "Reinforcement learning: an introduction", section 9.5.4.
+http://incompleteideas.net/book/the-book-2nd.html
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +16,15 @@ from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
-from nexting.features.tilings import AXIS, HASH_VERSION, offsets, scramble, tile_finder
+from nexting.features.tilings import (
+    AXIS,
+    HASH_VERSION,
+    Grids,
+    Unsigned,
+    hash_keys,
+    offsets,
+    tile_finder,
+)
 
 MAX_FEATURES = 2**31
 MAX_TILES = 1_000_000
@@ -21,7 +33,7 @@ _MAX_OFFSETS = 2**22
 
 
 class TileCoder(Saveable):
-    """Cover the signals' ranges with several offset grids, and name a point's tile in each.
+    """Cover the signals' ranges with several offset grids, and find a point's tile in each.
 
     The same settings give the same indices on every run and machine.
 
@@ -34,7 +46,7 @@ class TileCoder(Saveable):
         bias: Add a last feature that is always on.
         wrap: Signals whose two ends meet, such as angles: a bool for all or for each, or a list
             of signal numbers.
-        groups: Lists of signal numbers, each tiled apart. By default all signals are one group.
+        groups: Lists of signal numbers, each tiled separately. By default there is one group.
 
     Examples:
         >>> tiles = TileCoder([(0, 1), (-5, 5)], tiles=4, tilings=2)
@@ -65,7 +77,7 @@ class TileCoder(Saveable):
         self._groups = _checked_groups(groups, n_signals)
         if sum(map(len, self._groups)) * self._tilings > _MAX_OFFSETS:
             raise InputError(f"signals × tilings is past the limit of {_MAX_OFFSETS:,}; use fewer")
-        self._lay_out()
+        self._number_tiles()
 
     @property
     def n_features(self) -> int:
@@ -74,41 +86,62 @@ class TileCoder(Saveable):
 
     def __call__(self, x: ArrayLike) -> Sparse:
         """The active features for one row of signals, or for each row of a `(T, signals)` block."""
-        signals, n_signals = checks.floats("x", x), len(self._ranges)
+        signals = checks.floats("x", x)
+        n_signals = len(self._ranges)
         if signals.ndim > 2 or (signals.shape[-1] if signals.ndim else 1) != n_signals:
             raise InputError(f"x has shape {signals.shape}; a row needs {n_signals} signals")
         out = np.empty((*signals.shape[:-1], self._n_active), np.int64)
-        if not tile_finder()(signals.ravel(), n_signals, *self._grids, out.ravel()):
+        all_finite = tile_finder()(signals.ravel(), n_signals, *self._grids, out.ravel())
+        if not all_finite:
             checks.finite("x", signals)
         return Sparse._unchecked(out)
 
-    def _lay_out(self) -> None:
-        """Number the tiles. A shifted grid needs one more tile along an axis that does not wrap."""
-        axes, origins, count = [], [], 0
+    def _number_tiles(self) -> None:
+        """Give each axis its stride, and each tiling its origin. `tilings` defines them."""
+        axes = np.zeros(sum(map(len, self._groups)), AXIS)
+        axes["signal"] = np.concatenate(self._groups)
+        low, high = self._ranges[axes["signal"]].T
+        axes["low"] = low
+        axes["span"] = high - low
+        axes["tiles"] = np.take(self._tiles, axes["signal"])
+        axes["wraps"] = self._wrap[axes["signal"]]
+        axes["ends_group"] = [signal == group[-1] for group in self._groups for signal in group]
+        if self._size:
+            strides, origins = hash_keys(len(axes), len(self._groups) * self._tilings)
+            self._n_tiles = self._size
+        else:
+            strides, origins, self._n_tiles = self._consecutive_numbers()
+        axes["stride"] = strides
+        all_offsets = offsets(max(map(len, self._groups)), self._tilings)
+        self._grids = Grids(
+            axes=axes,
+            offsets=np.concatenate([all_offsets[: len(group)] for group in self._groups]),
+            origins=origins,
+            size=self._size,
+            bias=self._n_tiles if self._bias else -1,
+        )
+        self._n_active = len(origins) + self._bias
+
+    def _consecutive_numbers(self) -> tuple[Unsigned, Unsigned, int]:
+        """The strides and origins that give each tile its own number, and the number of tiles."""
+        strides = []
+        origins = []
+        n_tiles = 0
         for group in self._groups:
-            grid = 1
+            tiles_in_grid = 1
             for signal in group:
-                (low, high), tiles = self._ranges[signal], self._tiles[signal]
-                wraps, last = self._wrap[signal], signal == group[-1]
-                axes.append((signal, low, high - low, tiles, wraps, grid % 2**64, last))
-                grid *= tiles + int(self._tilings > 1 and not wraps)
-            origins += [(count + tiling * grid) % 2**64 for tiling in range(self._tilings)]
-            count += self._tilings * grid
-        if not self._size and count > MAX_FEATURES:
+                strides.append(tiles_in_grid)
+                # An offset grid needs one more tile to cover the range, unless the signal wraps.
+                needs_extra_tile = self._tilings > 1 and not self._wrap[signal]
+                tiles_in_grid *= self._tiles[signal] + int(needs_extra_tile)
+            origins += [n_tiles + tiling * tiles_in_grid for tiling in range(self._tilings)]
+            n_tiles += self._tilings * tiles_in_grid
+        if n_tiles > MAX_FEATURES:
             raise InputError(
-                f"about 1e{math.log10(count):.0f} tiles is past the limit of {MAX_FEATURES:,}; "
+                f"about 1e{math.log10(n_tiles):.0f} tiles is past the limit of {MAX_FEATURES:,}; "
                 "hash them with size=, or split the signals with groups="
             )
-        self._n_tiles = self._size or count
-        table, firsts = np.array(axes, AXIS), np.array(origins, np.uint64)
-        shifts = offsets(max(map(len, self._groups)), self._tilings)
-        shifts = np.concatenate([shifts[: len(group)] for group in self._groups])
-        if self._size:  # Tile numbers may overflow, so arbitrary odd strides keep every axis in.
-            keys = scramble(np.arange(1, 1 + len(axes) + len(origins), dtype=np.uint64))
-            table["stride"], firsts = keys[: len(axes)] | 1, keys[len(axes) :]
-        bias = self._n_tiles if self._bias else -1
-        self._grids = table, shifts, firsts, self._size, bias
-        self._n_active = len(origins) + self._bias
+        return np.array(strides, np.uint64), np.array(origins, np.uint64), n_tiles
 
     def _state(self) -> State:
         return {

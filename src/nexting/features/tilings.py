@@ -1,9 +1,18 @@
-"""Where each tiling lies, and the compiled search for the tiles that hold a point."""
+"""The offsets of the tilings, and the kernel that finds the tiles that contain a point.
+
+An *axis* is one signal within one group. In tiling k, a value y on axis a has the coordinate
+
+    cₐₖ = ⌊tilesₐ·(y − lowₐ)/spanₐ + offsetₐₖ⌋
+
+The number of the tile is originₖ + Σₐ strideₐ·cₐₖ, summed over the group's axes. Without hashing,
+that is its feature's index. With hashing, the index is ⌊size·scramble(number)/2⁶⁴⌋, computed from
+the upper 32 bits.
+"""
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,17 +35,29 @@ AXIS = np.dtype(
     ],
     align=True,
 )
-"""One signal's part in one group."""
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
+Unsigned = NDArray[np.uint64]
+
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are spread evenly.
+
+
+class Grids(NamedTuple):
+    """All the tilings of a tile coder."""
+
+    axes: NDArray[np.void]  # [axis], of `AXIS`
+    offsets: Floats  # [axis, tiling]
+    origins: Unsigned  # [group × tiling]
+    size: int  # The number of features to hash into, or 0 for no hashing
+    bias: int  # The index of the bias feature, or -1 for none
 
 
 def offsets(n_signals: int, tilings: int) -> Floats:
     """Each signal's offset in each tiling, as a fraction of a tile.
 
     From one tiling to the next, the signals move by 1, 3, 5, … steps of 1/tilings (Miller and
-    Glanz, 1996). Only moves coprime with the number of tilings visit every step, and they soon run
-    out. Further signals visit the steps in a shuffled order, and are nudged if that is taken too.
+    Glanz, 1996). Only a move that is coprime with the number of tilings visits every step, and
+    there are few such moves. Further signals visit the steps in a shuffled order. If another signal
+    has that order too, a fraction of a step is added.
 
     >>> offsets(3, 4) * 4
     array([[0., 1., 2., 3.],
@@ -50,10 +71,16 @@ def offsets(n_signals: int, tilings: int) -> Floats:
         keys = scramble(np.arange(1, tilings, dtype=np.uint64) + np.uint64(signal * tilings))
         steps = 1.0 + np.argsort(keys)
         if (0.0, *steps) in taken:
-            steps += signal * _GOLDEN % 1
+            steps += signal * _GOLDEN_RATIO % 1
         orders.append((0.0, *steps))
         taken.add(orders[-1])
     return np.array(orders[:n_signals], np.float64) / tilings
+
+
+def hash_keys(n_axes: int, n_origins: int) -> tuple[Unsigned, Unsigned]:
+    """Arbitrary strides and origins. The strides are odd, so overflow loses no coordinate."""
+    keys = scramble(np.arange(1, 1 + n_axes + n_origins, dtype=np.uint64))
+    return keys[:n_axes] | np.uint64(1), keys[n_axes:]
 
 
 @strict_helper
@@ -66,7 +93,7 @@ def scramble(z: Any) -> Any:
 
 @strict_helper
 def _position(axis: Any, value: float) -> float:
-    """How many tiles from the low end a value lies, short of the high end."""
+    """A value's distance from the low end, in tiles. It is at least 0, and below `axis.tiles`."""
     fraction = (value - axis.low) / axis.span
     if axis.wraps:
         fraction -= np.floor(fraction)
@@ -75,8 +102,8 @@ def _position(axis: Any, value: float) -> float:
 
 @functools.cache
 def tile_finder() -> Callable[..., bool]:
-    """`_find_tiles`, ready to be called at half the usual cost."""
-    grids = np.empty(0, AXIS), np.empty((0, 0)), np.empty(0, np.uint64), 0, 0
+    """`_find_tiles`, without the check of its arguments' types, which takes half of a call."""
+    grids = Grids(np.empty(0, AXIS), np.empty((0, 0)), np.empty(0, np.uint64), size=0, bias=0)
     return entry_point(_find_tiles, np.empty(0), 0, *grids, np.empty(0, np.int64))
 
 
