@@ -70,7 +70,7 @@ def test_pairing_finds_a_small_loss_and_the_verdict_names_it():
 def test_the_myoelectric_error_is_that_of_the_protocol_written_out(biceps):
     frame = nx.read_log(biceps).iloc[:700].drop(columns="time")
     arm = myoelectric.Arm.of(read_recording(frame, LogOptions(), targets="amplitude", horizons=1))
-    (errors,) = log_errors(Runner(), Grid("true-online", [0.3, 1], 0.9), arm, arm.goals)
+    (errors,) = log_errors(Runner(), Grid("true-online", [0.3, 1], 0.9), arm, arm.problems)
 
     scaled = ((frame - frame.min()) / (frame.max() - frame.min())).to_numpy()
     tiles = nx.TileCoder([(0, 1)] * 3, tiles=10, tilings=8, size=200_000, bias=True)

@@ -101,9 +101,9 @@ def test_a_worker_with_another_version_refuses_the_task():
 def test_discarding_leaves_other_files_alone(keeping, tmp_path):
     (tmp_path / "mine.npz").write_text("a user's file")
     keeping.map(scale, tasks(2))
-    assert keeping.parts.tidy() == 2
+    assert keeping.parts.close() == 2
     keeping.parts.discard()
-    assert keeping.parts.tidy() == 0
+    assert keeping.parts.close() == 0
     assert [path.name for path in tmp_path.iterdir()] == ["mine.npz"]
 
 

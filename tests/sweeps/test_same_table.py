@@ -164,7 +164,7 @@ def test_a_scheduler_with_no_workers_that_then_dies(sweep, tmp_path_factory, tmp
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_scheduler_that_does_not_answer_is_named(command, sweep, tmp_path, monkeypatch, listens):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(executors, "_PATIENCE", 0.5)
+    monkeypatch.setattr(executors, "_CONNECT_TIMEOUT", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:

@@ -53,7 +53,7 @@ def test_how_the_work_is_cut_changes_nothing(monkeypatch):
     totals = set()
     whole = table()
     monkeypatch.setattr(world_errors, "_PART_WORK", 1)
-    monkeypatch.setattr(world_errors, "_NUMBERS_AT_ONCE", 1)
+    monkeypatch.setattr(world_errors, "_NUMBERS_PER_BLOCK", 1)
     pd.testing.assert_frame_equal(table(), whole, rtol=1e-9)
     assert totals == {1, 18}
 

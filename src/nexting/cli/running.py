@@ -44,7 +44,7 @@ def resumable(
             tell("interrupted")
             raise typer.Exit(1) from None
         finally:
-            if parts and (kept := parts.tidy()):
+            if parts and (kept := parts.close()):
                 tell(f"{kept} finished parts are kept in {folder}; the same command does the rest")
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Claim:
-    """A paper's claim. The verdict is computed, and the claim's words state its tolerance."""
+    """A paper's claim, whose text states its tolerance, and whether the measurements support it."""
 
     claim: str
     paper: str
@@ -17,7 +17,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Reproduction:
-    """An experiment's tables by file stem, its claims, and anything a reader must be told."""
+    """An experiment's tables, by their file names without `.csv`, its claims, and notes on them."""
 
     tables: dict[str, pd.DataFrame]
     claims: list[Claim]

@@ -1,4 +1,4 @@
-"""The executors that a study can run on: local threads, or a Dask cluster."""
+"""The executors that a sweep can run on: local threads, or a Dask cluster."""
 
 import asyncio
 import warnings
@@ -14,16 +14,17 @@ from nexting.errors import InputError
 from nexting.extras import require
 
 MAX_WORKERS = 1024
-_PATIENCE = 4  # seconds
+_CONNECT_TIMEOUT = 4  # seconds
 
 
 @contextmanager
 def open_executor(
     workers: int | None, scheduler: str | None, executor: Executor | None = None
 ) -> Iterator[Executor]:
-    """Yield the one that was chosen, or else a thread for each core."""
+    """Yield the executor that the arguments choose. By default, it has a thread for each core."""
     choices = {"workers": workers, "scheduler": scheduler, "executor": executor}
-    if len(given := [name for name, choice in choices.items() if choice is not None]) > 1:
+    given = [name for name, choice in choices.items() if choice is not None]
+    if len(given) > 1:
         raise InputError(f"{' and '.join(given)} each say where the work goes; give only one")
     if executor is not None:
         if not isinstance(executor, Executor):
@@ -43,15 +44,16 @@ def open_executor(
 
 def share(executor: Executor, data: object) -> object:
     """What to pass to each task that needs this data. To a Dask cluster it is sent only once."""
-    if (client := getattr(executor, "_client", None)) is None:
+    client = getattr(executor, "_client", None)
+    if client is None:
         return data
-    # Scattered data dies with the worker that holds it. A task's result can be made again.
+    # `client.scatter` would lose the data if its worker died. Dask can compute a task again.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(partial(_itself, data), pure=False)
+        return client.submit(partial(_identity, data), pure=False)
 
 
-def _itself(data: object) -> object:
+def _identity(data: object) -> object:
     return data
 
 
@@ -62,12 +64,12 @@ def _cluster(address: str) -> Iterator[Executor]:
     if not isinstance(address, str) or not address.strip():
         raise malformed
     try:
-        with ThreadPoolExecutor(1) as thread:  # The caller's own may be running an event loop.
-            thread.submit(asyncio.run, _shake_hands(distributed, address)).result()
-        client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
+        with ThreadPoolExecutor(1) as thread:  # This thread may have an event loop already.
+            thread.submit(asyncio.run, _check_connection(distributed, address)).result()
+        client = distributed.Client(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)
     except OSError as error:
         raise InputError(
-            f"no Dask scheduler answered at {address} within {_PATIENCE} s; "
+            f"no Dask scheduler answered at {address} within {_CONNECT_TIMEOUT} s; "
             "check the address, or start one with: dask scheduler"
         ) from error
     except (TypeError, ValueError) as error:
@@ -80,8 +82,10 @@ def _cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-async def _shake_hands(distributed: ModuleType, address: str) -> None:
-    """A client's timeout covers connecting. It would wait for ever on a port that stays silent."""
+async def _check_connection(distributed: ModuleType, address: str) -> None:
+    """Time out on a port that accepts a connection and never answers. A `Client` would not."""
     security = distributed.Security().get_connection_args("client")
-    connection = await asyncio.wait_for(distributed.comm.connect(address, **security), _PATIENCE)
+    connection = await asyncio.wait_for(
+        distributed.comm.connect(address, **security), _CONNECT_TIMEOUT
+    )
     await connection.close()

@@ -17,21 +17,21 @@ from nexting.learners.names import LEARNERS, WITH_ALPHA
 
 MAX_SETTINGS = 100_000
 
-RUNAWAY = 1e3
-"""A setting has diverged, overflow or not, if its error is so many times that of not learning."""
+DIVERGED_RATIO = 1e3
+"""A setting counts as diverged if its error is this many times that of zero weights."""
 
 
 @dataclass(frozen=True)
 class Bank:
-    """Settings of one learner that run together, and their places among the grid's rows."""
+    """Settings of one learner that run together."""
 
     learner: str
-    alpha: Floats
-    lam: Floats
-    places: Ints
+    alpha: Floats  # [setting]
+    lam: Floats  # [setting]
+    places: Ints  # [setting]: its row in the grid
 
     def build(self, n_features: int, gamma: float, n_active: int = 1) -> Learner:
-        """A bank of predictions, one a setting, whose step sizes are α over `n_active`."""
+        """A learner with one prediction for each setting. The step sizes are α / `n_active`."""
         kind: Any = LEARNERS[self.learner]
         rates = {"alpha": self.alpha / n_active, "gamma": gamma, "lam": self.lam}
         learner: Learner = kind(n_features, **rates, on_divergence="mark")
@@ -42,7 +42,7 @@ class Bank:
 
 
 class Grid:
-    """Checked settings. Its rows run through λ fastest, then α, then the learners."""
+    """Every combination of learner, α and λ. From row to row, λ changes fastest, and then α."""
 
     def __init__(self, learners: str | Iterable[str], alpha: ArrayLike, lam: ArrayLike) -> None:
         self.learners = _checked_learners(learners)
@@ -54,8 +54,9 @@ class Grid:
                 f"{len(self):,} settings is past the limit of {MAX_SETTINGS:,}; use a coarser grid"
             )
         for name in self.learners:  # A learner may have narrower limits of its own.
+            bank = Bank(name, self.alpha.min(keepdims=True), self.lam[:1], places=np.arange(1))
             try:
-                Bank(name, self.alpha.min(keepdims=True), self.lam[:1], np.arange(1)).build(1, 0)
+                bank.build(n_features=1, gamma=0)
             except InputError as error:
                 raise InputError(f"{name} cannot take the least alpha: {error}") from error
 
@@ -63,16 +64,15 @@ class Grid:
         return int(np.prod(self.shape))
 
     def table(self) -> pd.DataFrame:
-        """One row a setting."""
+        """One row for each setting."""
         axes = [self.learners, self.alpha.tolist(), self.lam.tolist()]
         rows = pd.MultiIndex.from_product(axes, names=["learner", "alpha", "lam"])
         return rows.to_frame(index=False)
 
     def banks(self, n_alphas: int, n_lams: int) -> Iterator[Bank]:
-        """Cut the grid into banks of at most so many α by so many λ."""
-        for learner, plane in zip(
-            self.learners, np.arange(len(self)).reshape(self.shape), strict=True
-        ):
+        """Cut the grid into banks of at most `n_alphas` × `n_lams` settings."""
+        all_places = np.arange(len(self)).reshape(self.shape)
+        for learner, plane in zip(self.learners, all_places, strict=True):
             for a in range(0, len(self.alpha), n_alphas):
                 for b in range(0, len(self.lam), n_lams):
                     # A learner orders its bank by λ, and is quickest if that is the order given.
@@ -82,7 +82,8 @@ class Grid:
 
 
 def _checked_learners(learners: str | Iterable[str]) -> list[str]:
-    names, known = checks.listed(learners), list(WITH_ALPHA)
+    names = checks.listed(learners)
+    known = list(WITH_ALPHA)
     for name in names:
         if name in ("auto", *LEARNERS) and name not in known:
             raise InputError(f"learner {name!r} has no alpha to sweep; use {', '.join(known)}")
@@ -109,5 +110,6 @@ def _check_distinct(name: str, values: Sequence[object]) -> None:
 
 
 def _span(values: Floats) -> str:
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     return f"{low:g}" if low == high else f"{low:g} to {high:g}"

@@ -1,4 +1,8 @@
-"""A grid's errors on a recording: the absolute distance from the realised return."""
+"""A grid's errors on a recording.
+
+A setting's error is the mean of |vₜ − Gₜ| over the scored rows, where vₜ is its prediction on row t
+and Gₜ is the realised return.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,16 +14,17 @@ import numpy as np
 from nexting.arrays import Bools, Floats, Ints
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
-from nexting.sweeps.grid import RUNAWAY, Bank, Grid
+from nexting.sweeps.grid import DIVERGED_RATIO, Bank, Grid
 from nexting.sweeps.runner import Runner
 
-STRETCHES = 20
-"""A recording is one run, so intervals come from this many consecutive stretches of it."""
+N_SEGMENTS = 20
+"""A recording is one run, so intervals come from the means of this many consecutive segments."""
 
 _PART_WORK = 2e9  # Settings × rows × (active features + 20), which is about a second.
-_PART_WEIGHTS = 2**23
-_NARROWEST, _WIDEST = 4, 64  # Settings in a bank.
-_ENTRIES_AT_ONCE = 2**19
+_PART_WEIGHTS = 2**23  # The most weights in a bank
+_MIN_BANK_SIZE = 4  # settings
+_MAX_BANK_SIZE = 64  # settings
+_ENTRIES_PER_BLOCK = 2**19  # The most features or predictions that one call of `run` holds
 
 
 class Coding(Protocol):
@@ -32,17 +37,24 @@ class Coding(Protocol):
     def n_active(self) -> int: ...
 
     def reader(self) -> Callable[[slice], Sparse]:
-        """A function to call with one span of rows after another, from the first."""
+        """A function from a slice of rows to their features. Call it with consecutive slices."""
+
+
+class Segments(NamedTuple):
+    """Consecutive parts of a recording, with nearly equal numbers of scored rows."""
+
+    edges: Ints  # [segment + 1]: the first row of each, and then the end
+    n_scored: Ints  # [segment]
 
 
 @dataclass(frozen=True)
-class Goal:
-    """One prediction to learn, row by row.
+class Problem:
+    """One prediction problem. Each array has a value for each row.
 
     Attributes:
-        starts: The rows that open episodes.
-        learn: The rows whose cumulant can be trusted.
-        wanted: What the learner should have said, or NaN where the row is not scored.
+        starts: Whether the row starts an episode.
+        learn: Whether its cumulant is valid.
+        returns: The realised return, or NaN where the row is not scored.
     """
 
     name: str
@@ -50,10 +62,10 @@ class Goal:
     cumulants: Floats
     starts: Bools
     learn: Bools
-    wanted: Floats
+    returns: Floats
 
     def __post_init__(self) -> None:
-        if np.isnan(self.wanted).all():
+        if np.isnan(self.returns).all():
             needed = max(1, np.ceil(np.log(0.01) / np.log(max(self.gamma, 1e-9))))
             raise InputError(
                 f"{self.name} cannot be scored: no row is followed by the {needed:,.0f} values "
@@ -61,67 +73,80 @@ class Goal:
             )
 
     @property
-    def unlearned(self) -> float:
+    def zero_weights_error(self) -> float:
         """The mean error of zero weights."""
-        return float(np.nanmean(abs(self.wanted)))
+        return float(np.nanmean(abs(self.returns)))
 
-    def stretches(self) -> tuple[Ints, Ints]:
-        """The edges of stretches that have nearly equal numbers of scored rows; those numbers."""
-        scored = np.flatnonzero(~np.isnan(self.wanted))
-        groups = np.array_split(scored, min(STRETCHES, len(scored)))
-        edges = [0, *(group[0] for group in groups[1:]), len(self.wanted)]
-        return np.array(edges), np.array([len(group) for group in groups])
+    def segments(self) -> Segments:
+        """Cut the rows into `N_SEGMENTS`, or fewer if there are few scored rows."""
+        scored = np.flatnonzero(~np.isnan(self.returns))
+        groups = np.array_split(scored, min(N_SEGMENTS, len(scored)))
+        edges = [0, *(group[0] for group in groups[1:]), len(self.returns)]
+        return Segments(np.array(edges), np.array([len(group) for group in groups]))
 
 
 class Errors(NamedTuple):
     """Mean absolute errors, which are NaN for a setting that diverged."""
 
     overall: Floats  # [setting]
-    by_stretch: Floats  # [stretch, setting]
+    by_segment: Floats  # [segment, setting]
 
 
 @dataclass(frozen=True)
 class _Task:
     bank: Bank
-    goal: str
+    problem: str
 
     def __str__(self) -> str:
-        return f"{self.bank}, for {self.goal},"
+        return f"{self.bank}, for {self.problem},"
 
 
-def log_errors(runner: Runner, grid: Grid, coding: Coding, goals: Sequence[Goal]) -> list[Errors]:
-    """Each goal's errors. A setting's step size is its α over the number of active features."""
-    work = len(goals[0].wanted) * (coding.n_active + 20)
-    width = np.clip(min(_PART_WORK / work, _PART_WEIGHTS / coding.n_features), _NARROWEST, _WIDEST)
-    # One λ a bank: over many features, a short trace slows the long ones that run beside it.
-    banks = list(grid.banks(int(width), 1))
-    calls = [(_Task(bank, goal.name), coding, goal) for goal in goals for bank in banks]
-    parts, results = iter(runner.starmap(_error_sums, calls)), []
-    for goal in goals:
-        _, counts = goal.stretches()
-        sums = np.empty((len(counts), len(grid)))
+def log_errors(
+    runner: Runner, grid: Grid, coding: Coding, problems: Sequence[Problem]
+) -> list[Errors]:
+    """Each problem's errors. A setting's step size is its α over the number of active features."""
+    work_per_setting = len(problems[0].returns) * (coding.n_active + 20)
+    bank_size = min(_PART_WORK / work_per_setting, _PART_WEIGHTS / coding.n_features)
+    bank_size = int(np.clip(bank_size, _MIN_BANK_SIZE, _MAX_BANK_SIZE))
+    # Each bank has one λ. With many features, a short trace slows the long ones in its bank.
+    banks = list(grid.banks(n_alphas=bank_size, n_lams=1))
+    calls = [(_Task(bank, problem.name), coding, problem) for problem in problems for bank in banks]
+    parts = iter(runner.starmap(_error_sums, calls))
+    results = []
+    for problem in problems:
+        n_scored = problem.segments().n_scored
+        sums = np.empty((len(n_scored), len(grid)))
         for bank in banks:
             sums[:, bank.places] = next(parts)
-        results.append(Errors(sums.sum(axis=0) / counts.sum(), sums / counts[:, None]))
+        results.append(Errors(sums.sum(axis=0) / n_scored.sum(), sums / n_scored[:, None]))
     return results
 
 
-def _error_sums(task: _Task, coding: Coding, goal: Goal) -> Floats:
-    bank = task.bank.build(coding.n_features, goal.gamma, coding.n_active)
-    features, (edges, counts) = coding.reader(), goal.stretches()
-    sums = np.zeros((len(counts), len(task.bank.alpha)))
-    for stretch, rows in _spans(edges, 1 + _ENTRIES_AT_ONCE // max(coding.n_active, _WIDEST)):
+def _error_sums(task: _Task, coding: Coding, problem: Problem) -> Floats:
+    """The sums of absolute errors, [segment, setting]."""
+    bank = task.bank.build(coding.n_features, problem.gamma, coding.n_active)
+    features = coding.reader()
+    segments = problem.segments()
+    sums = np.zeros((len(segments.n_scored), len(task.bank.alpha)))
+    block_length = 1 + _ENTRIES_PER_BLOCK // max(coding.n_active, _MAX_BANK_SIZE)
+    for segment, rows in _blocks(segments.edges, block_length):
         predicted = bank.run(
-            features(rows), goal.cumulants[rows], starts=goal.starts[rows], learn=goal.learn[rows]
+            features(rows),
+            problem.cumulants[rows],
+            starts=problem.starts[rows],
+            learn=problem.learn[rows],
         )
-        wanted = goal.wanted[rows, None]
-        sums[stretch] += abs(predicted - wanted)[~np.isnan(wanted[:, 0])].sum(axis=0)
-    scale = max(goal.unlearned, abs(goal.cumulants).mean())
-    sums[:, bank.diverged | ~(sums.sum(axis=0) <= RUNAWAY * scale * counts.sum())] = np.nan
+        returns = problem.returns[rows]
+        errors = abs(predicted - returns[:, None])
+        sums[segment] += errors[~np.isnan(returns)].sum(axis=0)
+    scale = max(problem.zero_weights_error, abs(problem.cumulants).mean())
+    is_bounded = sums.sum(axis=0) <= DIVERGED_RATIO * scale * segments.n_scored.sum()
+    sums[:, bank.diverged | ~is_bounded] = np.nan
     return sums
 
 
-def _spans(edges: Ints, length: int) -> Iterator[tuple[int, slice]]:
-    for stretch, (first, end) in enumerate(pairwise(edges)):
+def _blocks(edges: Ints, length: int) -> Iterator[tuple[int, slice]]:
+    """Cut each segment into blocks of at most `length` rows. Yields the segment and the rows."""
+    for segment, (first, end) in enumerate(pairwise(edges)):
         for row in range(first, end, length):
-            yield stretch, slice(row, min(row + length, end))
+            yield segment, slice(row, min(row + length, end))

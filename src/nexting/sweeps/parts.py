@@ -1,4 +1,7 @@
-"""Finished parts of a study, kept on disk under a digest of everything that they depend on."""
+"""The results of finished tasks, or *parts*, stored on disk so that a sweep can resume.
+
+A part's file is named by a digest of everything that the part depends on.
+"""
 
 import hashlib
 import re
@@ -6,7 +9,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +20,20 @@ from nexting.files import PathLike, check_output, whole_file
 
 Part = NDArray[Any] | Mapping[str, NDArray[Any]]
 
-_Known = dict[int, tuple[object, str]]  # By id: an object, held so that its id stays its own.
-_BARE = "arr_0"  # NumPy's name for an array that was saved without one.
-_OURS = re.compile(r"\.?[0-9a-f]{64}\.npz(\..*\.tmp)?")
+_UNNAMED = "arr_0"  # NumPy's name for an array that was saved without one.
+_PART_FILE = re.compile(r"\.?[0-9a-f]{64}\.npz(\..*\.tmp)?")
+
+
+class _Digested(NamedTuple):
+    value: object  # Kept alive, so that Python does not give its id to another object.
+    digest: str
+
+
+_Known = dict[int, _Digested]  # By the object's id
 
 
 class Parts:
-    """A folder with one file a finished task."""
+    """A folder with one file for each finished task."""
 
     def __init__(self, folder: PathLike) -> None:
         self._folder = Path(folder)
@@ -40,43 +50,43 @@ class Parts:
         return [self._folder / f"{name}.npz" for name in names]
 
     def discard(self) -> None:
-        """Delete every part, and any that a kill left half written."""
+        """Delete every part, including any that a killed process left half written."""
         for path in self._folder.iterdir():
-            if _OURS.fullmatch(path.name):
+            if _PART_FILE.fullmatch(path.name):
                 path.unlink()
 
-    def tidy(self) -> int:
-        """Remove the folder if it is empty, and say how many parts it holds."""
+    def close(self) -> int:
+        """Remove the folder if it is empty. Returns the number of parts left in it."""
         with suppress(OSError):
             self._folder.rmdir()
-        return sum(bool(_OURS.fullmatch(path.name)) for path in self._folder.glob("*.npz"))
+        return sum(bool(_PART_FILE.fullmatch(path.name)) for path in self._folder.glob("*.npz"))
 
 
 def write_part(path: Path, part: Part) -> None:
-    """Keep a part, whole or not at all."""
-    arrays: dict[str, Any] = dict(part) if isinstance(part, Mapping) else {_BARE: part}
+    """Store a part, whole or not at all."""
+    arrays: dict[str, Any] = dict(part) if isinstance(part, Mapping) else {_UNNAMED: part}
     with whole_file(path) as stream:
         np.savez(stream, **arrays)
 
 
 def read_part(path: Path) -> Part | None:
-    """A kept part, or None where it is absent or damaged and must be made again."""
+    """A stored part, or None if it is missing or damaged."""
     try:
         with path.open("rb") as stream:
             arrays = dict(np.load(stream))
     except (OSError, EOFError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return None
-    return arrays.get(_BARE, arrays) if arrays else None
+    return arrays.get(_UNNAMED, arrays) if arrays else None
 
 
 def _digest(value: Any, known: _Known) -> str:
-    """A digest of a value's content. Pickles will not do: they also record which objects are one.
+    """A digest of a value's content. A pickle's would also depend on which objects are identical.
 
     Tasks share large values, such as a log, so each object is read once.
     """
     if id(value) not in known:
-        known[id(value)] = value, hashlib.sha256(_content(value, known)).hexdigest()
-    return known[id(value)][1]
+        known[id(value)] = _Digested(value, hashlib.sha256(_content(value, known)).hexdigest())
+    return known[id(value)].digest
 
 
 def _content(value: Any, known: _Known) -> bytes:

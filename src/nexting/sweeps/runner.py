@@ -1,4 +1,4 @@
-"""Run a study's tasks on an executor, keeping each result as it arrives."""
+"""Run tasks on an executor, and store each result as it arrives."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
@@ -20,7 +20,7 @@ Call = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Runner:
-    """Where tasks run, where their results are kept, and who hears of progress.
+    """Where tasks run, where their results are stored, and how progress is reported.
 
     Attributes:
         executor: By default, one local thread.
@@ -44,25 +44,25 @@ class Runner:
         """As `map`, where a call is a task followed by large values that many tasks share."""
         paths = self.parts.paths(function, calls) if self.parts else []
         results: list[Any] = [read_part(path) for path in paths] or [None] * len(calls)
-        left = [place for place, result in enumerate(results) if result is None]
-        self._report(len(calls) - len(left), len(calls))
+        to_run = [place for place, result in enumerate(results) if result is None]
+        self._report(len(calls) - len(to_run), len(calls))
         with ExitStack() as stack:
             executor = self.executor or stack.enter_context(ThreadPoolExecutor(1))
-            needed = {id(data): data for place in left for data in calls[place][1:]}
+            needed = {id(data): data for place in to_run for data in calls[place][1:]}
             shared = {key: share(executor, data) for key, data in needed.items()}
-            awaited: dict[Future[Result], int] = {}
-            stack.callback(_salvage, awaited, paths)
-            for place in left:
+            pending: dict[Future[Result], int] = {}
+            stack.callback(_finish_running_tasks, pending, paths)
+            for place in to_run:
                 task, *values = calls[place]
                 # Bound beforehand, since Dask takes apart and rebuilds a call's arguments.
                 bound = partial(_call, __version__, function, task)
-                awaited[executor.submit(bound, *(shared[id(data)] for data in values))] = place
-            for future in as_completed(list(awaited)):
-                place = awaited.pop(future)
+                pending[executor.submit(bound, *(shared[id(data)] for data in values))] = place
+            for future in as_completed(list(pending)):
+                place = pending.pop(future)
                 results[place] = _result(future, calls[place][0])
                 if paths:
                     write_part(paths[place], results[place])
-                self._report(len(calls) - len(awaited), len(calls))
+                self._report(len(calls) - len(pending), len(calls))
         return results
 
     def _report(self, done: int, total: int) -> None:
@@ -87,9 +87,9 @@ def _result(future: Future[Result], task: object) -> Result:
         raise RuntimeError(f"{task} failed: {error!r}") from error
 
 
-def _salvage(awaited: dict[Future[Result], int], paths: list[Path]) -> None:
-    """After a failure or Ctrl-C, drop the tasks that have not begun and keep what the rest give."""
-    begun = [future for future in awaited if not future.cancel()]
-    for future in begun:
+def _finish_running_tasks(pending: dict[Future[Result], int], paths: list[Path]) -> None:
+    """After a failure or Ctrl-C, cancel the waiting tasks, and store the running ones' results."""
+    running = [future for future in pending if not future.cancel()]
+    for future in running:
         if paths and not future.exception():
-            write_part(paths[awaited[future]], future.result())
+            write_part(paths[pending[future]], future.result())

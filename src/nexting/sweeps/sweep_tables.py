@@ -14,7 +14,7 @@ from nexting.prediction.returns import realised_returns
 from nexting.prediction.targets.prediction import Prediction
 from nexting.sweeps.grid import Grid
 from nexting.sweeps.intervals import margin
-from nexting.sweeps.log_errors import Goal, log_errors
+from nexting.sweeps.log_errors import Problem, log_errors
 from nexting.sweeps.recording import Recording
 from nexting.sweeps.runner import Runner
 from nexting.sweeps.world_errors import Study, world_errors
@@ -28,39 +28,44 @@ def world_table(runner: Runner, grid: Grid, study: Study) -> pd.DataFrame:
 
 def log_table(runner: Runner, grid: Grid, recording: Recording) -> pd.DataFrame:
     """Each setting learns what a `Predictor` with that learner would, from the same features."""
-    goals = [_goal(*target, recording.starts) for target in recording.targets]
+    problems = [_problem(*target, recording.starts) for target in recording.targets]
     tiles = Tiles(len(recording.input_names))
     coding = _Coding(recording.inputs, recording.starts, tiles.n_features, tiles.n_active)
-    results, tables = log_errors(runner, grid, coding, goals), []
-    for (prediction, _), goal, errors in zip(recording.targets, goals, results, strict=True):
-        table = _table(grid, "mae", *errors)
+    results = log_errors(runner, grid, coding, problems)
+    tables = []
+    for (prediction, _), problem, errors in zip(recording.targets, problems, results, strict=True):
+        table = _table(grid, "mae", errors.overall, errors.by_segment)
         table.insert(1, "target", prediction.target)
         table.insert(2, "horizon", prediction.horizon)
-        table.insert(6, "persistence_mae", goal.unlearned)
+        table.insert(6, "persistence_mae", problem.zero_weights_error)
         tables.append(table)
     return pd.concat(tables, ignore_index=True)
 
 
 def _table(grid: Grid, measure: str, errors: Floats, samples: Floats) -> pd.DataFrame:
+    """`errors` is [setting]. Its intervals come from `samples`, which is [sample, setting]."""
     half = margin(samples)
     interval = {f"{measure}_low": np.maximum(errors - half, 0), f"{measure}_high": errors + half}
     return grid.table().assign(**{measure: errors}, diverged=np.isnan(errors), **interval)
 
 
-def _goal(prediction: Prediction, signal: Floats, starts: Bools) -> Goal:
+def _problem(prediction: Prediction, signal: Floats, starts: Bools) -> Problem:
     """The learner predicts how far the target will move, so zero weights are persistence."""
-    name, gamma, deltas = (
-        prediction.name,
-        prediction.gamma,
-        Changes(1)(signal[:, None], starts, True),
+    deltas = Changes(1)(signal[:, None], starts, learn=True)
+    means, _ = realised_returns(signal, prediction.gamma, starts)
+    return Problem(
+        name=prediction.name,
+        gamma=prediction.gamma,
+        cumulants=deltas.change[:, 0],
+        starts=starts,
+        learn=deltas.valid[:, 0],
+        returns=means - signal,
     )
-    wanted = realised_returns(signal, gamma, starts)[0] - signal
-    return Goal(name, gamma, deltas.change[:, 0], starts, deltas.valid[:, 0], wanted)
 
 
 @dataclass(frozen=True)
 class _Coding:
-    """Each task tiles the inputs afresh, since tiles take far more room than signals do."""
+    """Each task tiles the inputs again, since tiles take far more memory than signals do."""
 
     inputs: Floats
     starts: Bools
@@ -68,5 +73,11 @@ class _Coding:
     n_active: int
 
     def reader(self) -> Callable[[slice], Sparse]:
-        changes, tiles = Changes(self.inputs.shape[1]), Tiles(self.inputs.shape[1])
-        return lambda rows: tiles(changes(self.inputs[rows], self.starts[rows], True), True)
+        changes = Changes(self.inputs.shape[1])
+        tiles = Tiles(self.inputs.shape[1])
+
+        def read(rows: slice) -> Sparse:
+            deltas = changes(self.inputs[rows], self.starts[rows], learn=True)
+            return tiles(deltas, learn=True)
+
+        return read

@@ -1,4 +1,11 @@
-"""A grid's errors on a reward process: the squared distance from the least-squares values."""
+"""A grid's errors on a reward process.
+
+The error of the weights w is their squared distance from the least-squares weights w*:
+
+    (w − w*)ᵀΦᵀDΦ(w − w*)
+
+Φ is the matrix of features, [state, feature], and the diagonal of D is the stationary distribution.
+"""
 
 from dataclasses import dataclass
 
@@ -7,15 +14,16 @@ import numpy as np
 from nexting import checks
 from nexting.arrays import Floats
 from nexting.features.rows import as_rows, without_zeros
-from nexting.sweeps.grid import RUNAWAY, Bank, Grid
+from nexting.sweeps.grid import DIVERGED_RATIO, Bank, Grid
 from nexting.sweeps.runner import Runner
 from nexting.worlds.chain import MAX_STEPS, Chain
 from nexting.worlds.reward_process import RewardProcess
 
 MAX_ERRORS = 50_000_000
 _PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.
-_NARROWEST, _WIDEST = 32, 1024  # Settings in a bank.
-_NUMBERS_AT_ONCE = 2**16  # In a block of rows, so that it stays in the cache.
+_MIN_BANK_SIZE = 32  # settings
+_MAX_BANK_SIZE = 1024  # settings
+_NUMBERS_PER_BLOCK = 2**16  # Few enough for a block of rows to stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -38,10 +46,10 @@ class _Solved:
     """A world, in which weights w have the error ‖probes·w − targets‖²."""
 
     chain: Chain
-    features: Floats
+    features: Floats  # [state, feature]
     gamma: float
-    probes: Floats
-    targets: Floats
+    probes: Floats  # [probe, feature]
+    targets: Floats  # [probe]
 
 
 @dataclass(frozen=True)
@@ -56,22 +64,26 @@ class _Task:
 
 
 def world_errors(runner: Runner, grid: Grid, studies: list[Study]) -> list[Floats]:
-    """For each study, each [run, setting]'s error, averaged over the steps; NaN if it diverged."""
+    """Each study's errors, [run, setting], averaged over the steps. A diverged run has NaN."""
     for study in studies:
         checks.whole_number("runs × settings", study.runs * len(grid), 1, MAX_ERRORS)
-    errors = [np.empty((study.runs, len(grid))) for study in studies]
-    outs, calls = [], []
-    for out, study in zip(errors, studies, strict=True):
-        world, tasks = _solve(study.world), _tasks(grid, study)
-        calls += [(task, world) for task in tasks]
-        outs += [out] * len(tasks)
-    for out, (task, _), part in zip(outs, calls, runner.starmap(_errors, calls), strict=True):
-        out[task.runs.start : task.runs.stop, task.bank.places] = part
-    return errors
+    tasks = [_tasks(grid, study) for study in studies]
+    calls = []
+    for study, its_tasks in zip(studies, tasks, strict=True):
+        world = _solve(study.world)
+        calls += [(task, world) for task in its_tasks]
+    parts = iter(runner.starmap(_errors, calls))
+    results = []
+    for study, its_tasks in zip(studies, tasks, strict=True):
+        errors = np.empty((study.runs, len(grid)))
+        for task in its_tasks:
+            errors[task.runs.start : task.runs.stop, task.bank.places] = next(parts)
+        results.append(errors)
+    return results
 
 
 def _solve(world: RewardProcess) -> _Solved:
-    """Probes are rows R with RᵀR = ΦᵀDΦ. With fewer features than states, a triangle will do."""
+    """The probes are a matrix R with RᵀR = ΦᵀDΦ: either √D·Φ or, if smaller, its QR factor."""
     shares = world.stationary
     weighted = (np.sqrt(shares)[:, None] * world.features)[shares > 0]
     probes = np.linalg.qr(weighted).R if len(weighted) > weighted.shape[1] else weighted
@@ -79,33 +91,39 @@ def _solve(world: RewardProcess) -> _Solved:
 
 
 def _tasks(grid: Grid, study: Study) -> list[_Task]:
-    each = (study.steps + 100) * (study.world.features.shape[1] + 20)
-    width = int(np.clip(_PART_WORK / each, _NARROWEST, _WIDEST))
-    runs, tasks = range(study.runs), []
-    for bank in grid.banks(width, max(1, width // len(grid.alpha))):
-        size = 1 + int(_PART_WORK / each / (len(bank.alpha) + _NARROWEST))
-        tasks += [_Task(bank, runs[r : r + size], study.steps, study.seed) for r in runs[::size]]
+    """Cut the settings and the runs into tasks of about `_PART_WORK` each."""
+    work_per_setting = (study.steps + 100) * (study.world.features.shape[1] + 20)
+    bank_size = int(np.clip(_PART_WORK / work_per_setting, _MIN_BANK_SIZE, _MAX_BANK_SIZE))
+    runs = range(study.runs)
+    tasks = []
+    for bank in grid.banks(n_alphas=bank_size, n_lams=max(1, bank_size // len(grid.alpha))):
+        n_runs = 1 + int(_PART_WORK / work_per_setting / (len(bank.alpha) + _MIN_BANK_SIZE))
+        for first in runs[::n_runs]:
+            tasks.append(_Task(bank, runs[first : first + n_runs], study.steps, study.seed))
     return tasks
 
 
 def _errors(task: _Task, world: _Solved) -> Floats:
+    """The task's errors, [run, setting]."""
     n_features = world.probes.shape[1]
+    n_settings = len(task.bank.alpha)
     bank = task.bank.build(n_features, world.gamma)
-    probes = without_zeros(as_rows("probes", world.probes, n_features)[0])  # Checked just once.
-    totals = np.zeros((len(task.runs), len(task.bank.alpha)))
-    length = 1 + _NUMBERS_AT_ONCE // (totals.shape[1] + n_features)
+    probes = without_zeros(as_rows("probes", world.probes, n_features).rows)
+    totals = np.zeros((len(task.runs), n_settings))
+    block_length = 1 + _NUMBERS_PER_BLOCK // (n_settings + n_features)
     for run, total in zip(task.runs, totals, strict=True):
         states, rewards, starts = world.chain.path(task.steps, (task.seed, run))
         bank.weights = np.zeros(n_features)
-        for first in range(0, len(starts), length):
-            rows = slice(first, first + length)
-            X, opening = world.features[states[rows]], starts[rows]
-            errors = bank._probe_errors(X, rewards[rows], opening, probes, world.targets)
-            errors[opening] = 0.0
+        for first in range(0, len(starts), block_length):
+            rows = slice(first, first + block_length)
+            X = world.features[states[rows]]
+            errors = bank._probe_errors(X, rewards[rows], starts[rows], probes, world.targets)
+            errors[starts[rows]] = 0.0  # The first row of an episode is not a transition.
             with np.errstate(over="ignore"):
                 total += errors.sum(axis=0)
         total /= task.steps
-        # Zero weights can be exactly right, so the rewards set the scale too.
-        unlearned = np.sum(world.targets**2) + np.mean(rewards**2)
-        total[bank.diverged | ~(total <= RUNAWAY**2 * unlearned)] = np.nan
+        # Zero weights can have no error at all, so the rewards count towards the scale too.
+        scale = np.sum(world.targets**2) + np.mean(rewards**2)
+        is_bounded = total <= DIVERGED_RATIO**2 * scale
+        total[bank.diverged | ~is_bounded] = np.nan
     return totals

@@ -2,7 +2,6 @@
 
 import time
 import tracemalloc
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +16,8 @@ from nexting.papers.claims import Claim, Reproduction
 from nexting.papers.true_online.myoelectric import GAMMA, arm_tiles
 from nexting.sweeps.runner import Runner
 
-_PAIR = AccumulatingTD, TrueOnlineTD
 _DENSE_FEATURES = 1000
-_TIME_ALLOWED = {"sparse": 1.25, "dense": 2.0}
+_TIME_ALLOWED = {"sparse": 1.25, "dense": 2.0}  # times that of accumulating traces
 
 
 class _Work(NamedTuple):
@@ -36,7 +34,7 @@ class _Work(NamedTuple):
 
 
 def reproduce(_: Runner, quick: bool) -> Reproduction:
-    """Measure on this thread, whatever the executor, since timings belong to one machine."""
+    """Measure on this thread, whatever the executor, so that all timings come from one machine."""
     repeats = 7 if quick else 51
     table = pd.DataFrame([_measure(work, repeats) for work in (_sparse(), _dense())])
     claims = [
@@ -57,7 +55,7 @@ def reproduce(_: Runner, quick: bool) -> Reproduction:
         bool(np.allclose(table["memory_ratio"], 1, rtol=0, atol=0.01)),
     )
     note = (
-        "Timings belong to this machine and this moment. Here both methods make the same passes "
+        "Timings depend on the machine and its load. Here both methods make the same passes "
         "over the active features, so their costs differ by less than the paper's counts do."
     )
     return Reproduction({"cost": table}, [*claims, memory], (note,))
@@ -77,28 +75,35 @@ def _dense() -> _Work:
 
 
 def _measure(work: _Work, repeats: int) -> dict[str, object]:
-    """The two take turns, and each turn gives a ratio, so that a busy machine slows both alike."""
-    times = np.array([[_step_time(work, kind) for kind in _PAIR] for _ in range(1 + repeats)])[1:]
-    low, middle, high = np.quantile(times[:, 1] / times[:, 0], [0.25, 0.5, 0.75])
-    sizes = [_peak_bytes(work, kind) for kind in _PAIR]
-    operations = 3 * work.n + 5 * work.m, 3 * work.n + 11 * work.m
+    """Time the two methods alternately, so that a busy machine slows both alike."""
+    _step_time(work, AccumulatingTD)  # The first calls include compiling.
+    _step_time(work, TrueOnlineTD)
+    accumulating_ns = np.empty(repeats)
+    true_online_ns = np.empty(repeats)
+    for repeat in range(repeats):
+        accumulating_ns[repeat] = _step_time(work, AccumulatingTD)
+        true_online_ns[repeat] = _step_time(work, TrueOnlineTD)
+    low, median, high = np.quantile(true_online_ns / accumulating_ns, [0.25, 0.5, 0.75])
+    accumulating_bytes = _peak_bytes(work, AccumulatingTD)
+    true_online_bytes = _peak_bytes(work, TrueOnlineTD)
+    accumulating_operations = 3 * work.n + 5 * work.m  # As the paper counts them
+    true_online_operations = 3 * work.n + 11 * work.m
     return {
         "features": work.features,
         "n": work.n,
         "m": work.m,
-        **_both("operations", operations),
-        "operations_ratio": operations[1] / operations[0],
-        **_both("ns", np.median(times, axis=0)),
-        "time_ratio": middle,
+        "accumulating_operations": accumulating_operations,
+        "true_online_operations": true_online_operations,
+        "operations_ratio": true_online_operations / accumulating_operations,
+        "accumulating_ns": np.median(accumulating_ns),
+        "true_online_ns": np.median(true_online_ns),
+        "time_ratio": median,
         "time_ratio_low": low,
         "time_ratio_high": high,
-        **_both("bytes", sizes),
-        "memory_ratio": sizes[1] / sizes[0],
+        "accumulating_bytes": accumulating_bytes,
+        "true_online_bytes": true_online_bytes,
+        "memory_ratio": true_online_bytes / accumulating_bytes,
     }
-
-
-def _both(unit: str, pair: Sequence[float] | Floats) -> dict[str, float]:
-    return {f"accumulating_{unit}": pair[0], f"true_online_{unit}": pair[1]}
 
 
 def _step_time(work: _Work, kind: type[LazyLearner]) -> float:

@@ -13,16 +13,17 @@ from nexting.sweeps.grid import Bank, Grid
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.runner import Runner
 
-LEAST_SQUARES_ERROR, TD0_ERROR = 1.0, 2**0.5
-"""The two-state example's values are 2 and 0. The best weight is 1, and TD(0) settles at 2."""
+# The two-state example's values are 2 and 0. The best weight is 1, and TD(0) converges to 2.
+LEAST_SQUARES_ERROR = 1.0
+TD0_ERROR = 2**0.5
 
-_EXACT = 1e-9
-_NEAR = 0.02  # A constant α of 0.01 misses √2 by about half of this.
+_EXACT = 1e-9  # The largest error that counts as none
+_NEAR = 0.02  # A relative tolerance. A constant α of 0.01 misses √2 by about half of it.
 
 
 @dataclass(frozen=True)
 class _Task:
-    """Runs of so many episodes, for which `steps` transitions are enough."""
+    """Runs of `episodes` episodes each. `steps` transitions must be enough for one run."""
 
     world: worlds.RewardProcess
     bank: Bank
@@ -92,7 +93,8 @@ def two_state(runner: Runner, quick: bool) -> Reproduction:
 
 
 def _approaches_least_squares(name: str, curve: "pd.Series[float]") -> Claim:
-    first, last = curve.iloc[0], curve.iloc[-1]
+    first = curve.iloc[0]
+    last = curve.iloc[-1]
     return Claim(
         f"Two states: as λ goes from 0 to 1, {name} goes from TD(0)'s error of √2 "
         f"to the least-squares error of 1 (within {_NEAR:.0%})",
@@ -106,17 +108,21 @@ def _by_episode(
     runner: Runner, grid: Grid, world: worlds.RewardProcess, runs: int, episodes: int, steps: int
 ) -> Floats:
     """The RMS error over states at the end of each episode, as [run, episode, setting]."""
-    tasks = [_Task(world, bank, runs, episodes, steps) for bank in grid.banks(*grid.shape[1:])]
+    banks = grid.banks(n_alphas=len(grid.alpha), n_lams=len(grid.lam))
+    tasks = [_Task(world, bank, runs, episodes, steps) for bank in banks]
     return np.concatenate(runner.map(_errors, tasks), axis=2)
 
 
 def _errors(task: _Task) -> Floats:
-    world, states, values = task.world, task.world.features, task.world.values[:, None]
+    world = task.world
+    states = world.features
+    values = world.values[:, None]
     bank = task.bank.build(states.shape[1], world.gamma)
     errors = []
     for run in range(task.runs):
         visited, features, rewards, starts = world.sample(task.steps, seed=run)
-        ends = np.flatnonzero(visited == len(states))[: task.episodes]
+        is_terminal = visited == len(states)
+        ends = np.flatnonzero(is_terminal)[: task.episodes]
         rows = slice(ends[-1] + 1)
         bank.weights = np.zeros(states.shape[1])
         learned = bank.run(features[rows], rewards[rows], starts=starts[rows], probes=states).probes

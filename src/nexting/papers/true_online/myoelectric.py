@@ -12,11 +12,11 @@ from nexting.errors import InputError
 from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder
 from nexting.papers.claims import Claim, Reproduction
-from nexting.papers.true_online import METHODS, NEGLIGIBLE, RIVALS, TRUE_ONLINE, paper_grid
+from nexting.papers.true_online import CONVENTIONAL, METHODS, NEGLIGIBLE, TRUE_ONLINE, paper_grid
 from nexting.prediction.returns import realised_returns
 from nexting.sweeps.grid import Grid
 from nexting.sweeps.intervals import margin
-from nexting.sweeps.log_errors import Errors, Goal, log_errors
+from nexting.sweeps.log_errors import Errors, Problem, log_errors
 from nexting.sweeps.recording import Recording
 from nexting.sweeps.runner import Runner
 
@@ -30,22 +30,24 @@ def arm_tiles(n_signals: int) -> TileCoder:
 
 @dataclass(frozen=True)
 class Arm:
-    """A recording as the paper presents it to a learner: each row's active tiles, and the goals."""
+    """A recording, coded as in the paper: each row's active tiles, and what to predict."""
 
     signals: list[str]
-    goals: list[Goal]
-    indices: Ints
+    problems: list[Problem]
+    indices: Ints  # [row, active tile]
     n_features: int
     n_active: int
 
     @classmethod
     def of(cls, recording: Recording) -> "Arm":
         """Only the tiles that ever occur are numbered, which changes no prediction."""
-        goals = [_goal(str(p.target), signal, recording.starts) for p, signal in recording.targets]
+        problems = [
+            _problem(str(p.target), signal, recording.starts) for p, signal in recording.targets
+        ]
         hashed = arm_tiles(len(recording.input_names))(_scaled(recording.inputs)).indices
         occurring, indices = np.unique(hashed.ravel(), return_inverse=True)
         tiles = indices.reshape(hashed.shape)
-        return cls(recording.input_names, goals, tiles, len(occurring), hashed.shape[1])
+        return cls(recording.input_names, problems, tiles, len(occurring), hashed.shape[1])
 
     def reader(self) -> Callable[[slice], Sparse]:
         """A function from a span of rows to their tiles."""
@@ -55,12 +57,13 @@ class Arm:
 def reproduce(runner: Runner, quick: bool, arm: Arm) -> Reproduction:
     """Each method's mean absolute return error at the best α for each λ, over that at λ = 0."""
     grid = paper_grid(quick)
-    errors = log_errors(runner, grid, arm, arm.goals)
-    curves, claims = [], []
-    for goal, error in zip(arm.goals, errors, strict=True):
+    errors = log_errors(runner, grid, arm, arm.problems)
+    curves = []
+    claims = []
+    for problem, error in zip(arm.problems, errors, strict=True):
         best = at_best_alpha(grid, error)
-        curves.append(best.assign(target=goal.name)[["target", *best.columns]])
-        claims += [*dominance(goal.name, best), never_worse(goal.name, best, error)]
+        curves.append(best.assign(target=problem.name)[["target", *best.columns]])
+        claims += [*dominance(problem.name, best), never_worse(problem.name, best, error)]
     note = (
         "This is the paper's protocol, but not the paper's recording, which is not public. "
         f"It ran on {len(arm.indices):,} rows of {listed(arm.signals)}; "
@@ -70,19 +73,21 @@ def reproduce(runner: Runner, quick: bool, arm: Arm) -> Reproduction:
 
 
 def _scaled(values: Floats) -> Floats:
-    """From 0 to 1 over the whole recording. A missing value holds the one before it."""
+    """Scale to the range from 0 to 1. A missing value is replaced by the one before it."""
     held = pd.DataFrame(values).ffill().bfill().fillna(0).to_numpy()
-    low, span = held.min(axis=0), np.ptp(held, axis=0)
+    low = held.min(axis=0)
+    span = np.ptp(held, axis=0)
     return np.asarray((held - low) / np.where(span > 0, span, 1))
 
 
-def _goal(name: str, signal: Floats, starts: Bools) -> Goal:
+def _problem(name: str, signal: Floats, starts: Bools) -> Problem:
     """The discounted sum of the scaled signal."""
-    scaled, observed = _scaled(signal)[:, 0], ~np.isnan(signal)
+    scaled = _scaled(signal)[:, 0]
+    observed = ~np.isnan(signal)
     if not scaled.any():
         raise InputError(f"column {name!r} never changes; choose another target")
     means, _ = realised_returns(np.where(observed, scaled, np.nan), GAMMA, starts)
-    return Goal(name, GAMMA, scaled, starts, observed, means / (1 - GAMMA))
+    return Problem(name, GAMMA, scaled, starts, observed, means / (1 - GAMMA))
 
 
 def at_best_alpha(grid: Grid, errors: Errors) -> pd.DataFrame:
@@ -97,10 +102,10 @@ def dominance(target: str, best: pd.DataFrame) -> Iterator[Claim]:
     """Whether true online's curve lies below each of the others."""
     curves = best[best["lam"] > 0].pivot_table(index="lam", columns="learner", values="normalised")
     curves = curves.reindex(columns=list(METHODS)).fillna(np.inf)  # Diverged at every α.
-    for rival in RIVALS:
-        lead = curves[rival] - curves[TRUE_ONLINE]
+    for other in CONVENTIONAL:
+        lead = curves[other] - curves[TRUE_ONLINE]
         yield Claim(
-            f"Myoelectric, {target}: true online's error is below {rival}'s at every λ > 0, "
+            f"Myoelectric, {target}: true online's error is below {other}'s at every λ > 0, "
             "each at its best α",
             "dominates, on its own recording",
             f"below at {(lead > 0).sum()} of {len(lead)}; "
@@ -110,18 +115,18 @@ def dominance(target: str, best: pd.DataFrame) -> Iterator[Claim]:
 
 
 def never_worse(target: str, best: pd.DataFrame, errors: Errors) -> Claim:
-    """Judge by the paper's measure. Pairing the stretches shows how steady each lead is."""
+    """Compare each method's best error. The intervals are paired over the segments."""
     places = best.groupby("learner")["error"].idxmin()
     scores = {name: best["normalised"][places[name]] for name in METHODS}
-    stretches = errors.by_stretch / best["error"][best["lam"] == 0].min()
+    segments = errors.by_segment / best["error"][best["lam"] == 0].min()
     figures = [f"{TRUE_ONLINE} {scores[TRUE_ONLINE]:.3f}"]
-    for rival in RIVALS:
-        spread = margin(stretches[:, places[rival]] - stretches[:, places[TRUE_ONLINE]])
-        lead = scores[rival] - scores[TRUE_ONLINE]
-        figures.append(f"{rival} {scores[rival]:.3f} (lead {lead:+.3f} ± {spread:.3f})")
+    for other in CONVENTIONAL:
+        spread = margin(segments[:, places[other]] - segments[:, places[TRUE_ONLINE]])
+        lead = scores[other] - scores[TRUE_ONLINE]
+        figures.append(f"{other} {scores[other]:.3f} (lead {lead:+.3f} ± {spread:.3f})")
     return Claim(
         f"Myoelectric, {target}: at the best α and λ, true online is never worse, by more than "
-        f"{NEGLIGIBLE} (± is a 95% interval, paired over {len(stretches)} stretches)",
+        f"{NEGLIGIBLE} (± is a 95% interval, paired over {len(segments)} segments)",
         "never worse",
         ", ".join(figures),
         bool(scores[TRUE_ONLINE] <= min(scores.values()) + NEGLIGIBLE),

@@ -10,9 +10,9 @@ from nexting.arrays import Floats
 from nexting.papers.claims import Claim, Reproduction
 from nexting.papers.true_online import (
     ACCUMULATING,
+    CONVENTIONAL,
     METHODS,
     NEGLIGIBLE,
-    RIVALS,
     TRUE_ONLINE,
     paper_grid,
 )
@@ -24,7 +24,8 @@ from nexting.worlds import random_process
 from nexting.worlds.state_features import REPRESENTATIONS
 
 PROCESSES = {(10, 3, 0.1): 100, (100, 10, 0.1): 1000, (100, 3, 0): 1000}  # (k, b, σ): steps
-RUNS, DRAWS = 50, 10
+RUNS = 50  # on each process
+DRAWS = 10  # processes of each shape
 
 _CELL = ["process", "features"]
 
@@ -32,11 +33,12 @@ _CELL = ["process", "features"]
 def reproduce(runner: Runner, quick: bool) -> Reproduction:
     """Repeat the paper's study on several drawn processes, since the results depend on the draw."""
     grid = paper_grid(quick)
-    runs, draws = (10, 3) if quick else (RUNS, DRAWS)
+    runs = 10 if quick else RUNS
+    draws = 3 if quick else DRAWS
     cases = list(product(PROCESSES, REPRESENTATIONS, range(draws)))
     errors = world_errors(runner, grid, [study(*case, runs) for case in cases])
     # Bonferroni's correction: the chance of any false alarm, among all comparisons, is 5%.
-    level = 1 - 0.05 / (len(cases) * len(RIVALS))
+    level = 1 - 0.05 / (len(cases) * len(CONVENTIONAL))
     best = pd.DataFrame(
         {"process": str(shape), "features": features, "draw": draw, **row}
         for (shape, features, draw), error in zip(cases, errors, strict=True)
@@ -51,7 +53,8 @@ def reproduce(runner: Runner, quick: bool) -> Reproduction:
         _more_stable(best),
     ]
     note = f"{len(grid):,} settings, {runs} runs, and {draws} drawn processes of each shape."
-    note += " That is too few to tell close methods apart; leave out --quick." * quick
+    if quick:
+        note += " That is too few to tell close methods apart; leave out --quick."
     return Reproduction({"random-mrp": cells, "random-mrp-draws": best}, claims, (note,))
 
 
@@ -61,9 +64,10 @@ def study(shape: tuple[int, int, float], features: str, draw: int, runs: int) ->
 
 
 def at_best(grid: Grid, errors: Floats, level: float) -> Iterator[dict[str, object]]:
-    """Each method at its best setting, from errors by [run, setting], over the best at λ = 0.
+    """A row for each method at its best setting. `errors` is [run, setting].
 
-    `lead` is how much lower true online's error is on the same runs, give or take `lead_margin`.
+    `normalised` is the method's error divided by the best error at λ = 0. `lead` is how much lower
+    true online's is on the same runs, and `lead_margin` is half the width of its interval.
     """
     table = grid.table().assign(error=errors.mean(axis=0))
     without_traces = table["error"][table["lam"] == 0].min()
@@ -107,10 +111,10 @@ def _same_without_traces(grid: Grid, errors: list[Floats]) -> Claim:
 
 def never_worse(results: pd.DataFrame, how: str) -> Claim:
     """Judge each row's `lead`. It is a loss if it is negative beyond its margin."""
-    rivals = results[results["learner"] != TRUE_ONLINE]
-    behind = rivals[rivals["lead"] < -NEGLIGIBLE].sort_values("lead")
+    others = results[results["learner"] != TRUE_ONLINE]
+    behind = others[others["lead"] < -NEGLIGIBLE].sort_values("lead")
     losses = int((-behind["lead"] > behind["lead_margin"]).sum())
-    measured = f"behind in {len(behind)} of {len(rivals)} comparisons"
+    measured = f"behind in {len(behind)} of {len(others)} comparisons"
     if len(behind):
         worst = behind.iloc[0]
         measured += (
@@ -122,7 +126,8 @@ def never_worse(results: pd.DataFrame, how: str) -> Claim:
 
 
 def _often_better(cells: pd.DataFrame, best: pd.DataFrame) -> Claim:
-    wins, by_draw = _wins(cells, _CELL), _wins(best, ["draw", *_CELL]).groupby("draw").sum()
+    wins = _wins(cells, _CELL)
+    by_draw = _wins(best, ["draw", *_CELL]).groupby("draw").sum()
     return Claim(
         "Random processes: true online beats both other methods in at least 5 of the 9 cells "
         f"(paired over the drawn processes, 95%, by more than {NEGLIGIBLE})",
@@ -133,9 +138,9 @@ def _often_better(cells: pd.DataFrame, best: pd.DataFrame) -> Claim:
 
 
 def _wins(results: pd.DataFrame, by: list[str]) -> "pd.Series[bool]":
-    rivals = results[results["learner"] != TRUE_ONLINE]
-    ahead = rivals["lead"] > rivals["lead_margin"].clip(lower=NEGLIGIBLE)
-    return rivals.assign(ahead=ahead).groupby(by)["ahead"].all()
+    others = results[results["learner"] != TRUE_ONLINE]
+    ahead = others["lead"] > others["lead_margin"].clip(lower=NEGLIGIBLE)
+    return others.assign(ahead=ahead).groupby(by)["ahead"].all()
 
 
 def _more_stable(best: pd.DataFrame) -> Claim:
