@@ -17,8 +17,8 @@ import nexting as nx
 from benchmarks.recordings import RECORDINGS, Recording
 from benchmarks.timing import Ratio, race, report
 from nexting.arrays import Bools, Floats
-from nexting.data.roles import decide_roles
-from nexting.prediction.timeline import Timeline
+from nexting.data.opening import open_log
+from nexting.data.options import ReadOptions
 
 PAPER_SIGNALS, PAPER_WEIGHTS, PAPER_ACTIVE = 5, 200_000, 9
 LAGS = 3
@@ -41,10 +41,10 @@ class Case:
     def of(cls, log: Recording) -> "Case":
         """A log's usual prediction."""
         frame = log.read()
-        roles = decide_roles(frame, episode=log.episode)
-        filled = frame[list(roles.signals)].ffill().bfill()
+        with open_log(frame, ReadOptions(episode=log.episode)) as rows:
+            starts = np.concatenate([block.starts for block in rows.blocks()])
+        filled = frame[list(rows.schema.signals)].ffill().bfill()
         filled = filled.loc[:, filled.nunique() > 1]
-        starts = Timeline(roles).starts(frame)
         return cls(frame, filled, starts, log.target, log.horizons[1], log.episode)
 
     def ratio(self, predicted: Floats) -> float:

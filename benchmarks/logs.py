@@ -1,6 +1,6 @@
 """`nexting predict` on long logs and on a live stream: `python -m benchmarks.logs`.
 
-The logs have a time column and five smooth signals. One is predicted, by the default learner, and
+The logs have a time column and five smooth signals. One is predicted, by the `fast` model, and
 the predictions are written to a file.
 """
 
@@ -19,16 +19,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+import nexting as nx
 from benchmarks.timing import duration, race, report
 from benchmarks.workloads import signals
-from nexting.cli.predicting import csv_text
-from nexting.cli.predicting.live import follow
-from nexting.cli.predicting.replay import replay
-from nexting.cli.predicting.settings import Settings
+from nexting.pipeline import csv_text
 
 MILLION = 1_000_000
 RATE = 1000
-ASKED = ["--target", "a", "--horizon", "33", "--rate", str(RATE)]
+ASKED = ["--target", "a", "--horizon", "33", "--rate", str(RATE), "--learner", "fast"]
 PREDICT = [sys.executable, "-m", "nexting", "predict", *ASKED]
 
 # A child's peak memory starts from its parent's, so a small parent has to do the measuring.
@@ -56,8 +54,7 @@ def against_read_csv(log: Path) -> None:
     read_csv = [sys.executable, "-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", str(log)]
 
     def predict() -> None:
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            replay(str(log), Settings(target=["a"], horizon=[33], out=out))
+        nx.run(log, nx.Predictor("a", 33, learner="fast"), out=out)
 
     def run(command: list[str]) -> None:
         subprocess.run(command, check=True, capture_output=True)
@@ -126,7 +123,7 @@ def own_delays(log: Path, n_rows: int = 20_000) -> None:
     with log.open("rb") as text, Path(os.devnull).open("w") as sink:
         sys.stdin = io.TextIOWrapper(io.BufferedReader(feed := _Feed(text, n_rows)))
         with redirect_stdout(sink), redirect_stderr(sink):
-            follow(Settings(target=["a"], horizon=[33], rate=RATE))
+            nx.run("-", nx.Predictor("a", 33, rate=RATE, learner="fast"), out="-")
     _print_delays("Delay within the command", np.diff(feed.asked)[1:])
 
 

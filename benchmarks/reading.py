@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import race, report
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from nexting.data.opening import open_log
+from nexting.data.options import ReadOptions
 
 _CELLS = 4_000_000
 
@@ -22,7 +22,7 @@ def signals(count: int) -> pd.DataFrame:
 
 def read_blocks(path: Path) -> int:
     """Decide the layout, then read and check every row, as each command does."""
-    with open_log(path, LogOptions()) as log:
+    with open_log(path, ReadOptions()) as log:
         return sum(len(block.lines) for block in log.blocks())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 import nexting as nx
-from nexting.cli.demo import RECORDING
+from nexting.data.demo_recording import RECORDING
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from nexting.cli.app import main
-from nexting.cli.demo import RECORDING
+from nexting.data.demo_recording import RECORDING
 
 settings.register_profile(
     "seeded",

@@ -143,7 +143,7 @@ def test_a_checkpoint_with_any_byte_altered_or_added_is_refused(path):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda document: document.update(format=2), "format 2; upgrade"),
+        (lambda document: document.update(format=99), "format 99; upgrade"),
         (lambda document: document["state"].pop("number"), "number is missing"),
         (lambda document: document["state"]["weights"].update(dtype="|O"), r"type '\|O'"),
         (lambda document: document["state"]["weights"].update(shape=[9]), "damaged"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from nexting.cli.demo import RECORDING
+from nexting.data.demo_recording import RECORDING
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

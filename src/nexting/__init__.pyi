@@ -21,6 +21,7 @@ from .networks.least_squares import LeastSquaresTDNetwork as LeastSquaresTDNetwo
 from .networks.questions import QuestionNetwork as QuestionNetwork
 from .networks.questions import Questions as Questions
 from .networks.td_network import TDNetwork as TDNetwork
+from .pipeline.run import run as run
 from .prediction.predictor import Predictor as Predictor
 from .prediction.question import Question as Question
 from .prediction.scores.score import Score as Score

@@ -11,7 +11,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -23,7 +23,7 @@ from nexting.errors import InputError
 from nexting.files import PathLike, whole_file
 from nexting.locks import Lock, locked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 * 2**30
 
 _DOCUMENT = "checkpoint.json"
@@ -172,6 +172,15 @@ def reading(path: PathLike) -> Iterator[tuple[str, Section]]:
         yield content.value("kind", str), content.section("state")
     except InputError as error:
         raise InputError(f"cannot load checkpoint {path}: {error}") from error
+
+
+def is_checkpoint(path: PathLike) -> bool:
+    """Whether a file has the form of a checkpoint. It may still be damaged."""
+    if not Path(path).is_file() or not zipfile.is_zipfile(path):
+        return False
+    with suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(path) as archive:
+        return _DOCUMENT in archive.namelist()
+    return False
 
 
 def _verified_bytes(path: Path) -> bytes:

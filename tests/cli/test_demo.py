@@ -3,7 +3,7 @@ import shlex
 
 from PIL import Image
 
-from nexting.cli.demo import RECORDING
+from nexting.data.demo_recording import RECORDING
 
 
 def test_the_demo_beats_the_best_simple_rule_draws_it_and_suggests_a_command_that_works(

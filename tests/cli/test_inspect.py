@@ -39,7 +39,7 @@ def test_the_printed_command_keeps_the_flags_and_runs(command, log):
     _, *arguments = shlex.split(out.splitlines()[-1])
     assert arguments == [
         "predict", str(log), "--target=- grip $x", "--horizon", "250ms", "--episode", "trial",
-        "--time-unit", "ms", "--missing=-999", "--day-first",
+        "--missing=-999", "--day-first", "--time-unit", "ms",
     ]  # fmt: skip
     assert command(*arguments).code == 0
 

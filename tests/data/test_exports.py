@@ -4,8 +4,7 @@ import math
 
 import pytest
 
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from tests.data.logs import read_all
 
 A = [round(5 * math.sin(row + 1), 2) for row in range(30)]
 _LABVIEW = (
@@ -72,12 +71,10 @@ EXPORTS = {
 def test_an_export_is_read_as_it_stands(saved, export):
     above, row, signal, rate = EXPORTS[export]
     rows = "".join(row.format(i=i, n=i + 1, a=a) + "\r\n" for i, a in enumerate(A))
-    with open_log(saved(above + rows), LogOptions()) as log:
-        values = [value for block in log.blocks() for value in block.frame[signal]]
-    assert (values, log.roles.signals, log.roles.rate) == (A, (signal,), rate)
+    _, schema, values, *_ = read_all(saved(above + rows))
+    assert (values[signal].tolist(), schema.signals, schema.rate) == (A, (signal,), rate)
 
 
 def test_nanoseconds_that_start_again_each_second_are_not_the_time(saved):
     rows = "".join(f"{i // 20},{i % 20 * 50_000_000},{A[i % 30]}\n" for i in range(100))
-    with open_log(saved("sec,nanosec,a\n" + rows), LogOptions()) as log:
-        assert log.roles.time is None
+    assert read_all(saved("sec,nanosec,a\n" + rows)).schema.time is None

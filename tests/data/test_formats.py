@@ -10,10 +10,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nexting as nx
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
-from nexting.data.records import MAX_COLUMNS
-from nexting.data.source import MAX_LINE_CHARACTERS
+from nexting.data.formats.table import MAX_COLUMNS
+from nexting.data.formats.text import MAX_LINE_CHARACTERS
+from nexting.data.opening import open_log
+from nexting.data.options import ReadOptions
 from tests.data.forms import CLEAN, FORMS, TEXT
 
 
@@ -52,15 +52,15 @@ def test_a_json_key_that_comes_late_is_named(read):
     assert "line 1001 ('b')" in warning
 
 
-def test_parquet_s_nulls_are_missing_and_its_other_types_are_text(read):
+def test_parquet_s_nulls_are_missing_and_its_lists_are_columns(read):
     table = pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "on": [True, None, False]})
     frame = read(table.assign(items=[[1], [2], None], who="me").to_parquet(), "a.parquet")
-    assert_array_equal(frame, [[1, 1], [np.nan, np.nan], [3, 0]])
+    assert_array_equal(frame, [[1, 1, 1], [np.nan, np.nan, 2], [3, 0, np.nan]])
 
 
 def test_a_date_past_the_year_9999_in_parquet_is_refused(read):
     dates = pd.Series(np.array([0, 2**60], "M8[us]")).dt.tz_localize("UTC")
-    with pytest.raises(nx.InputError, match="not Parquet"):
+    with pytest.raises(nx.InputError, match=r"row 2 is 38504-.*outside the years"):
         read(pd.DataFrame({"time": dates, "a": [1, 2]}).to_parquet(), "a.parquet")
 
 
@@ -80,7 +80,7 @@ def test_a_pickled_array_is_refused(tmp_path):
         (TEXT.encode("utf-16"), "a.csv", "--encoding"),
         ("t,°C\n1,2\n".encode("cp1252"), "a.csv", "--encoding"),
         ('{"a": 1}\n', "a.txt", "extension .jsonl"),
-        ('[{"a": 1}, {"a": 2}]', "a.json", "not JSON Lines"),
+        ("[1, 2]", "a.json", "not JSON Lines"),
         (gzip.compress(TEXT.encode())[:-40], "a.csv.gz", "cannot be unpacked as gzip"),
         (TEXT, "a.csv.gz", "cannot be unpacked as gzip"),
         (TEXT, "a.xlsx", "not a workbook"),
@@ -117,7 +117,7 @@ def test_a_bad_option_is_refused(read, option):
 def test_the_limit_on_columns(read, monkeypatch):
     with pytest.raises(nx.InputError, match="10,001 columns, past the limit of 10,000"):
         read("1," * MAX_COLUMNS + "1\n")
-    monkeypatch.setattr("nexting.data.records.MAX_COLUMNS", 30)
+    monkeypatch.setattr("nexting.data.formats.table.MAX_COLUMNS", 30)
     assert read("1," * 29 + "1\n").shape == (1, 30)
 
 
@@ -131,7 +131,7 @@ def test_memory_does_not_grow_with_the_file(saved):
     def peak(rows):
         path = saved("a,b\n" + "1.5,2.5\n" * rows)
         tracemalloc.start()
-        with open_log(path, LogOptions()) as log:
+        with open_log(path, ReadOptions()) as log:
             assert sum(len(block.lines) for block in log.blocks()) == rows
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

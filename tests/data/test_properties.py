@@ -1,18 +1,17 @@
 """Whatever the layout and however a file is cut up, a cell gives the float that its text names."""
 
-import io
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nexting as nx
-from nexting.data import delimited, source
-from nexting.data.live import open_live
-from nexting.data.options import LogOptions
+from nexting.data.formats import delimited, table
+from nexting.data.formats import text as text_files
+from nexting.data.options import Request
+from tests.data.logs import read_live
 from tests.fuzz.logs import outcome, untidy_text
 
 _TITLES = ["Grip test", "Subject: 12", "# gain 2, offset 3", "", "Rig 4 of 9", "2024-03-01 10:00"]
@@ -27,11 +26,11 @@ def layouts(draw):
     names = ["angle", *draw(st.lists(st.sampled_from(_NAMES), min_size=1, max_size=5, unique=True))]
     # Among spaces, `angle 7` would be as likely a faulty row as a header.
     names += ["7"] * draw(st.integers(0, int(delimiter[0] != " ")))
-    table = random.normal(size=(draw(st.integers(8, 60)), len(names))) * 10.0 ** random.integers(
+    numbers = random.normal(size=(draw(st.integers(8, 60)), len(names))) * 10.0 ** random.integers(
         -3, 5
     )
     form = draw(st.sampled_from(["{!r}", "{:.2f}", "{:.0f}", "{:+.5E}"]))
-    cells = [[form.format(value) for value in row] for row in table.tolist()]
+    cells = [[form.format(value) for value in row] for row in numbers.tolist()]
     expected = np.array(cells, float)
     if draw(st.booleans()):
         cells = [[cell.replace(".", ",") for cell in row] for row in cells]
@@ -69,13 +68,12 @@ def test_a_cell_gives_the_same_bits_by_any_path(saved, decimal):
     fractions = ["0.5", "-0.0", "9007199254740993.0", *map(repr, values)]
     fractions += [f"{value:.25f}" for value in random.random(1500)]
     integers = ["-0", "+7", "007", *map(str, random.integers(-(2**63), 2**63, 3000))]
-    table = list(
+    rows = list(
         zip(fractions, integers, (cell.lstrip("-") + "1" for cell in integers), strict=True)
     )
-    expected = np.array([[float(cell) + 0.0 for cell in row] for row in table])
-    text = "a;b;c\n" + "".join(";".join(row).replace(".", decimal) + "\n" for row in table)
-    with open_live(LogOptions(), stream=io.BytesIO(text.encode())) as log:
-        paths = [pd.DataFrame([row.values for row in log.rows()])]
+    expected = np.array([[float(cell) + 0.0 for cell in row] for row in rows])
+    text = "a;b;c\n" + "".join(";".join(row).replace(".", decimal) + "\n" for row in rows)
+    paths = [read_live(text, Request(max_magnitude=np.inf)).values]
     with warnings.catch_warnings(action="ignore"):
         paths += [nx.read_log(saved(text + end)) for end in ("", "# aside\n", "x;y;z\n")]
     for frame in paths:
@@ -86,10 +84,10 @@ def test_a_cell_gives_the_same_bits_by_any_path(saved, decimal):
 def test_neither_the_chunks_nor_the_parser_change_rows_or_warnings(saved, monkeypatch, seed):
     random = np.random.default_rng(seed)
     path = saved(untidy_text(random))
-    monkeypatch.setattr(delimited, "_HEAD_LINES", 25)
+    monkeypatch.setattr(delimited, "HEAD_LINES", 25)
     whole = outcome(path)
-    monkeypatch.setattr(source, "CHUNK_LINES", int(random.integers(1, 20)))
-    monkeypatch.setattr(source, "_PIECE_CHARACTERS", int(random.integers(1, 50)))
+    monkeypatch.setattr(table, "CHUNK_ROWS", int(random.integers(1, 20)))
+    monkeypatch.setattr(text_files, "_PIECE_CHARACTERS", int(random.integers(1, 50)))
     assert outcome(path) == whole
-    monkeypatch.setattr(delimited.DelimitedTable, "_regular", lambda *_: None)
+    monkeypatch.setattr(delimited.DelimitedTable, "_split_by_pandas", lambda *_: None)
     assert outcome(path) == whole

@@ -2,8 +2,8 @@ import shlex
 
 import pytest
 
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from nexting.data.log_warnings import Topic
+from tests.data.logs import read_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
 
@@ -21,11 +21,10 @@ RECORDINGS = {
 
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_a_real_log_is_read_as_it_stands(data, name):
-    with open_log(data / name, LogOptions()) as log:
-        rows = sum(len(block.lines) for block in log.blocks())
-    rate = log.roles.rate and float(f"{log.roles.rate:.2g}")
-    assert (rows, log.roles.time, rate, len(log.roles.signals)) == RECORDINGS[name]
-    assert log.findings.count("skipped") == log.findings.count("text") == 0
+    log, schema, values, *_ = read_all(data / name)
+    rate = schema.rate and float(f"{schema.rate:.2g}")
+    assert (len(values), schema.time_name, rate, len(schema.signals)) == RECORDINGS[name]
+    assert log.warnings.count(Topic.SKIPPED) == log.warnings.count(Topic.TEXT) == 0
 
 
 @pytest.mark.parametrize("name", RECORDINGS)

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.data import clock
-from nexting.data.dates import iso_moments, to_moment
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from nexting.data import dates
+from nexting.data.log_warnings import Topic
+from nexting.data.stamps import TimeFormat
+from tests.data.logs import read_all
 
 
 def timed(stamps, name="time"):
@@ -37,20 +37,19 @@ def test_a_clock_that_starts_again_with_each_episode_is_regular(read):
 
 @pytest.mark.parametrize("name", ["time", "T", "t", "TimeStamp", "Time (s)", "time_s", "t [s]"])
 def test_a_column_named_like_time_is_the_time(saved, name):
-    with open_log(saved(timed(np.arange(20) / 4, name)), LogOptions()) as log:
-        assert (log.roles.time, log.roles.rate, log.roles.signals) == (name, 4, ("a",))
+    schema = read_all(saved(timed(np.arange(20) / 4, name))).schema
+    assert (schema.time_name, schema.rate, schema.signals) == (name, 4, ("a",))
 
 
 def test_a_temperature_named_t_is_a_signal(saved):
-    with open_log(saved(timed(np.sin(np.arange(50)), "T")), LogOptions()) as log:
-        assert (log.roles.time, log.roles.signals) == (None, ("T", "a"))
+    schema = read_all(saved(timed(np.sin(np.arange(50)), "T"))).schema
+    assert (schema.time, schema.signals) == (None, ("T", "a"))
 
 
 @pytest.mark.filterwarnings("ignore:time is irregular")
 def test_a_clock_coarser_than_the_rows_gives_their_rate_and_no_gaps(saved):
-    with open_log(saved(timed(np.arange(500) // 50)), LogOptions()) as log:
-        list(log.blocks())
-    assert (log.roles.rate, log.findings.count("gap")) == (50, 0)
+    found = read_all(saved(timed(np.arange(500) // 50)))
+    assert (found.schema.rate, found.log.warnings.count(Topic.GAP)) == (50, 0)
 
 
 def test_daylight_saving_is_a_gap_only_without_offsets(read):
@@ -89,21 +88,20 @@ def test_a_time_column_of_words_is_refused(read):
 @pytest.mark.filterwarnings("ignore:missing values")
 def test_the_rest_of_a_log_is_read_as_its_start_was(saved):
     first = "time;a;b\n23:59:59;0,5;1\n00:00:00;-9;1\n00:00:01;2,5;1\n"
-    with open_log(saved(first), LogOptions(missing=-9)) as before:
-        list(before.blocks())
-    with open_log(saved("00:00:02;1,234;\n00:00:03;-9;\n"), LogOptions(), before.state()) as after:
-        [block] = after.blocks()
-    assert after.roles == before.roles
-    np.testing.assert_array_equal(block.frame.a, [1.234, np.nan])
-    assert after.roles.seconds(block.frame.time).tolist() == [86_402, 86_403]
+    before = read_all(saved(first), missing=-9)
+    after = read_all(saved("00:00:02;1,234;\n00:00:03;-9;\n"), earlier=before.log.reading)
+    assert (after.schema.signals, after.schema.rate) == (before.schema.signals, before.schema.rate)
+    np.testing.assert_array_equal(after.values.a, [1.234, np.nan])
+    assert (after.seconds.tolist(), after.starts.any()) == ([86_402, 86_403], False)
 
 
 def test_stamps_are_read_alike_together_and_alone():
-    stamps = ["2024-03-31", "2024-03-31T01:59:59.1234567+01:00", "1969-12-31 23:59:59.5Z"]
-    assert iso_moments(stamps).astype(np.int64).tolist() == [to_moment(s) for s in stamps]
-    for values in (stamps, [0.5, 1.7e9, 1.7e12, 1.7e15, 1.7e18]):
-        alone = [clock.to_second(value, "time") for value in values]
-        assert clock.to_seconds(pd.Series(values), "time").tolist() == alone
+    for stamps in (["2024-03-31", "1969-12-31 23:59:59.5"], ["2024-03-31T01:59:59.1234567+01:00"]):
+        together = dates.parse_iso_dates(stamps).astype(np.int64)
+        assert together.tolist() == [dates.parse_date(stamp) for stamp in stamps]
+    time = TimeFormat("time", ("time",))
+    numbers = [0.5, 1.7e9, 1.7e12, 1.7e15, 1.7e18]
+    assert time.to_seconds(np.array(numbers)).tolist() == list(map(time.number_to_second, numbers))
 
 
 @pytest.mark.parametrize(("form", "step"), [("%Y%m%d%H%M%S", "20s"), ("%Y%m%d%H%M", "20min")])

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from nexting.data.log_warnings import Topic
 from tests.data.forms import CLEAN, FORMS
+from tests.data.logs import read_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
 _WARNED = {"last line cut short", "totals"}
@@ -14,13 +14,11 @@ _WARNED = {"last line cut short", "totals"}
 @pytest.mark.parametrize("form", FORMS)
 def test_an_untidy_file_has_the_clean_file_s_signals_and_rate(saved, form):
     content, name, options = FORMS[form]
-    with open_log(saved(content, name), LogOptions(**options)) as log:
-        frame = pd.concat([block.frame for block in log.blocks()])
-    seconds = log.roles.seconds(frame[log.roles.time])
-    np.testing.assert_array_equal(frame[list(log.roles.signals)], CLEAN[["force", "emg"]])
+    log, schema, values, seconds, *_ = read_all(saved(content, name), **options)
+    np.testing.assert_array_equal(values[list(schema.signals)], CLEAN[["force", "emg"]])
     np.testing.assert_allclose(seconds - seconds[0], CLEAN.time, atol=1e-6)
-    assert log.roles.rate == 40
-    assert log.findings.count("skipped") == (form in _WARNED)
+    assert schema.rate == 40
+    assert log.warnings.count(Topic.SKIPPED) == (form in _WARNED)
 
 
 @pytest.fixture

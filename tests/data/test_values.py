@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nexting as nx
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
-from nexting.data.roles import find_column
+from nexting.data.names import find_column
+from nexting.data.options import Request
+from tests.data.logs import read_all
 
 
 @pytest.mark.parametrize("blank", ["", " ", "NaN", "NAN", "n/a", "null", "-", "inf", "1e999"])
@@ -58,10 +58,9 @@ def test_an_episode_column_keeps_its_text(read):
 @pytest.mark.parametrize("index", [False, True])
 def test_a_log_of_words_gives_the_labels_that_it_has(saved, index):
     words = {"Action": ["left", "right", "left"], "observation": ["dark", "lit", "lit"]}
-    options = LogOptions(optional_labels=("action", "reward", "observation"))
-    with open_log(saved(pd.DataFrame(words).to_csv(index=index)), options) as log:
-        [block] = log.blocks()
-    assert block.frame[list(words)].to_dict("list") == words
+    request = Request(optional_labels=("action", "reward", "observation"))
+    [block] = read_all(saved(pd.DataFrame(words).to_csv(index=index)), request).blocks
+    assert {name: labels.tolist() for name, labels in block.labels.items()} == words
 
 
 def test_a_fraction_after_many_integers_is_kept(read):

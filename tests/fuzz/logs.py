@@ -2,11 +2,9 @@
 
 import warnings
 
-import pandas as pd
-
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from nexting.data.options import Request
 from nexting.errors import InputError
+from tests.data.logs import read_all
 
 CELLS = [
     "", " ", "NaN", "NA", "-", "inf", "1e999", "-0", "1e308", "-1e308", "5e-324", "True", "false",
@@ -39,16 +37,18 @@ def untidy_text(random):
     return "\n".join(map(delimiter.join, rows)) + pick(random, ["", "\n"])
 
 
-def outcome(path, **options):
+def outcome(path, labels=(), **options):
     """A log's rows, stamps, lines, notes and warnings; or that it was refused."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            with open_log(path, LogOptions(**options)) as log:
-                blocks = list(log.blocks())
+            found = read_all(path, Request(labels=labels), **options)
         except InputError:
             return "refused"
-    rows = pd.concat([block.frame.set_axis(block.lines) for block in blocks])
-    stamps = [stamp for block in blocks if block.stamps is not None for stamp in block.stamps]
+    stamps = [stamp for block in found.blocks for stamp in block.stamp_texts() or ()]
+    texts = [
+        [text for block in found.blocks for text in block.labels[n]] for n in found.schema.labels
+    ]
+    rows = repr([found.values.to_dict(), found.seconds.tolist(), found.starts.tolist(), texts])
     told = [(warning.category.__name__, str(warning.message)) for warning in caught]
-    return repr(rows.astype(object).to_dict()), stamps, log.notes, told
+    return rows, stamps, found.log.notes(), told

@@ -15,9 +15,9 @@ import pytest
 
 import nexting as nx
 from nexting import checkpoint
-from nexting.data.options import LogOptions
-from nexting.data.reading import open_log
+from nexting.data.reading_state import ReadingState
 from nexting.loading import kind_named
+from tests.data.logs import read_all
 from tests.fuzz.logs import pick
 
 pytestmark = pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
@@ -171,11 +171,11 @@ def test_what_the_fuzz_found(tmp_path, name, place, value):
 
 def test_what_was_decided_about_a_log(fuzz, tmp_path):
     (path := tmp_path / "log.csv").write_text(_LOG)
-    with open_log(path, LogOptions(episode="trial", missing=[-1, "x"])) as log:
-        state = log.state()
+    state = read_all(path, episode="trial", missing=[-1, "x"]).log.reading.state()
 
     def attempt(random):
-        with suppress(nx.InputError), open_log(path, LogOptions(), _mutant(random, state)) as log:
-            assert sum(len(block.lines) for block in log.blocks()) == 6
+        with suppress(nx.InputError):
+            earlier = ReadingState.restore(checkpoint.Section(_mutant(random, state)))
+            assert len(read_all(path, earlier=earlier).values) == 6
 
     fuzz(attempt, 40)

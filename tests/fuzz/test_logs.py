@@ -1,14 +1,13 @@
 """Whatever a log or a duration holds, it is read or it is refused with an `InputError`."""
 
-import io
 import warnings
 from contextlib import suppress
 
-from nexting.data.live import open_live
-from nexting.data.options import LogOptions
+from nexting.data.options import Request
 from nexting.errors import InputError, LogWarning
 from nexting.prediction.horizons import MAX_HORIZON, Horizon
 from tests.data.forms import FORMS
+from tests.data.logs import read_live
 from tests.fuzz.logs import CELLS, outcome, pick, untidy_text
 
 _OPTIONS = {
@@ -16,6 +15,8 @@ _OPTIONS = {
     "missing": ["x", 0, "t", ""], "delimiter": [",", "space", "\\", "#", ".", "-", "^"],
     "decimal": [".", ","], "day_first": [True, False], "time_unit": ["ns", "d"],
     "header": [0, 1, 2, 5], "encoding": ["utf-16", "latin-1", "utf-7"], "labels": [("a",), ("t",)],
+    "time_format": ["%H:%M:%S", "%Y", "%Q", "%d/%m/%Y %H:%M"], "series": ["a", "t"],
+    "resample": ["1Hz", "1d"], "exclude": ["a", "*"],
 }  # fmt: skip
 _PIECES = [piece.encode() for piece in (*CELLS, *"\n\n\n\r\0,,;;\t\t  |\ufeff{}[]:")]
 _DURATIONS = [*"0123456789..-+e  ", "ms", "s", "min", "h", "d", "e308", "9" * 70, "nan", "٣", "\n"]
@@ -62,11 +63,12 @@ def test_every_format_when_damaged(fuzz, tmp_path):
 
 def test_streams(fuzz):
     def attempt(random):
-        options, stream = LogOptions(**_options(random)), io.BytesIO(_log(random))
+        options = _options(random)
+        request = Request(labels=options.pop("labels", ()))
         with suppress(InputError), warnings.catch_warnings(action="error"):
             warnings.simplefilter("ignore", LogWarning)
-            with open_live(options, stream=stream) as log:
-                assert all(sorted(row.values) == sorted(log.columns) for row in log.rows())
+            found = read_live(_log(random), request, **options)
+            assert len(found.values) == len(found.starts) == len(found.seconds)
 
     fuzz(attempt, 300)
 

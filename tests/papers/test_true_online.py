@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.data.options import LogOptions
+from nexting.data.options import ReadOptions
 from nexting.papers.true_online import METHODS, examples, myoelectric, paper_grid, random_mrp
 from nexting.sweeps.grid import Grid
 from nexting.sweeps.log_errors import Errors, log_errors
@@ -69,7 +69,7 @@ def test_pairing_finds_a_small_loss_and_the_verdict_names_it():
 
 def test_the_myoelectric_error_is_that_of_the_protocol_written_out(biceps):
     frame = nx.read_log(biceps).iloc[:700].drop(columns="time")
-    arm = myoelectric.Arm.of(read_recording(frame, LogOptions(), targets="amplitude", horizons=1))
+    arm = myoelectric.Arm.of(read_recording(frame, ReadOptions(), targets="amplitude", horizons=1))
     (errors,) = log_errors(Runner(), Grid("true-online", [0.3, 1], 0.9), arm, arm.problems)
 
     scaled = ((frame - frame.min()) / (frame.max() - frame.min())).to_numpy()

@@ -4,7 +4,7 @@ import pytest
 
 import nexting as nx
 from benchmarks.recordings import RECORDINGS
-from nexting.data.roles import decide_roles
+from tests.data.logs import read_all
 
 AT_MOST = {"demo": 0.47, "grip": 0.56, "critterbot": 0.78, "tiago": 0.47, "air quality": 0.54}
 
@@ -35,7 +35,7 @@ def test_the_usual_target_is_predicted_well(recording):
 def test_no_signal_is_predicted_much_worse_than_by_persistence(recording):
     """On a part of each log. The accuracy benchmark takes all of it."""
     log, frame = recording
-    signals = decide_roles(frame, episode=log.episode).signals
+    signals = read_all(frame, episode=log.episode).schema.signals
     found = ratios(log, frame[:16_000], signals[:: 1 + len(signals) // 16], log.horizons)
     assert max(found) <= 1.05
     assert sum(ratio <= 1.02 for ratio in found) >= 0.97 * len(found)

@@ -82,5 +82,5 @@ def test_a_question_is_true_online_td_at_the_rates_of_its_twin(rng):
 def test_a_questions_baseline_is_the_mean_of_the_sums_so_far(rng):
     cost, ends = rng.normal(size=100), rng.random(100) < 0.1
     predictor = nx.Predictor(questions=nx.Question("q", target="cost", until="bump"))
-    ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends})).baseline[:, 0]
+    ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends}))[-1].baseline[:, 0]
     assert_allclose(ours, [twins.mean_sum_so_far(t, cost, ends) for t in range(100)])

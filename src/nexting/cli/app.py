@@ -1,15 +1,19 @@
 """The `nexting` command: its subcommands, and how failures become exit codes."""
 
+import functools
+import io
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from nexting import __version__
-from nexting.cli.console import tell
+from nexting.cli.console import discard, tell
 from nexting.cli.demo import demo
 from nexting.cli.inspect import inspect
 from nexting.cli.network import network
@@ -17,6 +21,26 @@ from nexting.cli.predict import predict
 from nexting.cli.reproduce import reproduce
 from nexting.cli.sweep import sweep
 from nexting.errors import DivergenceError, InputError
+from nexting.files import is_closed_pipe
+
+
+def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has its own exit codes for Ctrl-C and for a closed pipe, so it must not see those."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except KeyboardInterrupt as stop:
+            tell(str(stop) or "stopped by SIGINT")
+            raise typer.Exit(1) from None
+        except OSError as error:
+            if not is_closed_pipe(error):
+                raise
+            discard(sys.stdout)
+
+    return run
+
 
 app = typer.Typer(
     add_completion=False,
@@ -24,7 +48,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (demo, predict, inspect, sweep, network, reproduce):
-    app.command()(command)
+    app.command()(_with_exit_codes(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -44,12 +68,11 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0 on success, 2 on bad input or usage, and 1 otherwise."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack λ, for example.
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+        with _printing_messages():
             app(arguments, prog_name="nexting")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except InputError as error:
         _fail(str(error), 2)
     except (DivergenceError, OSError) as error:
@@ -58,6 +81,28 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if os.environ.get("NEXTING_TRACEBACK"):
             raise
         _fail(f"{type(error).__name__}: {error}", 1)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+@contextmanager
+def _printing_messages() -> Iterator[None]:
+    """Print the package's notes and warnings on standard error."""
+    logger = logging.getLogger("nexting")
+    printer = _Printer()
+    level = logger.level
+    logger.addHandler(printer)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(level)
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -1,10 +1,89 @@
-"""A short way to declare a flag."""
+"""Declaring flags, one by one or from a dataclass of options."""
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+
+from nexting.errors import InputError
+from nexting.options import Option, declared, flag_name
+
+Command = Callable[..., None]
+
+READING = "Reading the log"
+REPEATS = "Can be given more than once."
+
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...",
+        help="The log: text, JSON, Parquet, Excel, NumPy, ROS, MCAP, ULog, EDF, XDF, HDF5 or "
+        "MATLAB; - for standard input. Several are episodes, or are joined on time.",
+    ),
+]
 
 
 def flag(panel: str | None, metavar: str | None, help: str, *names: str) -> Any:
     """A flag that `--help` shows under the heading `panel`. By default its argument names it."""
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
+
+
+def with_options(**panels: str) -> Callable[[Command], Command]:
+    """Replace some of a command's parameters, each a dataclass of options, by their flags.
+
+    Args:
+        panels: For each such parameter, the heading of its flags in `--help`.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        groups = {name: own[name].annotation for name in panels}
+
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            built = {name: _take_group(group, arguments) for name, group in groups.items()}
+            command(**arguments, **built)
+
+        parameters = []
+        for name, parameter in own.items():
+            parameters += _parameters(groups[name], panels[name]) if name in groups else [parameter]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _parameters(group: type, panel: str) -> list[inspect.Parameter]:
+    annotations: dict[str, Any] = {}
+    for name, option in declared(group).items():
+        if option.has_flag:
+            annotations[name] = _annotation(name, option, panel)
+        if option.off_help:
+            off = flag(panel, None, option.off_help, f"--no-{name}")
+            annotations[f"no_{name}"] = Annotated[bool | None, off]
+    return [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in annotations.items()
+    ]
+
+
+def _annotation(name: str, option: Option, panel: str) -> Any:
+    kind: Any = list[option.kind] if option.repeats else option.kind  # type: ignore[name-defined]
+    help = f"{option.help} {REPEATS}" if option.repeats else option.help
+    return Annotated[kind | None, flag(panel, option.metavar, help, flag_name(name, option))]
+
+
+def _take_group(group: type, arguments: dict[str, Any]) -> Any:
+    """Remove a group's flags from `arguments`, and return them as an instance of the group."""
+    values = {}
+    for name, option in declared(group).items():
+        value = arguments.pop(name, None)
+        if option.off_help and arguments.pop(f"no_{name}", None):
+            if value is not None:
+                raise InputError(f"--{name} and --no-{name} contradict each other; give one")
+            value = False
+        values[name] = None if value == [] else value
+    return group(**values)

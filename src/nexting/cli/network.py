@@ -1,15 +1,12 @@
 """`nexting network`: learn a TD network from a world, or from a file of steps."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from nexting.cli.flags import flag
-from nexting.cli.log_options import with_log_options
-from nexting.cli.outputs import check_outputs
-
-if TYPE_CHECKING:
-    from nexting.data.options import LogOptions
+from nexting.cli.flags import READING, flag, with_options
+from nexting.data.options import ReadOptions
+from nexting.pipeline.output_checks import check_outputs
 
 _WORLD, _FILE, _MODEL, _RESULTS = "From a world", "From a file", "The network", "Results"
 
@@ -59,7 +56,7 @@ Json = Annotated[bool, flag(_RESULTS, None, "Print the curve and the answers as 
 Save = Annotated[str | None, flag(_RESULTS, "FILE", "Save the network at the end.")]
 
 
-@with_log_options
+@with_options(options=READING)
 def network(
     file: File = None,
     world: World = None,
@@ -84,7 +81,7 @@ def network(
     json: Json = False,
     save: Save = None,
     *,
-    options: "LogOptions",
+    options: ReadOptions,
 ) -> None:
     """Learn what will be observed after each course of action, in a world or from a file."""
     from nexting.cli.networking import models, outputs, sources

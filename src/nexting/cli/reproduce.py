@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nexting.cli.console import print_json, print_table, tell
-from nexting.cli.demo import RECORDING, TARGET
-from nexting.cli.flags import flag
-from nexting.cli.log_options import with_log_options
-from nexting.cli.outputs import check_outputs
+from nexting.cli.flags import READING, flag, with_options
 from nexting.cli.running import Scheduler, Workers, resumable
+from nexting.data.demo_recording import RECORDING, TARGET
+from nexting.data.options import ReadOptions
 from nexting.errors import InputError, unknown
+from nexting.pipeline.output_checks import check_outputs
 
 if TYPE_CHECKING:
-    from nexting.data.options import LogOptions
     from nexting.papers.claims import Claim, Reproduction
 
 _EXPERIMENTS = {  # Name: its function in `papers`, and that of its figures in `reports`.
@@ -30,7 +29,7 @@ _EXPERIMENTS = {  # Name: its function in `papers`, and that of its figures in `
 _ARM = "For myoelectric"
 
 
-@with_log_options
+@with_options(options=READING)
 def reproduce(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(_EXPERIMENTS)}; or all.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for figures and tables.")],
@@ -49,7 +48,7 @@ def reproduce(
     workers: Workers = None,
     scheduler: Scheduler = None,
     *,
-    options: "LogOptions",
+    options: ReadOptions,
 ) -> None:
     """Run a paper's experiment, and set its claims beside what was measured."""
     if name not in (*_EXPERIMENTS, "all"):
@@ -75,7 +74,7 @@ def reproduce(
 
 
 def _arm(
-    data: Path | None, targets: list[str] | None, inputs: list[str] | None, options: "LogOptions"
+    data: Path | None, targets: list[str] | None, inputs: list[str] | None, options: ReadOptions
 ) -> object:
     from nexting.papers.true_online.myoelectric import GAMMA, Arm
     from nexting.sweeps.recording import read_recording

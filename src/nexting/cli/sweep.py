@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nexting.cli.console import print_table, tell
-from nexting.cli.flags import flag
-from nexting.cli.log_options import with_log_options
-from nexting.cli.outputs import check_outputs
+from nexting.cli.flags import READING, flag, with_options
 from nexting.cli.running import Scheduler, Workers, resumable
+from nexting.data.options import ReadOptions
 from nexting.errors import InputError, unknown
 from nexting.files import is_device
+from nexting.pipeline.output_checks import check_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from nexting.data.options import LogOptions
     from nexting.sweeps.world_errors import Study
 
 _Names = list[str] | None
@@ -26,7 +25,7 @@ _WORLDS = "one-state", "two-state", "random:K,B,SIGMA"
 _WORLD = "A world"
 
 
-@with_log_options
+@with_options(options=READING)
 def sweep(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The log.")] = None,
     *,
@@ -70,7 +69,7 @@ def sweep(
     seed: Annotated[
         int | None, flag(_WORLD, "N", "Draws the world and its runs. By default, 0.")
     ] = None,
-    options: "LogOptions",
+    options: ReadOptions,
 ) -> None:
     """Try learners at many α and λ, on a log or a world. If stopped, run it again to resume."""
     from nexting.sweeps.grid import Grid

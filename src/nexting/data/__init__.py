@@ -1,1 +1,6 @@
-"""Files and live sources in, named numeric blocks out."""
+"""Recordings, streams, frames and rows in; blocks of numbers out.
+
+```text
+a format's cells → Schema (detection.py) → a decoder and the Clock → [resampling] → Block
+```
+"""

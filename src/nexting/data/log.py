@@ -1,143 +1,154 @@
-"""What an open log, whether a file or a live stream, says about itself and keeps for a resume."""
+"""What every open log offers, whatever its source."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import PurePath
 
-from nexting.checkpoint import Section, State
-from nexting.data.clock import UNITS
-from nexting.data.columns import Columns
-from nexting.data.findings import Findings
-from nexting.data.options import LogOptions
-from nexting.data.roles import Roles, find_column
+from nexting.data.block import Block
+from nexting.data.clock import Clock
+from nexting.data.durations import rate_in_words
+from nexting.data.log_warnings import WarningCounter, warn
+from nexting.data.names import find_column, listed
+from nexting.data.options import ReadOptions
+from nexting.data.reading_state import ReadingState
+from nexting.data.schema import Schema
 from nexting.errors import InputError
 
-_NAMED = 12
-
-
-@dataclass(frozen=True)
-class Earlier:
-    """What was decided about the earlier part of a log, on which a model was saved.
-
-    `latest` is where its times of day had got to, so that they run on past midnight.
-    """
-
-    options: LogOptions
-    roles: Roles | None = None
-    header: Sequence[str] = ()
-    latest: int = 0
-
-    @classmethod
-    def of(cls, options: LogOptions, decided: State | Section | None) -> "Earlier":
-        """Read a `Log.state()`, and fill in from it what the options leave unsaid."""
-        if decided is None:
-            return cls(options)
-        state = decided if isinstance(decided, Section) else Section(decided, "log")
-        roles = Roles.restore(state.section("roles"))
-        options = replace(
-            options.filled_from(state.section("options")),
-            time=options.time or roles.time,
-            episode=options.episode or roles.episode,
-            rate=options.rate or roles.rate,
-        )
-        header = [str(name) for name in state.value("header", list)]
-        return cls(options, roles, header, state.integer("latest"))
-
-    def spelled(self, header: Sequence[str]) -> list[str]:
-        """A header as it was spelled before. The rest of a log may also come without one."""
-        if not any(header) and len(header) == len(self.header):
-            return list(self.header)
-        before = {name.casefold(): name for name in self.header if name not in header}
-        return [n if n in self.header else before.get(n.casefold(), n) for n in header]
-
-    def kept(self, roles: Roles) -> Roles:
-        """The earlier roles, unless the options have asked for others."""
-        if (old := self.roles) and (old.episode, old.rate) == (roles.episode, self.options.rate):
-            return old if self.options.time is None or old.time == roles.time else roles
-        return roles
+_ROWS_THAT_SHOW_A_RATE = 100
+_RATE_TOLERANCE = 0.2  # The share by which a later part's rate may differ.
 
 
 class Log:
-    """A log whose layout and roles have been decided."""
+    """An iterator of blocks, whose values are the columns `schema.numbers`.
 
-    findings: Findings
+    Attributes:
+        name: What messages call the source.
+        description: Its format and layout, in words.
+        reading: Its schema and its clock, which always stands after the last block given.
+        warnings: What was irregular so far. It is reported after the last block.
+        is_live: Whether rows are answered as they arrive, and cannot be read again.
+        units: The unit of each column that has one.
+        most_rows: An upper bound on the number of rows, if one is known.
+    """
 
-    def __init__(
-        self, layout: str, header: list[str], columns: Columns, roles: Roles, earlier: Earlier
-    ) -> None:
-        self.roles, self.columns, self.text_columns = (
-            earlier.kept(roles),
-            columns.names,
-            columns.text,
-        )
-        self._layout, self._header, self._columns = layout, header, columns
-        self._options = earlier.options
-
-    def find(self, name: str) -> str:
-        """The column that a user means, or why it cannot be used."""
-        found = find_column(name, self.columns + self.text_columns)
-        if found in self.text_columns:
-            raise InputError(
-                f"column {found!r} holds text, not numbers; if a word in it means that a value is "
-                "missing, give that word to --missing"
-            )
-        return found
+    name: str
+    description: str
+    reading: ReadingState
+    warnings: WarningCounter
+    units: dict[str, str]
+    is_live = False
+    most_rows: int | None = None
 
     @property
+    def title(self) -> str:
+        """What a report calls the source: its name without folders."""
+        return PurePath(self.name).name
+
+    @property
+    def schema(self) -> Schema:
+        """What was decided about the columns."""
+        return self.reading.schema
+
+    def wait_for_first_row(self) -> None:
+        """Complete the schema. Until then, a live log's schema rests on its header alone."""
+
+    def blocks(self) -> Iterator[Block]:
+        """All the rows, once, in constant memory. No block is empty."""
+        raise NotImplementedError
+
+    def find(self, name: str) -> str:
+        """The column that a user means."""
+        schema = self.schema
+        return find_column(name, [*schema.numbers, *schema.labels, *schema.text])
+
+    def position(self, block: Block) -> str:
+        """Where the rows after a block begin, such as `after line 300`."""
+        return f"after {self.warnings.place} {block.lines[-1]}"
+
+    def skip(self, block: Block, cause: InputError) -> None:
+        """Leave out a live row that its reader refused. The next row starts what it started."""
+        if block.starts.any():
+            self.reading.clock.start()
+        self.report_skipped(block.lines[0], cause)
+
+    def report_skipped(self, line: int, cause: InputError) -> None:
+        """Warn of a live row that gets no answer."""
+        warn(f"{self.warnings.place} {line} was skipped: {cause}")
+
     def notes(self) -> list[str]:
         """What was decided, in a few lines."""
-        roles, columns = self.roles, self._columns
-        unused = [name for name in columns.numbers if name not in roles.signals]
+        schema = self.schema
+        used = {*schema.signals, *schema.excluded, schema.time_name}
         lines = {
-            "layout": self._layout + ", decimal commas" * (columns.decimal == ","),
-            "time": self._timing(),
-            "episode": listed([roles.episode] if roles.episode else []),
-            "signals": listed(roles.signals),
-            "left out as text": listed(columns.text),
-            "left out as counters, clocks or blank, unless named": listed(unused),
+            "layout": self.description + (", decimal commas" if schema.decimal == "," else ""),
+            "time": _time_in_words(schema),
+            "episode": listed([schema.episode] if schema.episode else []),
+            "signals": listed(schema.signals),
+            "excluded": listed(schema.excluded),
+            "left out as text": listed(schema.text),
+            "left out as counters, clocks or blank, unless named": listed(
+                [name for name in schema.numbers if name not in used]
+            ),
         }
         return [f"{topic}: {line}" for topic, line in lines.items() if line]
 
-    def state(self) -> State:
-        """What to keep with a model, and to pass as `decided` when it resumes."""
-        options, time = replace(self._options, decimal=self._columns.decimal), self._columns.time
-        if time:
-            options = replace(options, day_first=time.day_first, time_unit=time.unit)
-        return {
-            "roles": self.roles.state(),
-            "options": options.state(),
-            "header": self._header,
-            "latest": time.latest if time else 0,
-        }
-
-    def _timing(self) -> str:
-        rate, time = self.roles.rate, self._columns.time
-        if rate is None:
-            pace = "the rate is unknown, so horizons are in rows unless --rate gives it"
-        else:
-            pace = f"{rate:.6g} Hz" if rate >= 1 else f"a row every {_in_largest_unit(1 / rate)}"
-        if time is None or self.roles.time is None:
-            return f"no time column; {pace}"
-        names = " and ".join(repr(self._header[at] or time.name) for at in time.places)
-        order = {True: ", day first", False: ", month first", None: ""}[time.day_first]
-        return f"{names}{order}; {pace}"
+    def _begin(self, schema: Schema, options: ReadOptions, earlier: ReadingState | None) -> None:
+        """Take a schema, and start the clock or continue the earlier one."""
+        if earlier is None:
+            self.reading = ReadingState(schema, Clock(schema, self.warnings), options)
+            return
+        _check_continues(schema, earlier.schema, options)
+        schema = replace(
+            schema,
+            rate=options.rate or earlier.schema.rate,
+            signals=tuple(name for name in earlier.schema.signals if name in schema.numbers),
+            excluded=tuple(dict.fromkeys(earlier.schema.excluded + schema.excluded)),
+        )
+        self.reading = ReadingState(schema, earlier.continued_clock(schema, self.warnings), options)
 
 
-def _in_largest_unit(seconds: float) -> str:
-    unit = next((unit for unit in ("d", "h", "min") if seconds >= UNITS[unit]), "s")
-    return f"{seconds / UNITS[unit]:.6g} {unit}"
+def _check_continues(schema: Schema, earlier: Schema, options: ReadOptions) -> None:
+    """Refuse a later part in which episodes would be missed, or horizons mean something else."""
+    if earlier.time and not schema.time and options.time is not False:
+        raise InputError(
+            f"it has no column {earlier.time.name!r}, which was the time; give it, or --no-time"
+        )
+    if earlier.episode and not schema.episode:
+        raise InputError(f"it has no column {earlier.episode!r}, which was the episode")
+    if options.rate or options.resample or schema.sample_rows < _ROWS_THAT_SHOW_A_RATE:
+        return
+    if not (schema.rate and earlier.rate and earlier.step):
+        return
+    clock_agreed = 0.5 < earlier.step * earlier.rate < 2
+    if clock_agreed and not math.isclose(schema.rate, earlier.rate, rel_tol=_RATE_TOLERANCE):
+        raise InputError(
+            f"the earlier rows came at {earlier.rate:g} Hz, and this log has {schema.rate:g} Hz; "
+            f"to go on anyway, give --rate {earlier.rate}"
+        )
 
 
-def listed(names: Sequence[str]) -> str:
-    """Some names, or the first few of many."""
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(map(repr, names[:_NAMED])) + more
+def _time_in_words(schema: Schema) -> str:
+    rate = "the rate is unknown, so horizons are in rows unless --rate gives it"
+    if schema.rate:
+        rate = rate_in_words(schema.rate)
+    if schema.time is None:
+        return f"no time column; {rate}"
+    details = [" and ".join(map(repr, schema.time.parts))]
+    if schema.time.kind == "date" and schema.time.day_first is not None:
+        details.append("day first" if schema.time.day_first else "month first")
+    if schema.newest_first:
+        details.append("newest first")
+    return f"{', '.join(details)}; {rate}"
 
 
 @contextmanager
 def naming(source: str) -> Iterator[None]:
-    """Put a log's name in the errors that come of reading it."""
+    """Put a log's name in the errors that come from reading it."""
     try:
         yield
     except InputError as error:
+        if str(error).startswith("cannot read "):
+            raise
         raise InputError(f"cannot read {source}: {error}") from error

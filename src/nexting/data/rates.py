@@ -102,7 +102,8 @@ def _packet_spacing(steps: Floats, median: float, tolerance: float) -> float | N
     if median == 0:  # A coarse clock, with several rows to each of its ticks.
         return float(np.quantile(steps[ends], 0.75, method="lower"))
     rows = float(np.median(np.diff(ends)))
-    needed = _MIN_EVEN_PACKETS if _is_even(steps, median, tolerance) else _MIN_PACKETS
+    may_be_episodes = rows > _MAX_TINY_BURST and _is_even(steps, median, tolerance)
+    needed = _MIN_EVEN_PACKETS if may_be_episodes else _MIN_PACKETS
     are_short = rows * median < spacing
     are_close = spacing <= MAX_PACKET_SPACING or rows <= _MAX_TINY_BURST
     fill_the_log = rows * len(ends) >= len(steps) / 4

@@ -3,7 +3,6 @@
 values → changes → model → intervals → questions → surprise → chances → alarm → output columns
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -93,12 +92,6 @@ class Engine:
         n_times = len(task.horizons) + len(task.aheads)
         width = 64 * len(self.predictions) + len(task.ranges) * (8 + 4 * n_times)  # numbers a row
         self._piece = max(_CACHED_NUMBERS // width, min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // width))
-
-    def add_surprise_columns(self) -> None:
-        """Put surprise among the outputs. It is always followed, so this can be done at any row."""
-        self.settings = replace(self.settings, surprise=True)
-        self._outputs = OutputTable(self.settings.output_columns)
-        self.output_names = self._outputs.names
 
     def advance(self, values: Floats, starts: Bools, rho: Floats | None, learn: bool) -> Outcome:
         """Take in rows, and predict on each.

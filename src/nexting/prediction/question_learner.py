@@ -7,7 +7,7 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats
 from nexting.compiled import helper, kernel
-from nexting.data.episodes import labels
+from nexting.data.labels import labels
 from nexting.errors import InputError, unknown
 from nexting.features.changes import Deltas
 from nexting.features.records import Records, records

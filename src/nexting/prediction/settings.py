@@ -1,16 +1,15 @@
 """A predictor's arguments, checked, before it has seen any columns."""
 
 import math
-import numbers
 import reprlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from nexting import checks
 from nexting.checkpoint import Section, State
-from nexting.data.options import LogOptions
+from nexting.data.options import ReadOptions, column_name, column_names
 from nexting.errors import InputError, unknown
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
@@ -26,7 +25,13 @@ MAX_PREDICTIONS = 10_000
 MAX_ALARM_PERIOD = 10**12  # rows
 
 # The settings that checkpoints of format 1 do not have, with the values that they stand for there.
-_ADDED_IN_FORMAT_2: dict[str, Any] = {"ahead": (), "interval": None, "limits": (), "alarm": None}
+_ADDED_IN_FORMAT_2: dict[str, Any] = {
+    "ahead": (),
+    "interval": None,
+    "limits": (),
+    "alarm": None,
+    "exclude": (),
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Settings:
     horizons: list[str]
     inputs: list[str] | None
     rate: float | None
-    time: str | None
+    time: str | Literal[False] | None
     episode: str | None
     missing: list[str]
     learner: str
@@ -53,6 +58,7 @@ class Settings:
     interval: float | None
     limits: list[str]
     alarm: str | None
+    exclude: list[str]
     model: table.ModelId = table.FIRST_DEFAULT
 
     @classmethod
@@ -66,9 +72,9 @@ class Settings:
             horizons=_labels("horizon", given["horizons"]),
             inputs=None if given["inputs"] is None else _columns("inputs", given["inputs"]),
             rate=None if given["rate"] is None else checks.positive("rate", given["rate"]),
-            time=None if given["time"] is None else _column("time", given["time"]),
-            episode=None if given["episode"] is None else _column("episode", given["episode"]),
-            missing=list(LogOptions(missing=given["missing"]).words),
+            time=ReadOptions(time=given["time"]).time,
+            episode=None if given["episode"] is None else column_name("episode", given["episode"]),
+            missing=list(ReadOptions(missing=given["missing"]).missing_words),
             learner=given["learner"],
             alpha=_rate("alpha", given["alpha"], given["learner"]),
             lam=_rate("lam", given["lam"], given["learner"]),
@@ -79,6 +85,7 @@ class Settings:
             interval=None if given["interval"] is None else _interval(given["interval"]),
             limits=[Limit.parse(limit).label for limit in checks.listed(given["limits"])],
             alarm=None if given["alarm"] is None else _alarm(given["alarm"]).label,
+            exclude=_columns("exclude", given["exclude"]),
         )
         settings._check_predictions()
         return replace(settings, model=table.choose(settings.learner, len(settings.names)))
@@ -213,14 +220,8 @@ def _rate(name: str, value: object, learner: str) -> float | None:
     return checks.positive(name, value) if name == "alpha" else checks.number(name, value, 0, 1)
 
 
-def _column(what: str, name: object) -> str:
-    if not isinstance(name, str | numbers.Integral):
-        raise InputError(f"{what} holds {reprlib.repr(name)}; give a column's name")
-    return str(name)
-
-
 def _columns(what: str, names: object) -> list[str]:
-    return [_column(what, name) for name in checks.listed(names)]
+    return list(column_names(what, names))
 
 
 def _ranges(given: object) -> dict[str, tuple[float, float]]:
@@ -234,5 +235,5 @@ def _ranges(given: object) -> dict[str, tuple[float, float]]:
             raise InputError(
                 f"{name!r} has range {reprlib.repr(pair)}; give finite ends with low < high"
             )
-        ranges[_column("ranges", name)] = (ends[0], ends[1])
+        ranges[column_name("ranges", name)] = (ends[0], ends[1])
     return ranges

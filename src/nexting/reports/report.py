@@ -1,7 +1,5 @@
 """`report`: run a predictor over a frame, and write the page that shows whether to trust it."""
 
-from typing import Any
-
 import pandas as pd
 
 from nexting import checks
@@ -31,19 +29,9 @@ def report(
     """
     checks.instance("predictor", predictor, Predictor)
     check_output(path)
-    outcome = predictor._run(frame)
-    settings = predictor._resolved()
-    board = Scoreboard(predictor._bound, drawn=True)
-    board.add(outcome, _stamps(frame, settings["time"]))
+    binding, block, outcome = predictor._run(frame)
+    board = Scoreboard(binding.engine, drawn=True, most_rows=len(block.values))
+    board.add(outcome, block.stamp_texts())
     board.finish()
-    write_page(path, board, title, settings)
+    write_page(path, board, title, binding.resolved())
     return board.scores()
-
-
-def _stamps(frame: object, time: str | None) -> Any:
-    """Each row's time, from the time column or else from an index of times."""
-    if isinstance(frame, pd.DataFrame) and time in frame:
-        return frame[time].array
-    if isinstance(frame, pd.DataFrame | pd.Series) and frame.index.dtype.kind in "mM":
-        return frame.index
-    return None

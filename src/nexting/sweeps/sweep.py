@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nexting.data.options import LogOptions
+from nexting.data.options import ReadOptions
 from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.sweeps.executors import open_executor
@@ -93,7 +93,7 @@ def sweep(
         _refuse(sampling, "a log")
         if targets is None or horizons is None:
             raise InputError("a sweep over a log needs targets= and horizons=")
-        recording = read_recording(source, LogOptions(**reading), **asked)
+        recording = read_recording(source, ReadOptions(**reading), **asked)
         work = partial(log_table, grid=grid, recording=recording)
     else:
         kind = type(source).__name__

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nexting.arrays import Ints
-from nexting.data.findings import warn
+from nexting.data.log_warnings import warn
 from nexting.errors import InputError
 from nexting.networks.symbols import Names
 
@@ -23,7 +23,7 @@ class Labels:
         self._codes = {name: code for code, name in enumerate(known or ())}
         self._blocks: list[NDArray[np.int16]] = []
 
-    def add(self, labels: "pd.Series[str]", lines: Ints) -> None:
+    def add(self, labels: NDArray[np.object_], lines: Ints) -> None:
         """Take a block's labels, none of them blank."""
         places, spellings = pd.factorize(labels)
         kinds = [unicodedata.normalize("NFC", label) for label in spellings]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nexting.cli.networking.sources import Source
-from nexting.data.log import listed
+from nexting.data.names import listed
 from nexting.errors import InputError, unknown
 from nexting.loading import load
 from nexting.networks.least_squares import LeastSquaresTDNetwork

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from nexting.checkpoint import Section, State
 from nexting.cli.console import tell
 from nexting.cli.networking.labels import Labels
-from nexting.data.log import listed, naming
-from nexting.data.options import LogOptions
-from nexting.data.reading import FileLog, open_log
-from nexting.data.roles import find_column
+from nexting.data.log import Log, naming
+from nexting.data.log_warnings import Topic
+from nexting.data.names import find_column, listed
+from nexting.data.opening import open_as_file
+from nexting.data.options import ReadOptions, Request
+from nexting.data.reading_state import ReadingState
 from nexting.errors import InputError
 from nexting.networks.network import Network
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import BIT
-from nexting.prediction.timeline import Timeline
 from nexting.worlds.network_scores import StepsWithTruth, with_outcomes
 
 _ACTION, _OBSERVATION = ("action", "actions"), ("observation", "observations", "obs")
@@ -37,24 +37,22 @@ class Recording:
         path: str,
         action: str | None,
         observations: Sequence[str],
-        options: LogOptions,
+        options: ReadOptions,
         saved: Network | None,
         earlier: Section,
     ) -> None:
-        decided = earlier.section("log") if "log" in earlier else None
+        decided = _earlier_reading(earlier)
         if decided:
             action, observations = _saved_columns(earlier, action, observations)
         known = saved.questions if saved else None
         named = (*observations, *filter(None, [action]))
         usual = _ACTION * (not action and not decided) + _OBSERVATION * (not observations)
-        with open_log(path, replace(options, labels=named, optional_labels=usual), decided) as log:
+        request = Request(labels=named, optional_labels=usual)
+        with open_as_file(path, options, request, decided) as log:
             with naming(path):
                 self._choose_columns(log, action, observations, usual, known)
-            self._timeline = Timeline(log.roles)
-            if decided:
-                self._timeline.load_state(earlier.section("timeline"))
-            self._read(log, options.words, path)
-            self._log = log.state()
+            self._read(log, log.schema.missing, path)
+            self._reading = log.reading
 
     def blocks(self, questions: QuestionNetwork) -> Iterator[StepsWithTruth]:
         """All its steps, once."""
@@ -67,12 +65,11 @@ class Recording:
         """How the file was read, and whether the next row goes on from its last."""
         seen = [labels.column for labels in self._seen]
         action = self._taken.column if self._taken else None
-        timeline = self._timeline.state()
-        return {"log": self._log, "action": action, "observations": seen, "timeline": timeline}
+        return {"reading": self._reading.state(), "action": action, "observations": seen}
 
     def _choose_columns(
         self,
-        log: FileLog,
+        log: Log,
         action: str | None,
         observations: Sequence[str],
         usual: Sequence[str],
@@ -92,26 +89,24 @@ class Recording:
         self._seen = [Labels(name, symbols) for name in seen]
         self.action_names = known.action_names if known else ("0",)
 
-    def _read(self, log: FileLog, missing: Sequence[str], path: str) -> None:
+    def _read(self, log: Log, missing: Sequence[str], path: str) -> None:
         columns, starts = [*self._seen, *filter(None, [self._taken])], []
         for block in log.blocks():
-            cells = block.frame[[labels.column for labels in columns]]
-            whole = (cells.notna() & ~cells.isin(missing)).all(axis=1).to_numpy(bool)
-            if len(blank := block.lines[~whole]):
-                log.findings.add(
-                    "skipped", "a blank, which ends its episode,", blank[0], len(blank)
-                )
+            cells = [block.labels[labels.column] for labels in columns]
+            whole = ~np.logical_or.reduce(np.isin(cells, ["", *missing]))
+            blank = block.lines[~whole]
+            log.warnings.add_each(Topic.SKIPPED, "a blank, which ends its episode,", blank)
             after_blank = np.append(False, ~whole[:-1])
-            starts.append((self._timeline.starts(block.frame) | after_blank)[whole])
+            starts.append((block.starts | after_blank)[whole])
             if not whole[-1]:
-                self._timeline.start()
+                log.reading.clock.start()
             with naming(path):
                 for labels in columns:
-                    labels.add(cells[labels.column][whole], block.lines[whole])
+                    labels.add(block.labels[labels.column][whole], block.lines[whole])
         self._starts = np.concatenate(starts)
         self.steps = len(self._starts)
         if not self.steps:
-            raise InputError(f"no row of {path} has all of {listed(list(cells.columns))}")
+            raise InputError(f"no row of {path} has all of {listed([c.column for c in columns])}")
         self._finish(path)
 
     def _finish(self, path: str) -> None:
@@ -129,12 +124,22 @@ class Recording:
         tell(f"observations, in {listed(seen)}: {listed(names[0])}")
 
 
-def _among(log: FileLog, names: Sequence[str]) -> list[str]:
+def _among(log: Log, names: Sequence[str]) -> list[str]:
     """The first of these columns that the file has, if any."""
     for name in names:
         with suppress(InputError):
-            return [find_column(name, log.columns)]
+            return [find_column(name, log.schema.labels)]
     return []
+
+
+def _earlier_reading(source: Section) -> ReadingState | None:
+    """How the file was read on which a network was saved, if it was saved on one."""
+    if "reading" in source:
+        return ReadingState.restore(source.section("reading"))
+    if "log" in source:  # Format 1.
+        log = source.section("log")
+        return ReadingState.from_format_1(log.section("roles"), source.section("timeline"), log)
+    return None
 
 
 def _saved_columns(

@@ -7,7 +7,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.cli.networking.recording import Recording
 from nexting.cli.networking.walk import Walk
-from nexting.data.options import LogOptions
+from nexting.data.options import ReadOptions
 from nexting.errors import InputError
 from nexting.networks.network import Network
 from nexting.networks.questions import QuestionNetwork
@@ -45,7 +45,7 @@ def open_source(
     walk: dict[str, int | None],
     action: str | None,
     observations: Sequence[str],
-    options: LogOptions,
+    options: ReadOptions,
     saved: Network | None,
 ) -> Source:
     """The source that the flags name. A flag for the other kind is refused, not ignored."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Bools, Floats, Ints
-from nexting.data.log import listed
+from nexting.data.names import listed
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder

@@ -4,14 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
 from nexting.arrays import Floats
-from nexting.data.episodes import episode_changes, labels
+from nexting.data.options import Request
+from nexting.data.python_rows import read_episodes
 from nexting.errors import InputError
 from nexting.learners.signals import episode_starts
-from nexting.prediction.columns import MAX_MAGNITUDE
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.scores.score import Score
 from nexting.prediction.scores.tally import BATCH_ROWS, Rows, Tally
@@ -29,6 +30,7 @@ def score(
     episode: ArrayLike | None = None,
     starts: ArrayLike | None = None,
     ahead: float | str | None = None,
+    time: ArrayLike | None = None,
 ) -> Score:
     """Score predictions against what the signal then did, beside the best simple rule.
 
@@ -44,6 +46,7 @@ def score(
         episode: Each row's episode label. No return crosses a change of label.
         starts: Or a mask of the rows that open episodes.
         ahead: In place of `horizon`, for predictions of the value exactly that much later.
+        time: Each row's time. No return crosses a long gap in it, and it gives the rate.
 
     Examples:
         >>> print(score([0, 1, 2, 3], [1, 2, 2.5, 9], horizon=1))
@@ -52,14 +55,13 @@ def score(
     rate = None if rate is None else checks.positive("rate", rate)
     prediction = _prediction(horizon, ahead)
     values = _series("signal", signal)
-    values = np.where(np.abs(values) > MAX_MAGNITUDE, np.nan, values)
+    values = np.where(np.abs(values) > Request.max_magnitude, np.nan, values)
     predictions = _series("predicted", predicted, len(values))
     checks.finite("predicted", np.where(np.isnan(predictions), 0.0, predictions))
     cuts = episode_starts(starts, len(values))
-    if episode is not None:
-        if np.shape(episode) != values.shape:
-            raise InputError(f"episode has shape {np.shape(episode)}; give one label for each row")
-        cuts |= episode_changes(labels(episode), "")[0]
+    if clock := _clock_columns(len(values), time=time, episode=episode):
+        clock_starts, rate = read_episodes(clock, rate)
+        cuts |= clock_starts
 
     tally = Tally(prediction.at_rate(rate), rate)
     rows = Rows(values, predictions, cuts)
@@ -75,6 +77,15 @@ def _prediction(horizon: object, ahead: object) -> Prediction:
     if ahead is None:
         return DiscountedMean("signal", "signal", Horizon.parse(horizon).label)
     return ValueAhead("signal", "signal", Horizon.parse(ahead, "ahead").label)
+
+
+def _clock_columns(n_rows: int, **columns: Any) -> dict[str, "pd.Series[Any]"]:
+    """Those of the columns that were given. There are none for no rows."""
+    given = {name: column for name, column in columns.items() if column is not None}
+    for name, column in given.items():
+        if np.shape(column) != (n_rows,):
+            raise InputError(f"{name} has shape {np.shape(column)}; give one for each row")
+    return {name: pd.Series(column) for name, column in given.items() if n_rows}
 
 
 def _series(name: str, given: Any, length: int | None = None) -> Floats:

@@ -1,0 +1,1 @@
+"""One adapter for each format of table. `opening.py` chooses among them."""

@@ -1,0 +1,221 @@
+"""Delimited text. pandas splits the chunks that are regular, and the others go line by line."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from nexting.arrays import Bools
+from nexting.data.cells import MISSING_WORDS, to_number
+from nexting.data.column_numbers import cells_of
+from nexting.data.decimals import DecimalMark
+from nexting.data.decoding import Chunk
+from nexting.data.formats import text as text_files
+from nexting.data.formats.layout import HEAD_LINES, Layout, decide_layout
+from nexting.data.formats.lines import COMMENT, QUOTED_LINES, Record, records, split_line
+from nexting.data.formats.table import Source
+from nexting.data.log_warnings import Topic
+from nexting.data.schema import Sample, Schema
+from nexting.errors import InputError
+
+_HEAD_CHARACTERS = 16_000_000
+# Before 3.1, pandas must be asked to round a number's text correctly, as `float` does.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT: dict[str, Any] = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+_COMMENT_LINE = re.compile("^" + COMMENT.pattern, re.MULTILINE)
+_POINT_IN_NUMBER = re.compile(r"\.(?<![:.]\d\d\.)\d+(?![\d.])")  # Not in a date or a time.
+
+
+class DelimitedTable:
+    """A file of delimited text, compressed or not."""
+
+    place = "line"
+
+    def __init__(self, source: Source) -> None:
+        chunks = text_files.line_chunks(source)
+        text = ""
+        for chunk in chunks:
+            text += chunk
+            if text.count("\n") >= HEAD_LINES or len(text) > _HEAD_CHARACTERS:
+                break
+        lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_LINES)[:HEAD_LINES]
+        layout, rows = decide_layout(lines, source.options)
+        self.description = str(layout)
+        self.sample = Sample(layout.names, list(_as_table(rows, layout).T), tuple(layout.units))
+        above = lines[: layout.start]
+        self._layout = layout
+        self._source = source
+        self._titles = {line for line in above if line.strip() and not COMMENT.match(line)}
+        self._texts = chain([text[sum(len(line) + 1 for line in above) :]], chunks)
+        self._line = layout.start + 1  # The first that has not been read.
+
+    def chunks(self, schema: Schema) -> Iterator[Chunk]:
+        """All the rows. Where the text is cut into chunks changes nothing."""
+        for frame in self._frames(schema):
+            if len(frame):
+                columns = [cells_of(column) for _, column in frame.items()]
+                progress = text_files.fraction_read(self._source.stream)
+                yield Chunk(columns, np.array(frame.index), progress)
+
+    def _frames(self, schema: Schema) -> Iterator[pd.DataFrame]:
+        """Frames that are indexed by line, and have a column for each position."""
+        places = schema.places()
+        numeric = {places[name] for name in schema.numbers}
+        as_text = {places[name] for name in schema.time.parts} if schema.time else set()
+        decimal = DecimalMark(schema.decimal, schema.with_hundreds)
+        held = ""
+        for chunk in self._texts:
+            text, newline, unended = (held + chunk).rpartition("\n")
+            held = ""
+            if newline:
+                self._check_points(text, schema, decimal)
+                frame = self._split_by_pandas(text + newline, numeric - as_text, schema.decimal)
+                if frame is None:
+                    # A quote that opens near the end of a chunk may be closed in the next.
+                    frame, held = self._split_by_line(text, QUOTED_LINES if '"' in text else 0)
+                yield frame
+            held += unended
+        self._check_points(held, schema, decimal)
+        never_blank = {place for place in numeric if all(self.sample.columns[place][:-1])}
+        yield self._split_by_line(held, 0, never_blank)[0]
+
+    def _check_points(self, text: str, schema: Schema, decimal: DecimalMark) -> None:
+        """Until a cell shows the decimal mark, a late `1.005` is as ambiguous as an early one."""
+        if decimal.mark or not decimal.with_hundreds or not _POINT_IN_NUMBER.search(text):
+            return
+        places = schema.places()
+        for offset, line in enumerate(text.split("\n")):
+            cells = split_line(line, self._layout.delimiter) if "." in line else []
+            row = {name: cells[places[name] : places[name] + 1] for name in schema.numbers}
+            try:
+                decimal.observe(row)
+            except InputError as error:
+                raise InputError(f"line {self._line + offset}: {error}") from error
+            if decimal.mark:
+                return
+
+    def _split_by_pandas(
+        self, text: str, numeric: set[int], decimal: str | None
+    ) -> pd.DataFrame | None:
+        """The rows of a chunk that pandas splits just as `records` would, or else None."""
+        if self._has_other_lines(text) or (decimal == "," and _old_pandas_would_misread(text)):
+            return None
+        layout = self._layout
+        try:
+            frame = _read_csv(text, layout, numeric, decimal)
+        except (ValueError, OverflowError):
+            return None
+        if frame.shape[1] < layout.least or ('"' in text and len(frame) != text.count("\n")):
+            return None
+        kept = ~self._doubtful(frame, text)
+        if not kept.all():
+            lines = text.split("\n")
+            for row in np.flatnonzero(~kept).tolist():
+                cells = split_line(lines[row], layout.delimiter)
+                kept[row] = self._is_row(Record(row, row + 1, lines[row], cells))
+        frame.index += self._line
+        self._line += len(frame)
+        return (frame if kept.all() else frame[kept]).reindex(columns=range(len(layout.names)))
+
+    def _has_other_lines(self, text: str) -> bool:
+        """Whether comments, a serial monitor's arrows or titles may be among the rows."""
+        has_sign = any(sign in text for sign in "#%`") or ("/" in text and "//" in text)
+        if (has_sign and _COMMENT_LINE.search(text)) or (">" in text and " -> " in text):
+            return True
+        return any(title[0] in text and title + "\n" in text for title in self._titles)
+
+    def _doubtful(self, frame: pd.DataFrame, text: str) -> Bools:
+        """Which lines may be blank, may have been padded by pandas, or run past the header."""
+        layout = self._layout
+        doubtful: Bools = frame[layout.least - 1].isna().to_numpy(copy=True)
+        if doubtful.any() and layout.delimiter != " " and '"' not in text:
+            padded = text.count(layout.delimiter) < len(frame) * (frame.shape[1] - 1)
+            doubtful &= padded or frame.isna().all(axis=1).to_numpy()
+        for place in frame.columns[len(layout.names) :]:
+            doubtful |= frame[place].notna().to_numpy()
+        return doubtful
+
+    def _split_by_line(
+        self, text: str, n_held: int, never_blank: set[int] | None = None
+    ) -> tuple[pd.DataFrame, str]:
+        """The rows that start before the last `n_held` lines, and the text that is left.
+
+        The last line was cut short if it ends, with no number, in a column that is `never_blank`.
+        """
+        lines = text.split("\n")
+        rows = {}
+        n_used = 0
+        for record in records(lines, self._layout.delimiter):
+            if record.start >= len(lines) - n_held:
+                break
+            n_used = record.stop
+            may_be_cut = n_used == len(lines) and len(record.cells) - 1 in (never_blank or ())
+            if self._is_row(record, is_cut=may_be_cut and _is_unfinished(record.cells[-1])):
+                rows[self._line + record.start] = record.cells
+        self._line += n_used
+        table = _as_table(list(rows.values()), self._layout)
+        frame = pd.DataFrame(table, np.array(list(rows), int), dtype=object)
+        return frame, "".join(line + "\n" for line in lines[n_used:])
+
+    def _is_row(self, record: Record, is_cut: bool = False) -> bool:
+        """Whether a record is a row. One that was meant as a row, and is faulty, is counted."""
+        is_blank_cell = len(self._layout.names) == 1 and record.text == '""'
+        if not (any(record.cells) or is_blank_cell) or record.text in self._titles:
+            return False
+        fits = self._layout.fits(record.cells)
+        if record.is_comment:
+            if not fits or not any(
+                cell and to_number(cell, ".") is not None for cell in record.cells
+            ):
+                return False
+            what = "a row that starts as a comment does"
+        elif fits and not is_cut:
+            return True
+        else:
+            what = (
+                "too many cells"
+                if len(record.cells) > len(self._layout.names)
+                else "a row cut short"
+            )
+        self._source.warnings.add_text(Topic.SKIPPED, what, self._line + record.start, record.text)
+        return False
+
+
+def _as_table(rows: list[list[str]], layout: Layout) -> Any:
+    """Rows of cells as an array of text, each padded or cut to the header's width."""
+    width = len(layout.names)
+    padded = [(cells + [""] * (width - len(cells)))[:width] for cells in rows]
+    return np.array(padded, object).reshape(len(rows), width)
+
+
+def _read_csv(text: str, layout: Layout, numeric: set[int], decimal: str | None) -> pd.DataFrame:
+    """One row for each line, with numbers where a column has only those, and otherwise text."""
+    places = range(len(layout.names) + 1)
+    missing: Any = {place: MISSING_WORDS if place in numeric else [""] for place in places}
+    frame: Any = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
+        header=None,
+        dtype={place: object for place in places if place not in numeric},
+        decimal=decimal or ".",
+        na_values=missing,
+        keep_default_na=False,
+        skipinitialspace=" " in text,
+        skip_blank_lines=False,
+        low_memory=False,
+        **_EXACT,
+    )
+    return cast(pd.DataFrame, frame)
+
+
+def _old_pandas_would_misread(text: str) -> bool:
+    """Among decimal commas, pandas before 3.1 takes the point in `1.234` for a decimal mark too."""
+    return bool(_EXACT and re.search(r"\.\d{3}(?![\d.])", text))
+
+
+def _is_unfinished(cell: str) -> bool:
+    return not cell.strip("+-") or to_number(cell, ".") is None

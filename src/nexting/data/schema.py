@@ -1,0 +1,137 @@
+"""What was decided about a log's columns."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from nexting import checks
+from nexting.checkpoint import Section, State
+from nexting.data.durations import UNITS
+from nexting.data.stamps import KINDS, TimeFormat
+from nexting.errors import InputError
+
+SAMPLE_ROWS = 1000
+"""The only look-ahead: a schema is decided from at most this many rows."""
+
+_OPTIONAL_TEXT = (str, type(None))
+
+
+class Sample(NamedTuple):
+    """The first rows of a table, before any cell is parsed.
+
+    Attributes:
+        header: A name for each column, empty where it has none.
+        columns: Each column's cells: text, or typed values.
+        units: The row under the header, if there is one.
+    """
+
+    header: list[str]
+    columns: list[NDArray[Any]]
+    units: tuple[str, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows it has."""
+        return len(self.columns[0]) if self.columns else 0
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns, their roles, the rate and the formats. `decide_schema` makes it.
+
+    Attributes:
+        columns: A distinct name for every column, in the source's order.
+        numbers: The columns that hold numbers: the signals, counters and those blank at first.
+        signals: The default inputs.
+        excluded: The columns that the user said are not inputs.
+        labels: The columns that are kept as text, the episode's among them.
+        text: The columns that are left out.
+        rate: Rows a second.
+        step: The usual seconds between stamps, against which gaps are judged.
+        sample_rows: How many rows all this was decided from.
+        decimal: The decimal mark, if it was given or some cell showed it.
+        decimal_may_be_given: Format 1 of checkpoints did not store which of the two it was.
+        with_hundreds: While it is not known, the columns in which `1.234` is ambiguous.
+        missing: The words and numbers that the user said mean "no value".
+        newest_first: Whether the time runs backward.
+    """
+
+    columns: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    time: TimeFormat | None = None
+    episode: str | None = None
+    rate: float | None = None
+    step: float | None = None
+    sample_rows: int = SAMPLE_ROWS
+    decimal: str | None = None
+    decimal_may_be_given: bool = False
+    with_hundreds: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    newest_first: bool = False
+
+    @property
+    def time_name(self) -> str | None:
+        """The name of the time column, if there is one."""
+        return self.time.name if self.time else None
+
+    def places(self) -> dict[str, int]:
+        """The position of each column in a row."""
+        return {name: place for place, name in enumerate(self.columns)}
+
+    def state(self) -> State:
+        """The schema as JSON values."""
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: Section) -> Self:
+        """The schema that `state` stored."""
+        lists = ("columns", "numbers", "signals", "excluded", "labels", "text", "missing")
+        names: dict[str, Any] = {key: stored_names(state, key) for key in lists}
+        return cls(
+            **names,
+            time=_restore_time(state.section("time")) if "time" in state else None,
+            episode=state.value("episode", _OPTIONAL_TEXT),
+            rate=stored_positive(state, "rate"),
+            step=stored_positive(state, "step"),
+            sample_rows=state.integer("sample_rows"),
+            decimal=stored_choice(state, "decimal", ".", ","),
+            decimal_may_be_given=state.value("decimal_may_be_given", bool),
+            with_hundreds=stored_names(state, "with_hundreds"),
+            newest_first=state.value("newest_first", bool),
+        )
+
+
+def stored_names(state: Section, key: str) -> tuple[str, ...]:
+    """A list of text from a checkpoint."""
+    names = state.value(key, (list, tuple))
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"its {key} are not all text")
+    return tuple(names)
+
+
+def stored_positive(state: Section, key: str) -> float | None:
+    """An optional number above 0 from a checkpoint."""
+    return checks.positive(key, state.value(key)) if key in state else None
+
+
+def stored_choice(state: Section, key: str, *choices: str) -> Any:
+    """An optional word from a checkpoint, which must be one of `choices`."""
+    return checks.choice(key, state.value(key), *choices) if key in state else None
+
+
+def _restore_time(state: Section) -> TimeFormat:
+    if not (parts := stored_names(state, "parts")):
+        raise InputError("its time has no column")
+    return TimeFormat(
+        name=state.value("name", str),
+        parts=parts,
+        kind=stored_choice(state, "kind", *KINDS),
+        unit=stored_choice(state, "unit", *UNITS),
+        day_first=state.value("day_first", (bool, type(None))),
+        pattern=state.value("pattern", _OPTIONAL_TEXT),
+    )

@@ -1,0 +1,70 @@
+"""The row decoder and the vectorised one give the same blocks."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from nexting.data.clock import Clock
+from nexting.data.decoding import Chunk, Decoder
+from nexting.data.detection import decide_schema
+from nexting.data.log_warnings import WarningCounter
+from nexting.data.options import ReadOptions, Request
+from nexting.data.row_decoding import RowDecoder
+from nexting.data.schema import Sample
+
+HEADER = ["time", "a", "b", "trial"]
+ODD_CELLS = ["", " ", "NaN", "n/a", "ERR", "-9", "-0", "inf", "1e200", "true", " 7 ", None, 3, 2.5]
+STAMPS = {
+    "seconds": lambda second: f"{second:.3f}",
+    "typed seconds": float,
+    "epoch milliseconds": lambda second: str(1_700_000_000_000 + round(1000 * second)),
+    "dates": lambda second: str(
+        np.datetime64("2024-03-30T23:59") + np.timedelta64(int(second), "s")
+    ),
+    "times of day": lambda second: str(np.datetime64(86_300 + int(second), "s"))[-8:],
+}
+
+
+def random_rows(random, stamp, decimal):
+    """Mostly plain cells, on a clock that now and then repeats, jumps or runs backward."""
+    steps = random.choice([1, 0, 2, 40, -30], 300, p=[0.9, 0.03, 0.03, 0.02, 0.02])
+    rows = []
+    for second in 500 + np.cumsum(steps):
+        a, b = (f"{value:.4f}".replace(".", decimal) for value in random.normal(size=2))
+        time = stamp(second)
+        row = [
+            time.replace(".", decimal) if isinstance(time, str) else time,
+            a,
+            b,
+            f"t{len(rows) // 70}",
+        ]
+        if random.random() < 0.3:
+            place = random.integers(4)
+            row[place] = ODD_CELLS[random.integers(len(ODD_CELLS) if place else 3)]
+        rows.append(row)
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", STAMPS)
+def test_rows_and_chunks_of_any_size_give_the_same_block(kind, seed):
+    random = np.random.default_rng(seed)
+    rows = random_rows(random, STAMPS[kind], ".,"[seed % 2])
+    columns = list(np.array(rows, object).T)
+    lines = np.arange(len(rows))
+    options = ReadOptions(episode="trial", missing=[-9, "ERR"])
+    n_sampled = [len(rows), 5][seed // 2]
+    schema = decide_schema(Sample(HEADER, [c[:n_sampled] for c in columns]), options, Request())
+    assert (schema.time_name, schema.numbers) == ("time", ("a", "b"))
+
+    by_row = RowDecoder(schema, schema.numbers, Clock(schema, WarningCounter()), 1e100, range(4))
+    by_chunk = Decoder(schema, schema.numbers, Clock(schema, WarningCounter()), 1e100)
+    parts = np.split(lines, np.unique(random.integers(1, len(rows), 6)))
+    with warnings.catch_warnings(action="ignore"):
+        singles = [by_row.block(row, line) for line, row in enumerate(rows)]
+        chunks = [by_chunk.decode(Chunk([c[part] for c in columns], part)) for part in parts]
+    for field in ("values", "seconds", "starts"):
+        expected = np.concatenate([getattr(block, field) for block in singles])
+        assert_array_equal(np.concatenate([getattr(b, field) for b in chunks]), expected, field)
