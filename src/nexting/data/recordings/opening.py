@@ -5,10 +5,27 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from nexting.data.recordings.edf import Edf
+from nexting.data.recordings.hdf5 import open_hdf5
+from nexting.data.recordings.matlab import open_matlab
+from nexting.data.recordings.mcap import open_mcap
 from nexting.data.recordings.recording import Recording, Source, library_errors
+from nexting.data.recordings.ros1 import open_ros1
+from nexting.data.recordings.ros2 import METADATA, is_bag_folder, open_ros2
+from nexting.data.recordings.ulog import ULog
+from nexting.data.recordings.xdf import Xdf
 from nexting.errors import InputError
 
-_FORMATS: dict[tuple[str, ...], Callable[[Source], Recording]] = {}
+_FORMATS: dict[tuple[str, ...], Callable[[Source], Recording]] = {
+    (".bag", ".bag.active"): open_ros1,
+    (".db3", METADATA): open_ros2,
+    (".mcap",): open_mcap,
+    (".ulg", ".ulog"): ULog,
+    (".edf", ".bdf"): Edf,
+    (".xdf", ".xdfz", ".xdf.gz"): Xdf,
+    (".h5", ".hdf5", ".hdf", ".he5"): open_hdf5,
+    (".mat",): open_matlab,
+}
 
 
 def is_recording(path: str | os.PathLike[str]) -> bool:
@@ -44,5 +61,7 @@ def open_recording(
 
 
 def _adapter(path: Path) -> Callable[[Source], Recording] | None:
+    if is_bag_folder(path):
+        return open_ros2
     name = path.name.lower()
     return next((adapter for ends, adapter in _FORMATS.items() if name.endswith(ends)), None)

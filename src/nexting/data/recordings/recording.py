@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Floats, Ints
+from nexting.data.log_warnings import warn
 from nexting.data.merging import Batch, check_overlap, merge
 from nexting.data.names import find_column, is_known, listed
 from nexting.data.rates import measure_rate
@@ -22,6 +23,9 @@ MAX_ITEMS = 64
 
 CHUNK_CELLS = 2**17
 """The values of one group that are read at a time."""
+
+STALE_SECONDS = 5.0
+"""A topic's first message may repeat an old value. If it is this old, it counts at the start."""
 
 _ITEM = re.compile(r"(?P<array>.+)\.(?P<number>[0-9]{1,12})")
 
@@ -57,6 +61,11 @@ class Source(NamedTuple):
     rate: float | None
     time: str | bool | None
     time_unit: float | None
+
+    def refuse_choice_of_time(self) -> None:
+        """For a format in which each channel has exactly one clock."""
+        if self.time is not None:
+            raise InputError("its channels have their own clocks; leave out --time and --no-time")
 
 
 class Selection(NamedTuple):
@@ -207,6 +216,23 @@ class Recording(ABC):
         check_overlap(spans, margin=max((end - start for start, end in spans.values()), default=0))
 
 
+class LoadedRecording(Recording):
+    """A recording that is in memory. The key of a channel is the array of its values."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__(kind)
+        self._seconds: dict[str, Floats] = {}
+
+    def _read(self, selections: Mapping[str, Selection]) -> list[Iterator[Samples]]:
+        return [self._chunks(group, selection) for group, selection in selections.items()]
+
+    def _chunks(self, group: str, selection: Selection) -> Iterator[Samples]:
+        seconds = self._seconds[group]
+        for rows in row_ranges(len(seconds), len(selection.keys)):
+            values = np.array([column[rows] for column in selection.keys], np.float64).T
+            yield Samples(seconds[rows], values, selection.columns)
+
+
 def stamped_channel(seconds: Floats) -> Channel:
     """A channel without a name, which has the rate and the span of some stamps."""
     known = seconds[np.isfinite(seconds)]
@@ -225,6 +251,30 @@ def row_ranges(n_rows: int, n_columns: int) -> Iterator[slice]:
     """The rows of each chunk."""
     size = max(CHUNK_CELLS // (n_columns + 1), 1)
     return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
+
+
+def check_beginning(start: bytes, kind: str, *magics: bytes) -> None:
+    """Refuse a file that does not begin with one of its format's marks."""
+    if start.startswith(magics):
+        return
+    if any(magic.startswith(start) for magic in magics):
+        raise cut_before_samples()
+    raise InputError(f"it is damaged, or not {kind}: it does not begin as that format does")
+
+
+def cut_before_samples() -> InputError:
+    """The error for a file that is cut so early that nothing can be recovered."""
+    return InputError("it is cut short before its first whole block of samples")
+
+
+def warn_of_cut(path: Path) -> None:
+    """Say that the end of a file is missing."""
+    warn(f"{path.name} is cut short; what comes before the cut is used")
+
+
+def warn_of_damage(path: Path) -> None:
+    """Say that a part of a file was skipped."""
+    warn(f"{path.name} is damaged; the parts that can be read are used")
 
 
 @contextmanager
