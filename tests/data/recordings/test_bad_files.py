@@ -55,8 +55,9 @@ def test_a_cut_file_is_always_said_to_be_cut(folder, tmp_path, name, capfd):
     content = (folder / name).read_bytes()
     assert messages_from_reading(folder / name) == []
     path = tmp_path / (folder / name).name
-    # A ULog has no mark at its end, so the last cut must not fall between two messages.
     for size in np.geomspace(3, len(content) - 40, 12).astype(int):
+        if name == "a.ulg" and content[size + 2] in b"FAD":
+            continue  # A ULog has no mark at its end, so a cut between messages leaves a whole log.
         path.write_bytes(content[:size])
         (message,) = messages_from_reading(path)
         assert "cut short" in message, size

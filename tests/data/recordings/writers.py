@@ -118,12 +118,13 @@ def motor_type():
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Motor"))
 
 
-def write_protobuf_mcap(path, messages):
+def write_protobuf_mcap(path, messages, topics=("/motor",)):
     """`messages` are (seconds, the fields of a Motor)."""
     with path.open("wb") as file, ProtobufWriter(file) as writer:
         for seconds, fields in messages:
             time = nanoseconds(seconds)
-            writer.write_message("/motor", motor_type()(**fields), time, time)
+            for topic in topics:
+                writer.write_message(topic, motor_type()(**fields), time, time)
     return path
 
 

@@ -133,7 +133,7 @@ class ArrayClocks:
         fitting.sort(key=lambda clock: (-_closeness(clock.name, array), -clock.length))
         near = [clock for clock in fitting if _is_above(clock.name, array)]
         clock = near[0] if near else self._even_clock(array) or next(iter(fitting), None)
-        return clock and (array.along(clock.length), clock)
+        return (array.along(clock.length), clock) if clock else None
 
     def _even_clock(self, array: Array) -> ArrayClock | None:
         stored = [name for name in self._rates if _is_above(name, array)]
