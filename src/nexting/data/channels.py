@@ -1,13 +1,15 @@
 """Sources whose signals each have their own clock."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from nexting.data.log import Log
-from nexting.data.merging import Batch, merge
+from nexting.data.log_warnings import handled_by
+from nexting.data.merging import Batch, check_sources_overlap, merge
 from nexting.data.names import find_column
 from nexting.data.recordings import Channel
 from nexting.data.resampling import Samples
@@ -37,6 +39,9 @@ class Channels(Protocol):
     def channel(self, name: str) -> Channel:
         """The channel with this full name."""
 
+    def is_table(self, names: Sequence[str]) -> bool:
+        """Whether these channels and all the usual ones are the columns of one table."""
+
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         """The samples of some channels, in time order. Their columns are places in `names`."""
 
@@ -58,35 +63,47 @@ class ListedChannels:
         """The channel with this full name."""
         return self._by_name[name]
 
+    def is_table(self, names: Sequence[str]) -> bool:
+        """They are not: each channel may have its own clock."""
+        return False
+
 
 class TableChannels(ListedChannels):
-    """A table as channels that share one clock."""
+    """A table as channels that share one clock. It is opened anew for each pass."""
 
-    def __init__(self, table: Log) -> None:
-        schema = table.schema
-        if schema.time is None:
-            raise InputError(
-                f"{table.name} has other columns than the rest, so it is joined with them on time, "
-                "but no time column was found in it; for a model for each file, give --each"
-            )
+    def __init__(self, open_table: Callable[[], AbstractContextManager[Log]]) -> None:
+        self._open_table = open_table
+        with open_table() as table:
+            schema = table.schema
+            if schema.time is None:
+                raise InputError(
+                    "it has other columns than the rest, so it is joined with them on time, "
+                    "but no time column was found in it; for a model for each file, give --each"
+                )
+            with handled_by(lambda _: None):
+                first = next(table.blocks())
+        count = round(len(first.lines) / (first.progress or 1.0))
         channels = [
             Channel(
                 name=name,
                 rate=schema.rate,
                 unit=table.units.get(name, ""),
+                count=count,
                 optional=name not in schema.signals,
             )
             for name in schema.numbers
         ]
         super().__init__(table.description, channels)
-        table.reading.clock.finds_gaps = False
-        self._table = table
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         """The samples of some columns."""
-        places = [self._table.schema.numbers.index(name) for name in names]
-        for block in self._table.blocks():
-            yield [Samples(block.seconds, block.values[:, places], np.arange(len(names)))]
+        with ExitStack() as stack:
+            with handled_by(lambda _: None):  # The first opening gave these warnings.
+                table = stack.enter_context(self._open_table())
+            table.reading.clock.finds_gaps = False
+            places = [table.schema.numbers.index(name) for name in names]
+            for block in table.blocks():
+                yield [Samples(block.seconds, block.values[:, places], np.arange(len(names)))]
 
 
 class JoinedChannels(ListedChannels):
@@ -101,6 +118,7 @@ class JoinedChannels(ListedChannels):
         }
         channels = [replace(channel, name=name) for name, (_, channel) in self._origins.items()]
         super().__init__(f"{len(files)} files joined on time", channels)
+        self.notes = [f"{file}: {note}" for file, source in files.items() for note in source.notes]
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         """The samples of some channels. A file with none of them is not read."""
@@ -108,8 +126,22 @@ class JoinedChannels(ListedChannels):
         for place, name in enumerate(names):
             file, channel = self._origins[name]
             wanted.setdefault(file, {})[channel.name] = place
-        sources = [_in_time_order(self._files[file], places) for file, places in wanted.items()]
-        return merge(sources, names=list(wanted))
+
+        def sources() -> dict[str, Iterator[Samples]]:
+            return {file: _in_time_order(self._files[file], wanted[file]) for file in wanted}
+
+        with handled_by(lambda _: None):
+            check_sources_overlap(sources())
+        return merge([_naming_warnings(file, chunks) for file, chunks in sources().items()])
+
+
+def _naming_warnings(file: str, chunks: Iterator[Samples]) -> Iterator[Samples]:
+    def next_chunk() -> Samples | None:
+        with handled_by(lambda message: outer(f"{file}: {message}")) as outer:
+            return next(chunks, None)
+
+    while (chunk := next_chunk()) is not None:
+        yield chunk
 
 
 def _in_time_order(source: Channels, places: dict[str, int]) -> Iterator[Samples]:

@@ -15,31 +15,33 @@ RESET_SECONDS = 2.0
 """A source that runs back by more than this has had its clock reset."""
 
 
-def merge(
-    sources: Sequence[Iterable[Samples]], names: Sequence[str] | None = None
-) -> Iterator[Batch]:
+def merge(sources: Sequence[Iterable[Samples]]) -> Iterator[Batch]:
     """Join sources that are each in time order. One chunk of each is in memory at a time.
 
     A source whose clock is reset waits until the others have been reset too, or have ended.
-
-    Args:
-        sources: The chunks of each source.
-        names: If given, a source that ends before another begins is refused, by these names.
     """
     cursors = [_Cursor(source) for source in sources]
-    if names is not None:
-        firsts = [(cursor.first, name) for cursor, name in zip(cursors, names, strict=True)]
-        last_to_begin = max((pair for pair in firsts if pair[0] < math.inf), default=None)
     while active := [cursor for cursor in cursors if cursor.chunk is not None]:
         resets = min(cursor.resets for cursor in active)
         current = [cursor for cursor in active if cursor.resets == resets]
         reached = min(cursor.latest for cursor in current)
         batch = [cursor.take(reached) for cursor in current]
-        if names is not None and last_to_begin is not None:
-            for cursor, name in zip(cursors, names, strict=True):
-                if cursor.chunk is None and not cursor.resets and cursor.first < cursor.latest:
-                    _check_order(name, cursor.latest, last_to_begin[1], last_to_begin[0])
         yield [part for part in batch if len(part.seconds)]
+
+
+def check_sources_overlap(sources: Mapping[str, Iterable[Samples]]) -> None:
+    """Refuse sources of which one ends before another begins. Each is read only until then.
+
+    A source with a single stamp, such as a setting, may come before the others.
+    """
+    cursors = {name: _Cursor(source) for name, source in sources.items()}
+    cursors = {name: cursor for name, cursor in cursors.items() if cursor.chunk is not None}
+    late = max(cursors, key=lambda name: cursors[name].first, default="")
+    for name, cursor in cursors.items():
+        while cursor.chunk is not None and cursor.latest < cursors[late].first:
+            cursor.take(math.inf)
+        if cursor.first < cursor.latest:
+            _check_order(name, cursor.latest, late, cursors[late].first)
 
 
 def check_overlap(spans: Mapping[str, tuple[float, float]], margin: float = 0.0) -> None:

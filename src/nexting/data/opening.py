@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from nexting.data.channel_log import ChannelLog
 from nexting.data.channels import Channels, JoinedChannels, TableChannels
 from nexting.data.durations import UNITS
 from nexting.data.episode_files import EpisodeFiles
@@ -25,7 +27,7 @@ from nexting.data.long_format import LongFile, LongStream
 from nexting.data.options import ReadOptions, Request
 from nexting.data.reading_state import ReadingState
 from nexting.data.recordings import is_recording, open_recording
-from nexting.data.resampled_log import ResampledChannels, ResampledTable
+from nexting.data.resampled_log import ResampledTable
 from nexting.data.stream_log import StreamLog
 from nexting.data.table_log import TableLog
 from nexting.errors import InputError
@@ -107,8 +109,8 @@ def open_whole(
     with ExitStack() as stack:
         with naming(name):
             log: Log
-            if channels := _own_channels(source, options, request, stack):
-                log = ResampledChannels(name, channels, options, request, earlier)
+            if channels := _own_channels(source, options, request, stack, earlier):
+                log = ChannelLog(name, channels, options, request, earlier)
             else:
                 table = _table_log(source, *_before_resampling(options, request, earlier))
                 log = _resampled_if_asked(stack.enter_context(table), options, earlier)
@@ -136,9 +138,7 @@ def _open_files(
         with naming(path):
             files[name] = _as_channels(path, options, request, stack)
     with naming(" and ".join(paths)):
-        return ResampledChannels(
-            " and ".join(paths), JoinedChannels(files), options, request, earlier
-        )
+        return ChannelLog(" and ".join(paths), JoinedChannels(files), options, request, earlier)
 
 
 def _open_live(
@@ -166,7 +166,7 @@ def _open_live(
         if not options.series:
             return _resampled_if_asked(log, options, earlier)
         channels = LongStream(log, options, request)
-        return ResampledChannels(name, channels, options, request, earlier, is_live=True)
+        return ChannelLog(name, channels, options, request, earlier, is_live=True)
 
 
 def _as_text(stream: IO[Any], options: ReadOptions, stack: ExitStack) -> IO[str]:
@@ -228,7 +228,11 @@ def _most_rows(source: Any, table: Table) -> int | None:
 
 
 def _own_channels(
-    source: Any, options: ReadOptions, request: Request, stack: ExitStack
+    source: Any,
+    options: ReadOptions,
+    request: Request,
+    stack: ExitStack,
+    earlier: ReadingState | None = None,
 ) -> Channels | None:
     """The channels of a source that has several clocks, or None for a plain table."""
     if isinstance(source, str) and is_recording(source):
@@ -236,9 +240,9 @@ def _own_channels(
         recording = open_recording(source, rate=options.rate, time=options.time, time_unit=unit)
         return stack.enter_context(recording)
     if options.series:
-        return LongFile(
-            partial(_table_log, source, *_before_resampling(options, request, None)), options
-        )
+        scratch = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with _table_log(source, *_before_resampling(options, request, None)) as table:
+            return LongFile(table, options, scratch, earlier.schema.numbers if earlier else ())
     return None
 
 
@@ -246,13 +250,12 @@ def _as_channels(path: str, options: ReadOptions, request: Request, stack: ExitS
     if channels := _own_channels(path, options, request, stack):
         return channels
     whole_table = Request(max_magnitude=request.max_magnitude)
-    table = _table_log(path, _for_channels(options), whole_table, None)
-    return TableChannels(stack.enter_context(table))
+    return TableChannels(partial(_table_log, path, _for_channels(options), whole_table, None))
 
 
 def _column_names(path: str, options: ReadOptions) -> frozenset[str]:
     with ExitStack() as stack, naming(path), handled_by(lambda _: None):
-        if channels := _own_channels(path, options, Request(), stack):
+        if is_recording(path) and (channels := _own_channels(path, options, Request(), stack)):
             return frozenset(channel.name for channel in channels.channels)
         table = stack.enter_context(open_table(path, options, Request(), WarningCounter()))
         return frozenset(name.casefold() for name in table.sample.header)

@@ -19,6 +19,7 @@ MAX_ROWS = 100_000_000
 _PIECE_CELLS = 2**19  # values in one piece of output
 _MAX_TICK = 2.0**52  # ticks from the origin that float64 still counts exactly
 _STAMP_ERROR = 2.5e-16  # relative error of the difference of two float64 stamps
+_MAX_ROUNDED = 1e6  # seconds, and also ticks a second: beyond it, times are not rounded
 _MIN_SLACK = 1e-9  # ticks by which a sample may miss a tick and still be on it
 _MAX_SLACK = 0.25  # ticks
 _SWAP_STEPS = 1.5  # usual steps by which a column may run back without a new episode
@@ -151,7 +152,7 @@ class Resampler:
         if math.isnan(clock[_ORIGIN]):
             return
         if clock[_NEXT_TICK] < _ticks_until(clock[_LATEST], clock[_ORIGIN], self.rate):
-            seconds = np.array([_tick_time(clock[_NEXT_TICK], clock[_ORIGIN], self.rate)])
+            seconds = np.array([_row_time(clock, self.rate)])
             starts = np.array([clock[_OPENS] == 1])
             clock[_NEXT_TICK] += 1
             clock[_OPENS] = 0
@@ -236,8 +237,12 @@ def _flatten(parts: Sequence[Samples], starts: Bools | None, n_columns: int) -> 
 
 
 @strict_helper
-def _tick_time(tick: float, origin: float, rate: float) -> float:
-    return origin + tick / rate
+def _row_time(clock: Floats, rate: float) -> float:
+    """The next tick's time, in whole nanoseconds, and never before a sample that its row holds."""
+    seconds = clock[_ORIGIN] + clock[_NEXT_TICK] / rate
+    if abs(seconds) < _MAX_ROUNDED and rate < _MAX_ROUNDED:
+        seconds = np.rint(seconds * 1e9) / 1e9
+    return float(max(seconds, clock[_LATEST]))
 
 
 @strict_helper
@@ -345,7 +350,7 @@ def _resample(
             row = int(made)
             if row == len(out.seconds):
                 return sample, made
-            out.seconds[row] = _tick_time(clock[_NEXT_TICK], origin, rate)
+            out.seconds[row] = _row_time(clock, rate)
             out.starts[row] = clock[_OPENS] == 1
             for column in range(len(held)):
                 out.values[row, column] = held[column]

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from nexting.data.block import Block
+from nexting.data.channel_log import ChannelLog
 from nexting.data.durations import rate_in_words
 from nexting.data.log import Log
 from nexting.data.log_warnings import Topic
 from nexting.data.opening import open_as_file
 from nexting.data.options import ReadOptions, Request
-from nexting.data.resampled_log import ResampledChannels
 from nexting.data.schema import SAMPLE_ROWS
 
 
@@ -157,7 +157,7 @@ def _summary(log: Log, counts: _Counts, place: int) -> ColumnSummary:
     return ColumnSummary(
         name=name,
         role=role,
-        rate=log.channels.channel(name).rate if isinstance(log, ResampledChannels) else None,
+        rate=log.channels.channel(name).rate if isinstance(log, ChannelLog) else None,
         unit=log.units.get(name, ""),
         lowest=float(counts.lowest[place]),
         highest=float(counts.highest[place]),

@@ -61,6 +61,11 @@ class ArrayRecording(Recording):
             self._add_array(array, clock, is_optional=is_table or clocks.is_time(array))
         self._notes += dict.fromkeys(clock.note for clock in self._clocks.values())
 
+    def is_table(self, names: Sequence[str]) -> bool:
+        """They are if they share one clock."""
+        usual = [channel.name for channel in self.channels if not channel.optional]
+        return len({self._origins[name][0] for name in [*names, *usual]}) == 1
+
     def _add_array(self, array: Array, clock: ArrayClock, is_optional: bool) -> None:
         self._clocks[clock.name] = clock
         channel = replace(clock.channel, name=array.name, unit=array.unit, optional=is_optional)

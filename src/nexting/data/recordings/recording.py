@@ -127,6 +127,10 @@ class Recording(ABC):
         """The channel with this full name."""
         return self._by_name[name]
 
+    def is_table(self, names: Sequence[str]) -> bool:
+        """Whether these channels and all the usual ones are the columns of one table."""
+        return False
+
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         """The samples of some channels, in time order. Their columns are places in `names`."""
         self._check_clocks(names)
