@@ -83,7 +83,7 @@ def _kernels(module: str) -> list[Any]:
     if module == kernels.__name__:
         rule = nx.TrueOnlineTD._rule
         found = [kernels.single_kernels(rule).learn, kernels.bank_kernels(rule).learn]
-    return [value for value in found if hasattr(value, "inspect_asm")]
+    return [value.dispatcher for value in found if hasattr(value, "dispatcher")]
 
 
 def lazy_case(name: str, w: workloads.Workload) -> Case:

@@ -54,7 +54,7 @@ class Toy:
             sys.modules.pop(name, None)
         importlib.invalidate_caches()
         line = importlib.import_module("toy_kernels").line
-        return line(10.0), bool(line.stats.cache_hits)
+        return line(10.0), bool(line.dispatcher.stats.cache_hits)
 
 
 @pytest.fixture

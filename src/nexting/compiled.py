@@ -1,8 +1,10 @@
 """The decorators that compile functions, and the one place where compiler options are set."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, cast
+import functools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
@@ -21,6 +23,16 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,  # Nothing calls a kernel from C, and a wrapper takes time to compile.
 }
+
+
+class KernelCall(NamedTuple):
+    """A kernel's Numba dispatcher, and the arguments of one call."""
+
+    dispatcher: Any
+    arguments: tuple[Any, ...]
+
+
+_recorded: ContextVar[list[KernelCall] | None] = ContextVar("recorded", default=None)
 
 
 def helper(function: Function) -> Function:
@@ -49,14 +61,35 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        calls = _recorded.get()
+        if calls is None:
+            return dispatcher(*arguments)
+        return calls.append(KernelCall(dispatcher, arguments))
+
+    cast(Any, call).dispatcher = dispatcher
+    return cast(Function, call)
+
+
+@contextlib.contextmanager
+def recorded_calls() -> Iterator[list[KernelCall]]:
+    """Meanwhile, this thread's calls to kernels are added to a list, and are not run."""
+    calls: list[KernelCall] = []
+    token = _recorded.set(calls)
+    try:
+        yield calls
+    finally:
+        _recorded.reset(token)
 
 
 def entry_point(function: Function, *arguments: Any) -> Function:
     """A kernel compiled for the types of these arguments. Calls to it do not check their types."""
     if numba.config.DISABLE_JIT:
         _refuse_to_run()
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+    dispatcher = cast(Any, function).dispatcher
+    return cast(Function, dispatcher.compile(tuple(map(numba.typeof, arguments))))
 
 
 def _options(function: Callable[..., Any], **changes: Any) -> dict[str, Any]:

@@ -57,9 +57,8 @@ class RowDecoder:
         second = self._second(stamp, line)
         starts = self._clock.next_row(second, self._episode(row), line)
         stamps = [stamp] if self._time_keys else None
-        return Block(
-            values, np.array([second]), np.array([starts]), self.labels(row), [line], stamps
-        )
+        labels = {name: np.array([text], object) for name, text in self.labels(row).items()}
+        return Block(values, np.array([second]), np.array([starts]), labels, [line], stamps)
 
     def numbers(self, row: Any, line: int) -> Sequence[float]:
         """The row's values, with NaN where one is missing. The clock does not move."""
@@ -75,9 +74,9 @@ class RowDecoder:
             self._observe_decimal_mark(cells)
         return [self._number(n, cell, line) for n, cell in zip(self._names, cells, strict=True)]
 
-    def labels(self, row: Any) -> dict[str, Any]:
-        """The row's labels, each as an array of one."""
-        return {n: np.array([label(row[key])], object) for n, key in self._label_keys.items()}
+    def labels(self, row: Any) -> dict[str, str]:
+        """The row's labels, by column."""
+        return {name: label(row[key]) for name, key in self._label_keys.items()}
 
     def starts(self, row: Any, line: int) -> bool:
         """Move the clock to this row, and say whether it starts an episode."""

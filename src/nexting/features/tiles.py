@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Bools, Floats
+from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
@@ -21,6 +21,7 @@ from nexting.features.tilings import (
     HASH_VERSION,
     Grids,
     Unsigned,
+    find_tiles,
     hash_keys,
     offsets,
     tile_finder,
@@ -95,6 +96,12 @@ class TileCoder(Saveable):
         if not all_finite:
             checks.finite("x", signals)
         return Sparse._unchecked(out)
+
+    def _unchecked(self, points: Floats) -> Ints:
+        """The active features of finite points, `[row, active]`. It only calls a kernel."""
+        out = np.empty((len(points), self._n_active), np.int64)
+        find_tiles(points.ravel(), len(self._ranges), *self._grids, out.ravel())
+        return out
 
     def _number_tiles(self) -> None:
         """Give each axis its stride, and each tiling its origin. `tilings` defines them."""

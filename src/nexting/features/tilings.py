@@ -102,13 +102,13 @@ def _position(axis: Any, value: float) -> float:
 
 @functools.cache
 def tile_finder() -> Callable[..., bool]:
-    """`_find_tiles`, without the check of its arguments' types, which takes half of a call."""
+    """`find_tiles`, without the check of its arguments' types, which takes half of a call."""
     grids = Grids(np.empty(0, AXIS), np.empty((0, 0)), np.empty(0, np.uint64), size=0, bias=0)
-    return entry_point(_find_tiles, np.empty(0), 0, *grids, np.empty(0, np.int64))
+    return entry_point(find_tiles, np.empty(0), 0, *grids, np.empty(0, np.int64))
 
 
 @kernel
-def _find_tiles(
+def find_tiles(
     x: Floats,
     n_signals: int,
     axes: NDArray[np.void],

@@ -67,6 +67,7 @@ class PredictorOptions:
         float, "A", "For a learner on tiles: the step size, as `nexting sweep` gives it."
     )
     lam: float | None = option(float, "L", "For lstd or a learner on tiles: the trace decay λ.")
+    threads: int | None = option(int, "N", "Share the predictions out among this many threads.")
     questions: list[Any] | None = option(
         dict,
         None,

@@ -30,8 +30,10 @@ def predictor_of(config: Config, short_name: str | None = None) -> Predictor:
         raise InputError(
             f"cannot resume from {path}: it holds a {type(saved).__name__}, not a Predictor"
         )
+    threads = asked.pop("threads", saved._settings.threads)
     _check_agrees(saved, asked)
-    settings = replace(saved._settings, surprise=surprise or saved._settings.surprise)
+    surprise |= saved._settings.surprise
+    settings = replace(saved._settings, surprise=surprise, threads=threads)
     if saved._binding and "inputs" in asked:  # Named inputs let the log have further columns.
         settings = replace(settings, inputs=saved._binding.engine.columns.inputs)
     if settings == saved._settings:

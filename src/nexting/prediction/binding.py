@@ -20,6 +20,7 @@ from nexting.prediction.columns import Columns
 from nexting.prediction.engine import Engine
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.settings import Settings
+from nexting.prediction.single_rows import SingleRows
 
 
 class Binding:
@@ -44,19 +45,26 @@ class Binding:
         columns = self.engine.columns
         return PythonRows(self.reading, columns.numeric, columns.actions, self.missing_words)
 
+    @cached_property
+    def single_rows(self) -> SingleRows:
+        """The quick path for `step`."""
+        return SingleRows(self.engine)
+
     @property
     def missing_words(self) -> list[str]:
         """All that the user has said means "no value"."""
         return list(dict.fromkeys([*self.engine.settings.missing, *self.reading.schema.missing]))
 
-    def step(self, row: Mapping[Any, Any], line: int, learn: bool) -> Outcome:
-        """Predict on one row. A row that is refused changes nothing."""
+    def step(self, row: Mapping[Any, Any], line: int, learn: bool) -> list[float]:
+        """The outputs for one row. A row that is refused changes nothing."""
         decoder = self.python_rows.row_decoder(row)
-        values = np.array([decoder.numbers(row, line)], np.float64)
-        rho = None
-        if self.engine.answers:
-            rho = self.engine.answers.ratios(values, decoder.labels(row), [line])
-        return self.engine.advance(values, np.array([decoder.starts(row, line)]), rho, learn)
+        values = decoder.numbers(row, line)
+        answers = self.engine.answers
+        rho = answers.row_ratios(values, decoder.labels(row), line) if answers else None
+        single_rows = self.single_rows
+        single_rows.advance(values, decoder.starts(row, line), rho, learn)
+        outputs: list[float] = single_rows.outputs.tolist()
+        return outputs
 
     def run(self, frame: pd.DataFrame, learn: bool) -> tuple[Block, Outcome]:
         """Predict on each row of a frame. A frame that is refused changes nothing."""
@@ -71,10 +79,12 @@ class Binding:
 
     def advance(self, values: Floats, block: Block, learn: bool) -> Outcome:
         """Predict on a block's rows. `values` are its columns in the engine's order."""
-        rho = None
-        if self.engine.answers:
-            rho = self.engine.answers.ratios(values, block.labels, block.lines)
-        return self.engine.advance(values, block.starts, rho, learn)
+        return self.engine.advance(values, block.starts, self.ratios(values, block), learn)
+
+    def ratios(self, values: Floats, block: Block) -> Floats | None:
+        """The importance ratios of a block's rows, if there are questions."""
+        answers = self.engine.answers
+        return answers.ratios(values, block.labels, block.lines) if answers else None
 
     def resolved(self) -> State:
         """The settings that shape the predictions, with what the first rows decided."""
@@ -90,7 +100,8 @@ class Binding:
             ranges={columns.find(name): ends for name, ends in settings.ranges.items()},
         )
         resolved = decided.state()
-        del resolved["surprise"], resolved["model"], resolved["exclude"]
+        for name in ("surprise", "model", "exclude", "threads"):
+            del resolved[name]
         return resolved | {"missing": canonical_missing(self.missing_words)}
 
     def state(self) -> State:

@@ -17,7 +17,7 @@ from nexting.prediction.columns import Columns
 from nexting.prediction.models import table
 from nexting.prediction.models.task import Explanation
 from nexting.prediction.outcome import Outcome
-from nexting.prediction.outputs import OutputTable
+from nexting.prediction.outputs import OutputTable, copy_columns
 from nexting.prediction.plan import plan
 from nexting.prediction.question_bank import QuestionBank
 from nexting.prediction.settings import Settings
@@ -47,6 +47,7 @@ class Engine:
         n_intervals: How many of the first predictions have an interval.
         answers: The learners of the general questions, if there are any.
         detector: What raises the alarm, if one was asked for.
+        uses_only_kernels: Whether `fill` can be recorded as a `CallSequence`.
     """
 
     def __init__(self, settings: Settings, columns: Columns) -> None:
@@ -62,6 +63,7 @@ class Engine:
         self._model = None
         if task.n_predictions:
             self._model = table.build(settings.model, task, settings.alpha, settings.lam)
+        self.uses_only_kernels = table.MODELS[settings.model].uses_only_kernels
         self._sources = _Sources(
             signal=np.array([goal.signal for goal in goals], np.int64),
             forecast=np.array([goal.source for goal in goals], np.int64),
@@ -83,6 +85,7 @@ class Engine:
         if period := settings.alarm_rows(columns.rate):
             self._watched = task.targets[: len(settings.targets)]
             self.detector = Detector(self._watched, period)
+        self._watched_pairs = np.column_stack([self._watched, np.arange(len(self._watched))])
 
         questions = [prediction for prediction in self.predictions if prediction.question]
         self.answers = None
@@ -103,14 +106,32 @@ class Engine:
             learn: With False, the signals are followed, but nothing is learned.
         """
         outcome = self.empty_outcome(len(values))
-        if len(values) == 1:
-            self._fill(outcome, values, starts, rho, learn)
-            return outcome
         for first in range(0, len(values), self._piece):
             rows = slice(first, first + self._piece)
             ratios = None if rho is None else rho[rows]
-            self._fill(outcome.rows(rows), values[rows], starts[rows], ratios, learn)
+            self.fill(outcome.rows(rows), values[rows], starts[rows], ratios, learn)
         return outcome
+
+    def fill(
+        self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+    ) -> None:
+        """The work of `advance`, on a few rows."""
+        deltas = self._changes(values, starts, learn)
+        valid = np.empty(outcome.signal.shape, bool)
+        if self._model:
+            forecast = self._model(deltas, learn)
+            _add_changes(self._sources, values, deltas, forecast.changes, outcome, valid)
+            if self._intervals:
+                self._intervals.fill(deltas, forecast, learn, outcome.low, outcome.high)
+        if self.answers and rho is not None:
+            self.answers.fill(outcome, valid, deltas, rho, learn)
+        self._surprise.fill(outcome, valid, learn)
+        if self._chances:
+            self._chances.fill(deltas, forecast, learn, outcome.predicted)
+        if self.detector:
+            copy_columns(values, self._watched_pairs, outcome.watched)
+            self.detector.fill(values, starts, learn, outcome.alarm_rows)
+        self._outputs.fill(outcome)
 
     def empty_outcome(self, n_rows: int) -> Outcome:
         """An outcome of the right shapes, whose arrays have not been filled."""
@@ -163,26 +184,6 @@ class Engine:
             load_arrays(self._chances.state(), state.section("chances"))
         if self.detector:
             self.detector.load_state(state.section("alarm"))
-
-    def _fill(
-        self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
-    ) -> None:
-        deltas = self._changes(values, starts, learn)
-        valid = np.empty(outcome.signal.shape, bool)
-        if self._model:
-            forecast = self._model(deltas, learn)
-            _add_changes(self._sources, values, deltas, forecast.changes, outcome, valid)
-            if self._intervals:
-                self._intervals.fill(deltas, forecast, learn, outcome.low, outcome.high)
-        if self.answers and rho is not None:
-            self.answers.fill(outcome, valid, deltas, rho, learn)
-        self._surprise.fill(outcome, valid, learn)
-        if self._chances:
-            self._chances.fill(deltas, forecast, learn, outcome.predicted)
-        if self.detector:
-            values.take(self._watched, axis=1, out=outcome.watched)
-            self.detector.fill(values, starts, learn, outcome.alarm_rows)
-        self._outputs.fill(outcome)
 
 
 @kernel

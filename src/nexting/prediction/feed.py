@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nexting.arrays import Floats
 from nexting.data.block import Block
 from nexting.data.cells import canonical_missing
 from nexting.data.log import Log
@@ -19,6 +20,7 @@ from nexting.prediction.binding import Binding
 from nexting.prediction.columns import read_options_of, request_of
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.predictor import Predictor
+from nexting.prediction.single_rows import SingleRows
 
 _PIECE_NUMBERS = 2**19  # Outputs in one piece of a block. This bounds the memory of a run.
 
@@ -53,6 +55,7 @@ class Feed:
         self._places = np.array(self.engine.columns.places_in(log.schema), np.int64)
         self._piece_rows = max(_PIECE_NUMBERS // len(self.engine.output_names), 1)
         self._binding = Binding(self.engine, log.reading)
+        self.single_rows = SingleRows(self.engine)
 
     @property
     def binding(self) -> Binding:
@@ -74,14 +77,24 @@ class Feed:
         return (block.rows(slice(first, first + self._piece_rows)) for first in firsts)
 
     def advance(self, block: Block, learn: bool) -> Outcome:
-        """Predict on some rows."""
+        """Predict on some rows. The next call may overwrite the outcome."""
         predictor = self._predictor
+        values = block.values.take(self._places, axis=1)
         with predictor._lock:
             binding = self.binding
-            outcome = binding.advance(block.values.take(self._places, axis=1), block, learn)
+            if self._log.is_live and len(values) == 1:
+                outcome = self._advance_row(values, block, learn)
+            else:
+                outcome = binding.advance(values, block, learn)
             predictor._binding = binding
             predictor._rows_seen += len(block.values)
         return outcome
+
+    def _advance_row(self, values: Floats, block: Block, learn: bool) -> Outcome:
+        rho = self.binding.ratios(values, block)
+        row_rho = None if rho is None else rho[0]
+        self.single_rows.advance(values[0].tolist(), block.starts[0], row_rho, learn)
+        return self.single_rows.outcome
 
 
 def _combined(of_predictor: ReadOptions, of_run: ReadOptions) -> ReadOptions:

@@ -45,11 +45,6 @@ class Outcome(NamedTuple):
         """A view of the fields about alarms."""
         return AlarmRows(self.alarm[:, 0], self.alarm_kind[:, 0], self.alarm_signal[:, 0])
 
-    def column(self, k: int) -> "Outcome":
-        """A view of one prediction. The fields from `low` on stay as they are."""
-        n_own = self._fields.index("low")
-        return Outcome._make([*(array[:, k] for array in self[:n_own]), *self[n_own:]])
-
     def rows(self, rows: slice) -> "Outcome":
         """A view of some of the rows."""
         return Outcome._make(array[rows] for array in self)

@@ -51,11 +51,12 @@ class OutputTable:
     def fill(self, outcome: Outcome) -> None:
         """Copy each column into place."""
         for field, pairs in self._copies.items():
-            _copy_columns(getattr(outcome, field), pairs, outcome.outputs)
+            copy_columns(getattr(outcome, field), pairs, outcome.outputs)
 
 
 @kernel
-def _copy_columns(source: Floats, pairs: Ints, outputs: Floats) -> None:
+def copy_columns(source: Floats, pairs: Ints, outputs: Floats) -> None:
+    """Each row of `pairs` is a column of `source`, and its place in `outputs`."""
     for t in range(len(source)):
         for j in range(len(pairs)):
             outputs[t, pairs[j, 1]] = source[t, pairs[j, 0]]

@@ -37,6 +37,7 @@ def plan(
         targets=np.array([columns.place(name) for name in targets], np.int64),
         horizons=[Horizon.parse(label).rows(columns.rate) for label in settings.horizons],
         aheads=[Horizon.parse(label).whole_rows(columns.rate) for label in settings.ahead],
+        threads=settings.threads,
     )
 
     forecast = DiscountedMean.asked(targets, settings.horizons)

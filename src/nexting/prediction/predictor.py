@@ -1,5 +1,6 @@
 """Predict named signals at named horizons, from a log or inside a control loop."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -64,6 +65,8 @@ class Predictor(Saveable):
         alarm: Adds `alarm`, which is 1 while a target behaves unusually. Normal running gives
             about one false alarm in this duration or number of rows. It needs no horizon.
         exclude: Names or patterns of columns that are not inputs.
+        threads: How many threads `full` and `fast` use for a frame or a file, if there are several
+            predictions. It changes no result.
 
     Examples:
         >>> p = Predictor(targets=["force"], horizons=["0.25s", "1s"], rate=40)
@@ -96,6 +99,7 @@ class Predictor(Saveable):
         limits: str | Sequence[str] = (),
         alarm: float | str | None = None,
         exclude: str | Sequence[str] = (),
+        threads: int = 1,
     ) -> None:
         self._begin(Settings.checked(locals()))
 
@@ -104,7 +108,6 @@ class Predictor(Saveable):
         """The predictions' names: `target@horizon` for each target in turn, then the questions'."""
         return self._settings.names
 
-    @locked
     def step(self, row: Row, *, learn: bool = True) -> dict[str, float]:
         """Learn from one row, and return the predictions made on it, by name.
 
@@ -112,13 +115,29 @@ class Predictor(Saveable):
             row: Values by column. Or an array: the inputs in order, then any other targets.
             learn: With False, all that was learned stays as it is, while the signals are followed.
         """
-        learn = checks.flag("learn", learn)
-        cells = row if type(row) is dict else as_row(row, self._array_order())
-        binding = self._binding or self._first_binding(row_sample(cells))
-        outputs = binding.step(cells, self._rows_seen, learn).outputs
-        self._binding = binding
-        self._rows_seen += 1
-        return dict(zip(binding.engine.output_names, outputs[0].tolist(), strict=True))
+        if learn is not True:
+            learn = checks.flag("learn", learn)
+        with self._lock:  # Quicker than `@locked`.
+            cells = row if type(row) is dict else as_row(row, self._array_order())
+            binding = self._binding or self._first_binding(row_sample(cells))
+            outputs = binding.step(cells, self._rows_seen, learn)
+            self._binding = binding
+            self._rows_seen += 1
+        return dict(zip(binding.engine.output_names, outputs))  # noqa: B905 (`strict` is slow.)
+
+    @locked
+    def warm_up(self, row: Row) -> None:
+        """Compile or load all that `step` needs, so that a loop's first steps are not slow.
+
+        Args:
+            row: An example of the loop's rows. Nothing is learned from it, and nothing changes.
+        """
+        spare = copy.deepcopy(self)
+        spare.step(row)
+        spare.step(row, learn=False)
+        if self._binding:
+            self._binding.single_rows.prepare(learn=True)
+            self._binding.single_rows.prepare(learn=False)
 
     def run(self, frame: pd.DataFrame | ArrayLike, *, learn: bool = True) -> pd.DataFrame:
         """Take `step` on each row of a frame, and return a frame with the same index.

@@ -7,18 +7,18 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
+from nexting.data.labels import labels
 from nexting.errors import InputError
 from nexting.features.changes import Deltas
-from nexting.features.records import field_views, load_records
 from nexting.prediction.columns import Columns
+from nexting.prediction.importance import ImportanceRatio
 from nexting.prediction.models.task import Ranges
-from nexting.prediction.models.td_learners import restored
 from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.question_learner import QuestionLearner
 from nexting.prediction.targets.prediction import Prediction
 
-_TRENDS = (8, 128)  # With these, tiles tell rising from falling, and how long ago an event was.
+_TRENDS = (8, 128)  # rows. They tell rising from falling, and how long ago an event was.
 
 
 class QuestionBank:
@@ -26,38 +26,52 @@ class QuestionBank:
 
     def __init__(self, asked: Sequence[Prediction], columns: Columns, ranges: Ranges) -> None:
         self._tiles = Tiles(len(ranges), ranges, _TRENDS)
-        self._answers = [
-            QuestionLearner(p.question, p.gamma, columns, self._tiles) for p in asked if p.question
-        ]
+        questions = [(own.question, own.gamma) for own in asked if own.question]
+        self._learners = [QuestionLearner(*pair, columns, self._tiles) for pair in questions]
+        self._ratios = {
+            k: ImportanceRatio(question, columns)
+            for k, (question, _) in enumerate(questions)
+            if question.action
+        }
 
     def ratios(self, values: Floats, cells: Mapping[str, Any], rows: Sequence[Any]) -> Floats:
-        """The importance ratio of each row's action, for each question. Nothing changes.
+        """The importance ratio of each row's action, `[row, question]`. Nothing changes.
 
         Args:
             cells: The columns of actions.
             rows: What to call each row in an error.
         """
-        return np.column_stack([answer.ratios(values, cells, rows) for answer in self._answers])
+        rho = np.ones((len(values), len(self._learners)))
+        for k, ratio in self._ratios.items():
+            probabilities = values[:, ratio.probability].tolist()
+            rho[:, k] = list(map(ratio, labels(cells[ratio.action]), probabilities, rows))
+        return rho
+
+    def row_ratios(
+        self, values: Sequence[float], actions: Mapping[str, str], row: int
+    ) -> list[float]:
+        """The same for one row."""
+        rho = [1.0] * len(self._learners)
+        for k, ratio in self._ratios.items():
+            rho[k] = ratio(actions[ratio.action], float(values[ratio.probability]), row)
+        return rho
 
     def fill(
         self, outcome: Outcome, valid: Bools, deltas: Deltas, rho: Floats, learn: bool
     ) -> None:
         """Learn from a block, and fill in the questions' columns of `outcome` and `valid`."""
         features = self._tiles(deltas, learn)
-        for k, answer in enumerate(self._answers, -len(self._answers)):
-            own = outcome.column(k)
-            valid[:, k] = answer.fill(own, features, deltas, rho[:, k], learn)
+        for k, learner in enumerate(self._learners):
+            learner.fill(outcome, valid, features, deltas, rho, k, learn)
 
     def state(self) -> State:
-        """What a checkpoint keeps."""
-        each = [{"learner": a.learner._state(), **field_views(a.memory)} for a in self._answers]
-        return {"tiles": self._tiles.state(), "each": each}
+        """What a checkpoint stores."""
+        return {"tiles": self._tiles.state(), "each": [own.state() for own in self._learners]}
 
     def load_state(self, state: Section) -> None:
-        """Take up a `state`."""
+        """Continue from a stored `state`."""
         self._tiles.load_state(state.section("tiles"))
-        if len(each := state.sections("each")) != len(self._answers):
+        if len(each := state.sections("each")) != len(self._learners):
             raise InputError("its answers do not fit its questions")
-        for answer, section in zip(self._answers, each, strict=True):
-            answer.learner = restored(answer.learner, section.section("learner"))
-            load_records(answer.memory, section)
+        for learner, section in zip(self._learners, each, strict=True):
+            learner.load_state(section)

@@ -1,93 +1,133 @@
-"""Learning the answer to one general question."""
+"""Learning the answer to one general question.
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+The learner is true online TD(λ), with a discount, a trace decay and a step size for each row. With
+W the usual number of rows until the event, and n the number of updates so far,
+
+    λ = 1 − 1/(10 + W/5)
+    α = max(0.5/(1 + n/1000), 0.02) / (1 + W/30) × ρ/ρ̄,  at most 1, and shared by the active tiles
+
+Where an action is supposed, any other action cuts the trace (Watkins, 1989), and ρ is the row's
+importance ratio. No product of ratios arises, so the updates stay bounded.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nexting.arrays import Bools, Floats
-from nexting.compiled import helper, kernel
-from nexting.data.labels import labels
-from nexting.errors import InputError, unknown
+from nexting.checkpoint import Section, State
+from nexting.compiled import helper, kernel, strict_helper
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, records
+from nexting.features.records import Records, field_views, load_records, records
+from nexting.features.rows import NO_ROWS, NO_VALUES, Rows
 from nexting.features.sparse import Sparse
 from nexting.learners.base import Learner
+from nexting.learners.block import Block
+from nexting.learners.signals import Signals
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.prediction.columns import Columns
+from nexting.prediction.models.td_learners import restored
 from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.question import Question
 
-_SHORTEST_TRACE, _TRACE_SHARE = 10, 0.2  # In rows, and as a share of the wait.
-_FIRST_STEP, _LAST_STEP, _HALVED_AFTER = 0.5, 0.02, 1000  # Steps are shared by the active tiles.
-_LONG_WAIT = 30  # Rows of one wait share an outcome, so a wait this long halves each step.
+_SHORTEST_TRACE = 10  # rows
+_TRACE_SHARE = 0.2  # of the wait for the event
+_FIRST_STEP = 0.5
+_LAST_STEP = 0.02
+_HALVED_AFTER = 1000  # updates
+_LONG_WAIT = 30  # rows. The rows of one wait share an outcome, so such a wait halves each step.
 _NONE = -1
 
 
-class QuestionLearner:
-    """True online TD(λ), with a discount, a trace decay and a step size for each row.
+class _Asked(NamedTuple):
+    """A question for kernels. `target` and `until` are indices of signals, or `_NONE`."""
 
-    Where an action is supposed, any other action cuts the trace (Watkins, 1989), and each row's
-    step is weighted by its importance ratio. No product of ratios arises, so none can blow up.
-    """
+    target: int
+    until: int
+    gamma: float
+    n_active: int
+
+
+class QuestionLearner:
+    """Turns rows into the signals of a TD learner, and its values into answers."""
 
     def __init__(self, question: Question, gamma: float, columns: Columns, tiles: Tiles) -> None:
-        self._question, self._gamma, self._n_active = question, gamma, tiles.n_active
-        self._action = question.action and columns.find(question.action)
-        self._target, self._until, self._chance = (
-            _NONE if name is None else columns.place(name)
-            for name in (question.target, question.until, question.probability)
+        self._asked = _Asked(
+            target=_NONE if question.target is None else columns.place(question.target),
+            until=_NONE if question.until is None else columns.place(question.until),
+            gamma=float(gamma),
+            n_active=tiles.n_active,
         )
-        self.learner: Learner = TrueOnlineTD(tiles.n_features, gamma=gamma)
-        sums = ("rho", "mean_rho", "waiting", "usual_wait", "pending", "total", "weight")
-        self.memory = records(1, updates=np.int64, **dict.fromkeys(sums, float))
-
-    def ratios(self, values: Floats, cells: Mapping[str, Any], rows: Sequence[Any]) -> Floats:
-        """1/probability where the action was kept, 0 where not, and NaN where it is not known."""
-        if not self._action:
-            return np.ones(len(values))
-        question, chance = self._question, values[:, self._chance]
-        taken, known = labels(cells[self._action]), [*map(str, question.actions or ())]
-        if strangers := set(taken).difference(known, [""]):
-            at = next(row for row, action in enumerate(taken) if action in strangers)
-            fault = unknown("action", taken[at], known)
-            raise InputError(f"{question.action!r} on row {rows[at]} holds an {fault}")
-        if (impossible := (taken != "") & ((chance <= 0) | (chance > 1))).any():
-            at = int(impossible.argmax())
-            raise InputError(
-                f"{question.probability!r} is {chance[at]:g} on row {rows[at]}; the probability "
-                "of an action that was taken must be above 0 and at most 1"
-            )
-        return np.where(taken == "", np.nan, (taken == question.keep) / np.maximum(chance, 1e-12))
+        self._learner: Learner = TrueOnlineTD(tiles.n_features, gamma=gamma)
+        self._memory = records(
+            1,
+            updates=np.int64,
+            rho=float,  # Of the last row's action.
+            mean_rho=float,
+            waiting=float,  # The discounted number of rows since the last event.
+            usual_wait=float,
+            pending=float,  # What those rows have added to their sums.
+            total=float,
+            weight=float,
+        )
 
     def fill(
-        self, own: Outcome, features: Sparse, deltas: Deltas, rho: Floats, learn: bool
-    ) -> Bools:
-        """Learn from a block, fill in its outcome, and return the rows that were fit to learn."""
-        numbers, flags = np.empty((6, len(rho))), np.empty((3, len(rho)), bool)
-        asked = self._target, self._until, self._gamma
-        given = deltas.held, deltas.observed, deltas.change, deltas.valid, deltas.starts, rho.copy()
-        _pose(self.memory, asked, *given, learn, numbers, flags)
-        own.signal[:], own.baseline[:], cumulant, gamma, step, lam = numbers
-        own.ends[:], own.cuts[:], valid = flags
-        rates = {"gamma": gamma, "lam": lam, "alpha": step / self._n_active}
-        values = self.learner.run(
-            features, cumulant, starts=deltas.starts, learn=valid & learn, **rates
+        self,
+        outcome: Outcome,
+        valid: Bools,
+        features: Sparse,
+        deltas: Deltas,
+        rho: Floats,
+        number: int,
+        learn: bool,
+    ) -> None:
+        """Learn from a block, and fill in this question's column of `outcome` and `valid`.
+
+        Args:
+            rho: `[row, question]`.
+            number: This question's place among the questions.
+        """
+        n_rows = len(rho)
+        column = valid.shape[1] - rho.shape[1] + number
+        one = np.ones((1, 1))
+        signals = Signals(
+            cumulant=np.empty((n_rows, 1)),
+            gamma=np.empty((n_rows, 1)),
+            lam=np.empty((n_rows, 1)),
+            alpha=np.empty((n_rows, 1)),
+            beta=one,
+            rho=one,
+            interest=one,
+            learn=np.empty((n_rows, 1)),
         )
-        if self._until == _NONE:
-            own.predicted[:] = own.baseline + values
-        else:  # The next event is at least a row away.
-            own.predicted[:] = np.maximum(values, 1) if self._target == _NONE else values
-        fit: Bools = valid
-        return fit
+        _pose(
+            self._memory, self._asked, deltas, rho, number, learn, signals, outcome, valid, column
+        )
+        bounds = self._asked.n_active * np.arange(n_rows + 1)
+        rows = Rows(bounds, features.indices.ravel(), NO_VALUES)
+        values = np.empty((n_rows, 1))
+        no_probes = np.empty((n_rows, 0, 1))
+        block = Block(rows, signals, deltas.starts, NO_ROWS, values, no_probes, NO_VALUES)
+        self._learner._learn(block)  # `run` would check the signals, which are valid already.
+        _answer(self._asked, values, outcome.baseline, outcome.predicted, column)
+
+    def state(self) -> State:
+        """What a checkpoint stores."""
+        return {"learner": self._learner._state(), **field_views(self._memory)}
+
+    def load_state(self, state: Section) -> None:
+        """Continue from a stored `state`."""
+        self._learner = restored(self._learner, state.section("learner"))
+        load_records(self._memory, state)
 
 
 @helper
 def _mean_so_far(own: Any, cumulant: float, gamma: float, cut: bool, learn: bool) -> float:
     """The mean of the sums that have been seen, each weighted by the share of it that has."""
     if cut:
-        own.waiting = own.pending = 0.0
+        own.waiting = 0.0
+        own.pending = 0.0
     own.pending += own.waiting * cumulant
     if gamma < 1:
         own.total += learn * own.pending
@@ -100,7 +140,7 @@ def _mean_so_far(own: Any, cumulant: float, gamma: float, cut: bool, learn: bool
 
 @helper
 def _step_size(own: Any) -> float:
-    """Count an update. Its step falls as they add up, and follows its ratio as far as is safe."""
+    """Count an update, and return its α."""
     own.updates += 1
     own.mean_rho += (own.rho - own.mean_rho) / own.updates
     step = max(_FIRST_STEP / (1 + own.updates / _HALVED_AFTER), _LAST_STEP)
@@ -110,40 +150,71 @@ def _step_size(own: Any) -> float:
 
 @helper
 def _lambda(own: Any) -> float:
-    """Traces lengthen with the wait: short ones chain guesses into far too long an answer."""
+    """Raise λ when events are rare. With a small λ, bootstrapping overestimates the wait."""
     wait = max(own.waiting, own.usual_wait)
     return float(1 - 1 / (_SHORTEST_TRACE + _TRACE_SHARE * wait))
+
+
+@strict_helper
+def _share(step: float, n_active: int) -> float:
+    return step / n_active
 
 
 @kernel
 def _pose(
     memory: Records,
-    asked: tuple[int, int, float],
-    held: Floats,
-    observed: Bools,
-    change: Floats,
-    true_step: Bools,
-    starts: Bools,
+    asked: _Asked,
+    deltas: Deltas,
     rho: Floats,
+    number: int,
     learn: bool,
-    numbers: Floats,
-    flags: Bools,
+    signals: Signals,
+    outcome: Outcome,
+    valid: Bools,
+    column: int,
 ) -> None:
     """Turn rows into a learner's signals. A row's action shows in the transition out of it."""
-    own, (target, until, discount) = memory[0], asked
-    for t in range(len(starts)):
-        known = (target == _NONE or observed[t, target]) and (until == _NONE or observed[t, until])
-        signal = np.nan if not known else 1.0 if target == _NONE else held[t, target]
-        ends = until != _NONE and observed[t, until] and held[t, until] != 0
-        gamma, cut = 0.0 if ends else discount, starts[t] or own.rho == 0
+    own = memory[0]
+    target = asked.target
+    until = asked.until
+    for t in range(len(rho)):
+        has_target = target == _NONE or deltas.observed[t, target]
+        known = has_target and (until == _NONE or deltas.observed[t, until])
+        signal = 1.0 if target == _NONE else deltas.held[t, target]
+        ends = until != _NONE and deltas.observed[t, until] and deltas.held[t, until] != 0
+        gamma = 0.0 if ends else asked.gamma
+        cut = deltas.starts[t] or own.rho == 0
         if until == _NONE:
-            cumulant, valid, baseline = change[t, target], true_step[t, target], held[t, target]
+            cumulant = deltas.change[t, target]
+            is_valid = deltas.valid[t, target]
+            baseline = deltas.held[t, target]
         else:
-            cumulant, valid = signal if known else 0.0, known and not starts[t]
+            cumulant = signal if known else 0.0
+            is_valid = known and not deltas.starts[t]
             baseline = _mean_so_far(own, cumulant, gamma, cut or not known, learn)
-        step = _step_size(own) if learn and valid and not cut else 0.0
-        own.rho = rho[t] if rho[t] > 0 else 0.0
-        row = signal, baseline, cumulant, gamma, step, _lambda(own) if own.rho else 0.0
-        for i in range(len(row)):
-            numbers[i, t] = row[i]
-        flags[0, t], flags[1, t], flags[2, t] = ends, cut, valid
+        step = _step_size(own) if learn and is_valid and not cut else 0.0
+        own.rho = rho[t, number] if rho[t, number] > 0 else 0.0
+
+        signals.cumulant[t, 0] = cumulant
+        signals.gamma[t, 0] = gamma
+        signals.lam[t, 0] = _lambda(own) if own.rho else 0.0
+        signals.alpha[t, 0] = _share(step, asked.n_active)
+        signals.learn[t, 0] = learn and is_valid
+        outcome.signal[t, column] = signal if known else np.nan
+        outcome.baseline[t, column] = baseline
+        outcome.ends[t, column] = ends
+        outcome.cuts[t, column] = cut
+        valid[t, column] = is_valid
+
+
+@kernel
+def _answer(
+    asked: _Asked, values: Floats, baseline: Floats, predicted: Floats, column: int
+) -> None:
+    for t in range(len(values)):
+        if asked.until == _NONE:
+            predicted[t, column] = baseline[t, column] + values[t, 0]
+        elif asked.target == _NONE:  # The next event is at least a row away.
+            predicted[t, column] = max(values[t, 0], 1.0)
+        else:
+            predicted[t, column] = values[t, 0]

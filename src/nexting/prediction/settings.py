@@ -22,6 +22,7 @@ from nexting.prediction.targets.prediction import Prediction
 from nexting.prediction.targets.sum import QuestionSum
 
 MAX_PREDICTIONS = 10_000
+MAX_THREADS = 1024
 MAX_ALARM_PERIOD = 10**12  # rows
 
 # The settings that checkpoints of format 1 do not have, with the values that they stand for there.
@@ -31,6 +32,7 @@ _ADDED_IN_FORMAT_2: dict[str, Any] = {
     "limits": (),
     "alarm": None,
     "exclude": (),
+    "threads": 1,
 }
 
 
@@ -59,6 +61,7 @@ class Settings:
     limits: list[str]
     alarm: str | None
     exclude: list[str]
+    threads: int
     model: table.ModelId = table.FIRST_DEFAULT
 
     @classmethod
@@ -86,6 +89,7 @@ class Settings:
             limits=[Limit.parse(limit).label for limit in checks.listed(given["limits"])],
             alarm=None if given["alarm"] is None else _alarm(given["alarm"]).label,
             exclude=_columns("exclude", given["exclude"]),
+            threads=checks.whole_number("threads", given["threads"], 1, MAX_THREADS),
         )
         settings._check_predictions()
         return replace(settings, model=table.choose(settings.learner, len(settings.names)))

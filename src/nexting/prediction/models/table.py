@@ -37,19 +37,22 @@ class Entry(NamedTuple):
         make: Takes a `Task`, and each of `rates` by name.
         rates: The default of each rate that the model takes: `alpha`, `lam`, both or neither.
         only_means: The model cannot predict values ahead, so `WithAheads` adds them.
+        uses_only_kernels: A call to the model can be recorded as a `CallSequence`, which makes
+            single rows several times faster.
     """
 
     make: Callable[..., Model]
     rates: Mapping[str, float] = {}
     only_means: bool = False
+    uses_only_kernels: bool = False
 
 
 _TILE_RATES = {"alpha": 0.1, "lam": 0.9}
 
 MODELS: dict[ModelId, Entry] = {
-    ModelId("fast", 1): Entry(partial(Fast, version=1), only_means=True),
-    ModelId("fast", 2): Entry(Fast, only_means=True),
-    ModelId("full", 1): Entry(Full),
+    ModelId("fast", 1): Entry(partial(Fast, version=1), only_means=True, uses_only_kernels=True),
+    ModelId("fast", 2): Entry(Fast, only_means=True, uses_only_kernels=True),
+    ModelId("full", 1): Entry(Full, uses_only_kernels=True),
     ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
         ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), _TILE_RATES, only_means=True)
@@ -67,7 +70,7 @@ FIRST_DEFAULT = ModelId("fast", 1)
 def choose(learner: str, n_predictions: int) -> ModelId:
     """The newest version of the model that `learner=` stands for in a new predictor."""
     if learner == AUTO:
-        learner = "fast"
+        learner = "full" if n_predictions <= MAX_AUTO_FULL else "fast"
     if learner == "full":
         check_size(n_predictions)
     return max(model for model in MODELS if model.name == learner)

@@ -2,20 +2,24 @@
 
 import numpy as np
 
+from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
+from nexting.compiled import kernel, strict_helper
 from nexting.features.changes import Deltas
 from nexting.features.memory import Memory
-from nexting.features.records import load_arrays
+from nexting.features.records import Records, load_arrays
 from nexting.features.scaling import Scaling
 from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder
 from nexting.features.tilings import HASH_VERSION
 from nexting.prediction.models.task import Ranges
 
-_TILES, _TILINGS = 10, 8
+_TILES = 10
+_TILINGS = 8
 _HIGH = 1 + 1e-6  # Keeps the mean, on which a quantised signal may land, off the tiles' edges.
-_REACH = 3.0  # How far out a trend's tiles go.
-_MOST_JOINT, _HASHED = 5, 2**14
+_REACH = 3.0  # root mean squares. The tiles of a trend cover this far on each side of 0.
+_MOST_JOINT = 5  # signals
+_HASHED = 2**14  # features
 
 
 class Tiles:
@@ -29,11 +33,15 @@ class Tiles:
     def __init__(
         self, n_signals: int, ranges: Ranges | None = None, trends: tuple[int, ...] = ()
     ) -> None:
-        signals, joint = list(range(n_signals)), 1 < n_signals <= _MOST_JOINT
-        self._scaling, self._trending = Scaling(ranges or [None] * n_signals), signals * len(trends)
+        signals = list(range(n_signals))
+        joint = 1 < n_signals <= _MOST_JOINT
+        self._scaling = Scaling(ranges or [None] * n_signals)
+        self._trending = np.array(signals * len(trends), np.int64)
         self._memory = Memory(self._trending, np.repeat(trends, n_signals))
         groups = [[signal] for signal in signals] + joint * [signals]
-        groups += [[signal, n_signals + place] for place, signal in enumerate(self._trending)]
+        groups += [
+            [signal, n_signals + place] for place, signal in enumerate(self._trending.tolist())
+        ]
         self._coder = TileCoder(
             np.tile([-1, _HIGH], (n_signals + len(self._trending), 1)),
             _TILES,
@@ -41,16 +49,18 @@ class Tiles:
             size=_HASHED * (1 + len(trends)) if joint else None,
             groups=groups,
         )
-        self.n_features, self.n_active = self._coder.n_features, len(groups) * _TILINGS + 1
+        self.n_features = self._coder.n_features
+        self.n_active = len(groups) * _TILINGS + 1
 
     def __call__(self, deltas: Deltas, learn: bool) -> Sparse:
         """The active tiles of each row."""
         points = self._scaling(deltas, learn)
-        if self._trending:
-            trends = self._memory(deltas.change + deltas.jump, deltas.starts, learn)
-            up = self._scaling.records["direction"][self._trending]
-            points = np.hstack([points, trends * up / _REACH])
-        return self._coder(points)
+        if len(self._trending):
+            levels = points
+            trends = self._memory(deltas.with_jumps(), deltas.starts, learn)
+            points = np.empty((len(levels), levels.shape[1] + trends.shape[1]))
+            _join(levels, trends, self._trending, self._scaling.records, points)
+        return Sparse._unchecked(self._coder._unchecked(points))
 
     def state(self) -> State:
         """What a checkpoint keeps."""
@@ -63,3 +73,19 @@ class Tiles:
 
     def _arrays(self) -> State:
         return {"scaling": self._scaling.state(), "memory": self._memory.state()}
+
+
+@kernel
+def _join(levels: Floats, trends: Floats, trending: Ints, scaling: Records, points: Floats) -> None:
+    """A point is the signals' levels, and then their trends, each in its signal's direction."""
+    n_levels = levels.shape[1]
+    for t in range(len(points)):
+        for i in range(n_levels):
+            points[t, i] = levels[t, i]
+        for j in range(len(trending)):
+            points[t, n_levels + j] = _scaled(trends[t, j], scaling[trending[j]].direction)
+
+
+@strict_helper
+def _scaled(trend: float, direction: float) -> float:
+    return trend * direction / _REACH

@@ -1,0 +1,133 @@
+"""A sequence of kernel calls that is recorded once, and then repeated by one call from Python.
+
+One row passes through tens of kernels. Passing their arrays from Python takes much longer than
+their arithmetic. But the arrays are the same on every row, so their addresses and shapes can be
+written down once, as a list of machine words:
+
+    [caller, kernel, the number of arguments' words, those words ...], [caller, kernel, ...], ...
+
+A *caller* is a few instructions that load one kernel's arguments from such a list, and call it.
+"""
+
+import functools
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from nexting.arrays import Ints
+from nexting.compiled import KernelCall, entry_point, kernel, recorded_calls
+
+_WORD = ir.IntType(64)
+_STATUS = ir.IntType(32)  # A kernel returns 0 unless it has raised an exception.
+_CALLER = ir.FunctionType(_STATUS, [_WORD, _WORD])  # The addresses of the kernel and of its words.
+_HEADER_WORDS = 3
+_RESULT_WORDS = 8  # Room for what a kernel returns, which is not used.
+
+
+class CallSequence:
+    """The kernel calls that `function` makes. Recording compiles them, but does not run them.
+
+    `function` must only make arrays and pass them to kernels. It must not read their contents or a
+    kernel's result, and the calls that it makes must not depend on anything that can change.
+    """
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        with recorded_calls() as calls:
+            function()
+        self._calls = calls  # They keep the arrays alive.
+        self._words = np.array([word for call in calls for word in _call_words(call)], np.int64)
+        self._run = entry_point(_run_calls, self._words)
+
+    def __call__(self) -> None:
+        """Make the calls, on whatever the arrays hold now."""
+        if not self._run(self._words):
+            raise RuntimeError("a kernel raised an exception")
+
+
+def _call_words(call: KernelCall) -> list[int]:
+    argument_types = tuple(map(numba.typeof, call.arguments))
+    call.dispatcher.compile(argument_types)
+    compiled = call.dispatcher.overloads[argument_types]
+    convention = compiled.target_context.call_conv
+    native = convention.get_function_type(compiled.signature.return_type, argument_types)
+    words = list(_words(call.arguments))
+    # Numba's first two parameters receive the result and any exception.
+    kinds = [_WORD if isinstance(kind, ir.PointerType) else kind for kind in native.args[2:]]
+    if len(words) != len(kinds):
+        raise TypeError(f"cannot record the arguments of {compiled.fndesc.qualname}")
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    caller = _caller(tuple(kinds)).get_pointer_to_function(_caller_name(kinds))
+    return [caller, address, len(words), *words]
+
+
+def _words(value: Any) -> Iterator[int]:
+    """An argument as Numba passes it: a tuple item by item, and an array field by field."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _words(item)
+    elif isinstance(value, np.ndarray):
+        yield from (0, 0)  # Its owner and its Python object. Kernels use neither.
+        yield from (value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
+    elif isinstance(value, float):
+        yield from struct.unpack("q", struct.pack("d", value))
+    else:
+        yield int(value)
+
+
+def _caller_name(kinds: Any) -> str:
+    return "nexting_call_" + "_".join(map(str, kinds))
+
+
+@functools.cache
+@global_compiler_lock  # type: ignore[untyped-decorator]
+def _caller(kinds: tuple[Any, ...]) -> Any:
+    """A library that holds the caller for kernels whose parameters have these machine types."""
+    name = _caller_name(kinds)
+    library = cpu_target.target_context.codegen().create_library(name)
+    module = library.create_ir_module(name)
+    function = ir.Function(module, _CALLER, name)
+    builder = ir.IRBuilder(function.append_basic_block())
+    kernel_address, words_address = function.args
+    arguments = [builder.alloca(_WORD, _RESULT_WORDS), builder.alloca(_WORD)]
+    for place, kind in enumerate(kinds):
+        address = builder.add(words_address, _WORD(8 * place))
+        word = builder.load(builder.inttoptr(address, _WORD.as_pointer()))
+        convert = builder.bitcast if kind == ir.DoubleType() else builder.trunc
+        arguments.append(convert(word, kind))
+    native = ir.FunctionType(_STATUS, [argument.type for argument in arguments])
+    builder.ret(builder.call(builder.inttoptr(kernel_address, native.as_pointer()), arguments))
+    library.add_ir_module(module)
+    library.finalize()
+    return library
+
+
+def _define_call(_: Any, caller: Any, kernel_address: Any, words_address: Any) -> Any:
+    """`_call(caller, kernel_address, words_address)` runs the caller that is at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.call(builder.inttoptr(arguments[0], _CALLER.as_pointer()), arguments[1:])
+
+    return types.int32(types.int64, types.int64, types.int64), generate
+
+
+_call = intrinsic(_define_call)
+
+
+@kernel
+def _run_calls(words: Ints) -> bool:
+    """Returns whether every call succeeded."""
+    first = 0
+    while first < len(words):
+        words_address = np.int64(words.ctypes.data) + 8 * (first + _HEADER_WORDS)
+        if _call(words[first], words[first + 1], words_address) != 0:
+            return False
+        first += _HEADER_WORDS + words[first + 2]
+    return True
