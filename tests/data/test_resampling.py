@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import nexting as nx
 from nexting import checkpoint
-from nexting.data.merging import check_overlap, merge
+from nexting.data.merging import check_overlap, check_sources_overlap, merge
 from nexting.data.resampling import MAX_ROWS, Resampler, Samples, Ticks, check_row_count
 from tests.reference import resampling as reference
 
@@ -218,4 +218,6 @@ def test_clocks_that_do_not_overlap_are_refused():
     with pytest.raises(nx.InputError, match=told):
         check_overlap({"a": (0, 2), "b": (1000, 1002)})
     with pytest.raises(nx.InputError, match=told):
-        next(merge([[one_column([0, 2])], [one_column([1000, 1002], column=1)]], ["a", "b"]))
+        check_sources_overlap(
+            {"a": [one_column([0, 2])], "b": [one_column([1000, 1002], column=1)]}
+        )

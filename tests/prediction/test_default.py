@@ -90,9 +90,12 @@ def test_it_learns_a_target_that_is_logged_on_every_third_row_only():
     assert nx.score(signal, predicted, 12).ratio < 0.15
 
 
-@pytest.mark.parametrize("learner", ["auto", "true-online"])
+@pytest.mark.parametrize(
+    ("learner", "most"), [("fast", 1e-6), ("true-online", 1e-6), ("full", 0.02)]
+)
 @pytest.mark.parametrize("quantised", [False, True])
-def test_units_and_offsets_change_nothing_but_the_targets(learner, quantised):
+def test_units_and_offsets_change_nothing_but_the_targets(learner, most, quantised):
+    """`full` computes in float32, and learning makes its rounding errors grow."""
     frame = untidy(3000, 9)[["y", *(f"x{i}" for i in range(9))]]
     frame = (frame * 4).round() if quantised else frame
     frame["copy"] = frame["x8"]
@@ -103,7 +106,7 @@ def test_units_and_offsets_change_nothing_but_the_targets(learner, quantised):
         ours, theirs = (
             nx.Predictor("y", [2, 30], learner=learner).run(f) for f in (frame, converted)
         )
-        np.testing.assert_allclose(theirs / scale - 273.15, ours, rtol=1e-9, atol=1e-6)
+        np.testing.assert_allclose(theirs / scale - 273.15, ours, rtol=1e-9, atol=most)
 
 
 def test_a_constant_target_is_predicted_exactly():

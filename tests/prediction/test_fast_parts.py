@@ -5,8 +5,11 @@ import pytest
 
 import nexting as nx
 from nexting.features.changes import Changes
+from nexting.features.records import records
+from nexting.prediction.models.fast.features import FeatureBuilder, Signals
 from nexting.prediction.models.fast.guard import BLENDS, Experts, Guard
 from nexting.prediction.models.fast.least_squares import LeastSquares
+from nexting.prediction.models.fast.resets import Resets
 from nexting.prediction.models.fast.residual import Residual
 from nexting.prediction.models.fast.selection import Selected, Selection
 from nexting.prediction.models.fast.transitions import (
@@ -106,6 +109,7 @@ def test_selection(rng):
 @pytest.mark.parametrize("skill", [0, 1])
 def test_the_guard(horizon, skill, rng):
     cumulants = smooth(rng.normal(size=T), 0.98) if skill else rng.normal(size=T)
+    cumulants[300:450] = 0.0
     experts = horizon * (0.6 * skill * cumulants + 0.2 * rng.standard_t(3, (4, T)))
     transitions = transitions_of(cumulants, 1 - 1 / horizon, rng)
     ours = np.empty(T)
@@ -124,3 +128,37 @@ def test_a_short_run_of_missing_values_is_bridged_and_a_long_one_is_not():
     )
     assert kinds[4:].tolist() == [STEP, MISSING, STEP, *[MISSING] * 4, START, JUMP, STEP]
     assert (cumulants[6], discounts[6]) == pytest.approx((1 + 0.75, 0.75**2))
+
+
+def test_what_a_prediction_sees(rng):
+    scaling = records(5, direction=float)
+    scaling["direction"] = [1, 1, -1, 1, 1]
+    of_targets = rng.normal(size=(T, 16))
+    of_inputs = rng.normal(size=(T, 5, 4))
+    levels = rng.normal(size=(T, 5))
+    signals = Signals(of_targets, of_inputs.reshape(T, -1), levels, scaling)
+    inputs = rng.integers(0, 6, (T, 2))  # 5 is an empty slot.
+    replaced = rng.integers(-1, 2, T)
+
+    builder = FeatureBuilder(np.array([2]), np.array([8]), np.array([0]), n_slots=2)
+    seen = builder.of_targets(signals)
+    builder.add_inputs(signals, Selected(inputs[None], replaced[None]), 5, seen)
+
+    at = np.arange(T)[:, None], inputs
+    own = of_targets[:, 8:]
+    others = np.pad(of_inputs, [(0, 0), (0, 1), (0, 0)])[at].reshape(T, -1)
+    np.testing.assert_allclose(seen.features[0], np.hstack([own, 0.35 * others]))
+    coordinates = levels[:, [2]], -own[:, [2, 5]] / 2.5, np.pad(levels, [(0, 0), (0, 1)])[at]
+    np.testing.assert_allclose(seen.coordinates[0], np.hstack(coordinates))
+    np.testing.assert_array_equal(seen.first_new[0], np.array([0, 8, 12])[replaced + 1])
+
+
+def test_resets(rng):
+    rows = np.arange(9000)
+    signal = rows % 1000 + 0.3 * rng.normal(size=9000) + 300 * (rows > 4500) - 1e6 * (rows > 8500)
+    deltas = Changes(1)(signal[:, None].copy(), rows == 0, True)
+    ours = Resets(np.array([True]))(deltas, True)
+    found = np.flatnonzero(ours.change != deltas.change).tolist()
+    assert found == reference.resets(signal, deltas.change[:, 0], deltas.jump[:, 0])
+    assert {2000, 3000, 7000} < set(found)
+    assert np.flatnonzero(ours.jump)[[0, -1]].tolist() == [1000, 8501]

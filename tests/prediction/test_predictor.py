@@ -168,6 +168,7 @@ def test_the_best_of_a_sweep_carries_over(tmp_path):
 
 def test_a_learner_that_diverges_says_so_and_is_not_saved(tmp_path):
     predictor = nx.Predictor("y", 50, learner="accumulating", alpha=50)
+    predictor.run(plant()[:5])
     with pytest.raises(nx.DivergenceError, match="lower alpha"):
         predictor.run(plant())
     with pytest.raises(nx.DivergenceError):
@@ -287,14 +288,14 @@ def test_a_predictor_that_has_seen_nothing_can_be_saved(tmp_path):
     [
         lambda state: state["settings"].update(horizons=["5"]),
         lambda state: state["settings"].update(questions=[{"nom": "n"}]),
-        lambda state: state["roles"].update(signals=["y"]),
+        lambda state: state.update(inputs=["y"]),
         lambda state: state["model"]["selection"]["seats"].fill(-1),
         lambda state: state["model"]["broad"]["P"].fill(np.nan),
         lambda state: state["model"].pop("guard"),
     ],
 )
 def test_a_checkpoint_that_does_not_add_up_is_refused(damage, tmp_path):
-    predictor = build()
+    predictor = build(learner="fast")
     predictor.run(untidy())
     damage(state := predictor._state())
     checkpoint.write(tmp_path / "model.nx", "Predictor", state)

@@ -67,7 +67,7 @@ def test_scores_do_not_depend_on_the_blocks_and_equal_those_of_whole_series():
         ({"signal": "abc"}, "must be a number"),
         ({"horizon": 0}, "below 1"),
         ({"horizon": "1s"}, "rate is not known"),
-        ({"episode": [1, 2]}, "one label for each row"),
+        ({"episode": [1, 2]}, "give one for each row"),
     ],
 )
 def test_bad_input_is_refused(arguments, message):

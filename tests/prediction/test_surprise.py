@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
+from nexting.pipeline.loop import Job, run_job
 from tests.prediction.signals import plant
 
 
@@ -10,13 +11,29 @@ def surprise(frame, **options):
     return nx.Predictor("y", 10, surprise=True, **options).run(frame)["y@10:surprise"]
 
 
-def test_it_is_the_recent_td_error_over_the_usual():
-    frame = plant(2000)
-    result = nx.Predictor("y", 10, surprise=True).run(frame)
-    errors = 0.1 * frame["y"] + 0.9 * result["y@10"] - result["y@10"].shift()
-    recent, usual = (errors**2).ewm(alpha=0.2).mean(), (errors**2).expanding().mean().shift()
-    expected = np.sqrt(recent / usual)
-    np.testing.assert_allclose(result["y@10:surprise"][500:], expected[500:], rtol=0.02)
+@pytest.mark.parametrize("learner", ["fast", "full"])
+@pytest.mark.parametrize("n_rows", [5000, 20_000])
+def test_on_white_noise_it_is_near_one_at_every_horizon(learner, n_rows):
+    noise = pd.DataFrame({"y": np.random.default_rng(0).normal(size=n_rows)})
+    outputs = nx.Predictor("y", [1, 10, 60, 300], surprise=True, learner=learner).run(noise)
+    assert outputs.filter(like="surprise").median().between(0.7, 1.3).all()
+
+
+def test_a_fault_shows_as_well_in_a_target_that_is_logged_on_every_second_row():
+    frame = plant(3000)
+    frame.loc[2000, "y"] += 10
+    halved = surprise(frame.assign(y=frame["y"].where(frame.index % 2 == 0)))
+    assert 0.7 < halved.median() < 1.3
+    assert halved.idxmax() in range(2000, 2005)
+    assert halved.max() > 0.5 * surprise(frame).max() > 3
+
+
+@pytest.mark.parametrize("target", ["Volume Flow RateRMS", "Temperature"])
+def test_the_report_ranks_a_real_fault_above_the_warm_up(target, data):
+    predictor = nx.Predictor(target, 10, exclude=["anomaly", "changepoint"])
+    path = data / "faults/skab/valve1/1.csv"
+    first = run_job(path, predictor, Job(drawn=True)).moments.peaks[0]
+    assert nx.read_log(path)["anomaly"][first.row] == 1
 
 
 @pytest.mark.parametrize("learner", ["auto", "true-online"])

@@ -130,8 +130,10 @@ def guarded(experts, transitions, horizon, blends):
             weights = np.exp(-25 * (losses[was] / losses[was].min() - 1))
             weights[0] *= 2
             mixes[was] = weights @ blends / weights.sum()
+        recent = slice(samples[-26][0] + 1 if len(samples) >= 26 else 0, t + 1)
+        has_moved = (cumulants[recent][kinds[recent] != MISSING] != 0).any()
         for sample in aged(2 * delay + 1):
-            account = account * (1 - 1 / (100 * delay)) + entries(sample, t)
+            account = account * (1 - has_moved / (100 * delay)) + entries(sample, t)
         samples.append((t, bold, changes[-1], proposed))
         pending = [entries(s, t) for s in samples[-2 * delay - 1 :] if s[0] >= opened]
         baseline, earned, lead = account + sum(pending)
@@ -167,6 +169,21 @@ def changes_and_jumps(signal, starts):
     return changes, jumps
 
 
+def resets(signal, changes, jumps):
+    """The rows whose jump is a reset, for a signal with no holes and no spikes."""
+    steps = np.diff(signal, prepend=signal[0])
+    found = []
+    set_aside = 0.0
+    for t in np.flatnonzero(jumps):
+        drift = changes[:t].sum() + steps[found].sum()
+        is_small = abs(steps[t]) <= math.pi * min(abs(drift), abs(set_aside))
+        if steps[t] * drift < 0 and steps[t] * set_aside > 0 and is_small:
+            found.append(t)
+        elif abs(steps[t]) <= math.pi * abs(drift):
+            set_aside += steps[t]
+    return found
+
+
 def scaled(signal, changes, jumps):
     """Where each value stands against the running mean and spread, for a signal with no holes."""
     up = np.sign(next(move for move in changes + jumps if move))
@@ -192,15 +209,21 @@ def lesson(t, observed, changes, jumps, starts, horizon):
     return (JUMP,) if jumps[t] else (STEP, cumulant, gamma**rows)
 
 
-def surprises(signal, predicted, gamma):
-    """For an unbroken episode of under 10,000 rows, in which the signal always moves."""
-    errors = (1 - gamma) * signal[1:] + gamma * predicted[1:] - predicted[:-1]
-    recent, ratios = 0.0, [0.0]
-    for n, error in enumerate(errors):
-        usual = np.mean(errors[:n] ** 2) if n else 0.0
-        recent += (error**2 - recent) / 5
-        ratios.append(math.sqrt(recent / (usual + (n < 200) * recent * 5 / (n + 5))))
+def surprises(signal, predicted, horizon):
+    """For an unbroken episode in which the signal always moves."""
+    gamma = 1 - 1 / horizon
+    squares = ((1 - gamma) * signal[1:] + gamma * predicted[1:] - predicted[:-1]) ** 2
+    steps = np.diff(signal) ** 2
+    recent, usual, late_square, late_step, ratios = 0.0, 0.0, 0.0, 0.0, [0.0]
+    for n, square in enumerate(squares, 1):
+        recent += (square - recent) / 5
+        ratios.append(math.sqrt(recent / (usual + (n <= 200) * recent * 5 / (n + 4))))
         recent = min(recent, 100 * usual)
+        usual += (square - usual) / min(n, 100 + n / 8, 10_000)
+        late_square += (square - late_square) / min(n, 100)
+        late_step += (steps[n - 1] - late_step) / min(n, 100)
+        if n * (1 - gamma) < 50:
+            usual = min(usual, 1.5 * late_square / late_step * steps[:n].mean())
     return ratios
 
 

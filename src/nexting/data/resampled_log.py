@@ -85,6 +85,7 @@ class ResampledTable(TickLog):
         self.description = f"{table.description}, resampled"
         self.units = table.units
         self.is_live = table.is_live
+        self._has_schema = not table.is_live
         self._table = table
         self._options = options
         self._earlier = earlier
@@ -92,12 +93,14 @@ class ResampledTable(TickLog):
 
     def wait_for_first_row(self) -> None:
         """Complete the schema."""
-        if self.is_live and not self._n_rows:
+        if not self._has_schema:
+            self._has_schema = True
             self._table.wait_for_first_row()
             self._follow_table()
 
     def blocks(self) -> Iterator[Block]:
         """The ticks, each as soon as a later stamp has come."""
+        self.wait_for_first_row()
         columns = np.arange(len(self.schema.numbers))
         has_episodes = self._table.schema.episode is not None
         with naming(self.name):

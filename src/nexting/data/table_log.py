@@ -104,7 +104,9 @@ def _no_numbers(table: Table) -> InputError:
                 f"no signal holds plain numbers: cells such as {reprlib.repr(cell)} have the unit "
                 f"{reprlib.repr(found[1])} in them; move the unit to the header"
             )
+    names = reprlib.repr(table.sample.header)
     return InputError(
-        f"no signal holds plain numbers in rows such as {reprlib.repr(row)} ({table.description}); "
+        f"no signal holds plain numbers: it has the columns {names}, and rows such as "
+        f"{reprlib.repr(row)} ({table.description}); "
         "if that layout is wrong, give --delimiter or --header"
     )

@@ -11,7 +11,7 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.features.changes import Changes, Deltas
-from nexting.features.records import field_views, load_arrays, load_records
+from nexting.features.records import load_arrays
 from nexting.prediction.alarms.detector import Detector
 from nexting.prediction.columns import Columns
 from nexting.prediction.models import table
@@ -162,7 +162,7 @@ class Engine:
         """What a checkpoint stores."""
         return {
             "changes": self._changes.state(),
-            "surprise": field_views(self._surprise.state),
+            "surprise": self._surprise.state(),
             "model": self._model and self._model.state(),
             "answers": self.answers and self.answers.state(),
             "intervals": self._intervals and self._intervals.state(),
@@ -173,7 +173,7 @@ class Engine:
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
         self._changes.load_state(state.section("changes"))
-        load_records(self._surprise.state, state.section("surprise"))
+        self._surprise.load_state(state.section("surprise"))
         if self._model:
             self._model.load_state(state.section("model"))
         if self.answers:
@@ -204,4 +204,4 @@ def _add_changes(
             outcome.predicted[t, k] = deltas.held[t, i] + changes[t, sources.forecast[k]]
             outcome.ends[t, k] = False
             outcome.cuts[t, k] = deltas.starts[t]
-            valid[t, k] = deltas.valid[t, i]
+            valid[t, k] = deltas.valid[t, i] or deltas.change[t, i] != 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from nexting.arrays import Floats
 
 N_MOMENTS = 8
+WARM_UP = 100  # rows. Until then, the usual size of an error is not known well enough to rank by.
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,12 @@ class Moments:
         for moment in sorted(found, key=lambda moment: -moment.surprise):
             if all(abs(moment.row - higher.row) > self._apart for higher in self.peaks):
                 self.peaks.append(moment)
-        # A later peak can eclipse the last of these, so one is kept in reserve.
+        # A later peak can replace two of these, so one more is kept than is shown.
         del self.peaks[N_MOMENTS + 1 :]
 
     def _peaks_in(self, surprise: Floats, stamps: Sequence[object] | None) -> list[Moment]:
         heights = surprise.max(axis=1)
+        heights[: max(WARM_UP - self._rows, 0)] = 0
         peaks: list[Moment] = []
         while len(peaks) <= N_MOMENTS and heights.any():
             at = int(heights.argmax())

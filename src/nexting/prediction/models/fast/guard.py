@@ -8,7 +8,7 @@ s it keeps R = Σ γᵏ Δy[s + 1 + k] over the rows so far, and d, the discount
 - Two horizons later, the gains over persistence are scored against R alone, which no prediction
   can influence. The gains so far of younger samples count as well, but only to lower the limit.
 
-Once the target has been still for 25 horizons, the gains stop decaying until it moves. Otherwise
+Once the target has been still for 25 samples, the gains stop decaying until it moves. Otherwise
 the losses that follow one rare event would be forgotten before the next.
 
 Unusually large predictions often behave differently, so they have their own losses and weights.
@@ -62,7 +62,7 @@ _N_FROZEN_BLENDS = 4  # Quick and broad are soon out of date, so a frozen model 
 _SAMPLES = 4 * math.pi  # in a horizon. It is irrational, so that no period of a signal fits it.
 _MAX_SAMPLES = 2 * round(_SAMPLES) + 1
 _LARGE = 2.5  # times the usual size of a prediction
-_LONG_STILL = 25  # horizons
+_LONG_STILL = 25  # samples
 _USUAL = 0  # The index of the losses and weights of usual predictions. That of large ones is 1.
 
 _FORMAT_1_KEYS = {"gain": "earned", "unlimited_gain": "lead", "newest": "turn"}
@@ -255,7 +255,7 @@ def _guard(
             sample = samples[scalars.newest]
             if sample.is_open:
                 kept = 1 - 1 / (GAIN_MEMORY * samples_a_horizon)
-                if scalars.still > _LONG_STILL * samples_a_horizon and not forgets_while_still:
+                if scalars.still > _LONG_STILL and not forgets_while_still:
                     kept = 1.0
                 _add_gains(scalars, sample, kept)
             for i in range(_N_EXPERTS):

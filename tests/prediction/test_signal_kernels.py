@@ -1,4 +1,4 @@
-"""The kernels that prepare rows for a predictor's learners, against their slow twins."""
+"""The kernels that prepare rows for a predictor's learners, against their slow reference."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.surprise import Surprise
 from nexting.prediction.targets.mean import DiscountedMean
-from tests.reference import streams as twins
+from tests.reference import streams as reference
 
 T = 500
 FIRST = np.arange(T) == 0
@@ -33,7 +33,7 @@ def rough(rng, holes):
 def test_changes(rng):
     signal, starts = rough(rng, 0.1), FIRST | (rng.random(T) < 0.02)
     deltas = Changes(1)(signal[:, None].copy(), starts, True)
-    changes, jumps = twins.changes_and_jumps(signal, starts)
+    changes, jumps = reference.changes_and_jumps(signal, starts)
     assert jumps.any()
     assert_allclose([deltas.change[:, 0], deltas.jump[:, 0]], [changes, jumps])
     assert_array_equal(deltas.held[:, 0], pd.Series(signal).ffill())
@@ -42,30 +42,32 @@ def test_changes(rng):
 def test_scaling(rng):
     signal = rough(rng, 0)
     ours = Scaling([None])(Changes(1)(signal[:, None].copy(), FIRST, True), True)[:, 0]
-    assert_allclose(ours, twins.scaled(signal, *twins.changes_and_jumps(signal, FIRST)), atol=1e-9)
+    assert_allclose(
+        ours, reference.scaled(signal, *reference.changes_and_jumps(signal, FIRST)), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("horizon", [1.0, 2.5, 30.0])
-def test_lessons(horizon, rng):
+def test_transitions(horizon, rng):
     signal, starts = rough(rng, 0.4), FIRST | (rng.random(T) < 0.02)
     deltas = Changes(1)(signal[:, None].copy(), starts, True)
     ours = np.vstack(TransitionBuilder(np.array([0]), np.array([horizon]))(deltas, True)).T
-    moved = twins.changes_and_jumps(signal, starts)
-    for t, lesson in enumerate(ours):
-        expected = twins.lesson(t, ~np.isnan(signal), *moved, starts, horizon)
-        assert_allclose(lesson[: len(expected)], expected, atol=1e-12)
+    moved = reference.changes_and_jumps(signal, starts)
+    for t, transition in enumerate(ours):
+        expected = reference.lesson(t, ~np.isnan(signal), *moved, starts, horizon)
+        assert_allclose(transition[: len(expected)], expected, atol=1e-12)
 
 
 def test_surprise(rng):
     signal, predicted = rng.normal(size=(2, T, 1))
     signal[400] = 1e3
     ours, flags = np.empty((T, 1)), np.zeros((T, 1), bool)
-    outcome = Outcome(signal, predicted, signal, ours, flags, FIRST[:, None].copy(), *[None] * 3)
+    outcome = Outcome(signal, predicted, signal, ours, flags, FIRST[:, None].copy(), *[None] * 7)
     Surprise([DiscountedMean("y@5", "y", "5", 5.0, None)]).fill(outcome, ~flags, True)
-    assert_allclose(ours[:, 0], twins.surprises(signal[:, 0], predicted[:, 0], 0.8))
+    assert_allclose(ours[:, 0], reference.surprises(signal[:, 0], predicted[:, 0], 5))
 
 
-def test_a_question_is_true_online_td_at_the_rates_of_its_twin(rng):
+def test_a_question_is_true_online_td_at_the_rates_of_its_reference(rng):
     cost, ends, kept = rng.normal(size=T), rng.random(T) < 0.1, rng.random(T) < 0.9
     chance = rng.uniform(0.2, 1, T)
     frame = pd.DataFrame({"cost": cost, "bump": ends, "move": 1 * kept, "chance": chance})
@@ -73,7 +75,7 @@ def test_a_question_is_true_online_td_at_the_rates_of_its_twin(rng):
     question = nx.Question("q", target="cost", until="bump", **policy)
     tiles = Tiles(1, None, (8, 128))
     X = tiles(Changes(1)(cost[:, None].copy(), FIRST, True), True)
-    step, lam = twins.rates_of_a_question(ends, kept / chance)
+    step, lam = reference.rates_of_a_question(ends, kept / chance)
     rates = {"gamma": 1.0 - ends, "lam": lam, "alpha": step / tiles.n_active}
     expected = nx.TrueOnlineTD(tiles.n_features).run(X, cost, **rates)
     assert_allclose(nx.Predictor(inputs="cost", questions=question).run(frame)["q"], expected)
@@ -83,4 +85,4 @@ def test_a_questions_baseline_is_the_mean_of_the_sums_so_far(rng):
     cost, ends = rng.normal(size=100), rng.random(100) < 0.1
     predictor = nx.Predictor(questions=nx.Question("q", target="cost", until="bump"))
     ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends}))[-1].baseline[:, 0]
-    assert_allclose(ours, [twins.mean_sum_so_far(t, cost, ends) for t in range(100)])
+    assert_allclose(ours, [reference.mean_sum_so_far(t, cost, ends) for t in range(100)])
