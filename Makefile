@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := learners machine networks sweeps reading logs accuracy
+BENCHMARKS := learners machine step networks discovery sweeps reading formats logs \
+	accuracy forecasting robustness uncertainty alarms
 
 .PHONY: demo test lint docs bench test-wheel test-lowest
 .PRECIOUS: .venv/with-%

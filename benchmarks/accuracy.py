@@ -1,12 +1,14 @@
-"""The default learner's error on real logs beside other ways to predict, and its speed.
+"""Our error on untidy real logs, beside other online learners: `python -m benchmarks.accuracy`.
 
 Every figure is the mean absolute error against the realised return over that of persistence, on
 the same rows, counted from the first. Without `NEXTING_TEST_DATA`, only the demo is used.
 """
 
+import copy
 import os
 from collections import deque
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,14 +17,13 @@ from swifttd import SwiftTDBinaryFeatures  # type: ignore[import-untyped]
 
 import nexting as nx
 from benchmarks.recordings import RECORDINGS, Recording
-from benchmarks.timing import Ratio, race, report
 from nexting.arrays import Bools, Floats
 from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions
 
 PAPER_SIGNALS, PAPER_WEIGHTS, PAPER_ACTIVE = 5, 200_000, 9
 LAGS = 3
-TIMED_ROWS, RIVER_ROWS = 100_000, 4000
+LEARNERS = ("fast", "full")
 RIVER_STEPS = (1e-4, 1e-3, 1e-2)
 
 
@@ -53,9 +54,9 @@ class Case:
         return np.nan if score.ratio is None else score.ratio
 
 
-def default(case: Case) -> Floats:
+def ours(case: Case, learner: str) -> Floats:
     """`nexting.Predictor`, told nothing but the target and the horizon."""
-    predictor = nx.Predictor(case.target, case.horizon, episode=case.episode)
+    predictor = nx.Predictor(case.target, case.horizon, episode=case.episode, learner=learner)
     return np.asarray(predictor.run(case.frame).iloc[:, 0])
 
 
@@ -91,7 +92,7 @@ def swift(case: Case) -> Floats:
     return np.asarray(low + span * np.array(values) / case.horizon)
 
 
-def autoregression(case: Case, step: float = 1e-3, rows: int | None = None) -> Floats:
+def autoregression(case: Case, step: float) -> Floats:
     """River's linear regression on the inputs and the target's lags, taught two horizons late.
 
     It learns how far the weighted mean of those two horizons lies from the present value.
@@ -99,13 +100,13 @@ def autoregression(case: Case, step: float = 1e-3, rows: int | None = None) -> F
     model = preprocessing.StandardScaler() | preprocessing.TargetStandardScaler(
         linear_model.LinearRegression(optim.SGD(step), intercept_lr=step)
     )
-    signal, wait = case.filled[case.target][:rows], 2 * case.horizon
+    signal, wait = case.filled[case.target], 2 * case.horizon
     weights = (1 - 1 / case.horizon) ** np.arange(wait)
     truth = np.convolve(signal, weights[::-1] / weights.sum(), "valid")[1:] - signal[:-wait].values
     lags = {f"lag {k}": signal.diff(k * case.horizon // LAGS).fillna(0) for k in range(1, LAGS + 1)}
     waiting: deque[dict[str, float]] = deque()
     changes = []
-    for t, row in enumerate(case.filled[:rows].assign(**lags).to_dict("records")):
+    for t, row in enumerate(case.filled.assign(**lags).to_dict("records")):
         if case.starts[t]:
             waiting.clear()
         if len(waiting) == wait:
@@ -115,49 +116,47 @@ def autoregression(case: Case, step: float = 1e-3, rows: int | None = None) -> F
     return np.asarray(signal + changes)
 
 
-def every_column(log: Recording, case: Case) -> "pd.Series[float]":
-    """The default's ratio for each signal that moves, at each of the log's three horizons."""
+def every_column(log: Recording, case: Case, learner: str) -> pd.DataFrame:
+    """The ratio for each signal that moves, at each of the log's three horizons.
+
+    It is measured while learning, and on the second half if learning stops at the middle.
+    """
     moving = case.filled[1:].nunique() > 1  # A first row may be a placeholder.
     targets = [name for name in moving.index[moving] if name not in log.not_signals]
-    predicted = nx.Predictor(targets, log.horizons, episode=log.episode).run(case.frame)
-    ratios = {
-        f"{log.name}: {target}@{horizon}": nx.score(
-            case.frame[target], predicted[f"{target}@{horizon}"], horizon, starts=case.starts
-        ).ratio
-        for target in targets
-        for horizon in log.horizons
-    }
-    return pd.Series(ratios, dtype=float).dropna()
-
-
-def speeds(case: Case) -> Ratio:
-    """Both take the filled signals. Ours takes them over and over, so that its start-up fades."""
-    long = pd.concat([case.filled] * (1 + TIMED_ROWS // len(case.filled)))
-    return race(
-        lambda: nx.Predictor(case.target, case.horizon).run(long),
-        lambda: autoregression(case, rows=RIVER_ROWS),
-        units=(len(long), RIVER_ROWS),
-    )
+    late = slice(len(case.frame) // 2, None)
+    predictor = nx.Predictor(targets, log.horizons, episode=log.episode, learner=learner)
+    early = predictor.run(case.frame[: late.start])
+    frozen = copy.deepcopy(predictor).run(case.frame[late], learn=False)
+    learning = pd.concat([early, predictor.run(case.frame[late])])
+    ratios = {}
+    for target, horizon in product(targets, log.horizons):
+        name = f"{target}@{horizon}"
+        signal = case.frame[target]
+        ratios[f"{log.name}: {name}"] = {
+            "learning": nx.score(signal, learning[name], horizon, starts=case.starts).ratio,
+            "frozen": nx.score(signal[late], frozen[name], horizon, starts=case.starts[late]).ratio,
+        }
+    return pd.DataFrame(ratios, dtype=float).T
 
 
 def main() -> None:
-    """Print the comparison, the summary over every column, and the speed against River."""
+    """Print the comparison, and the summary over every column."""
     logs = [log for log in RECORDINGS if os.environ.get("NEXTING_TEST_DATA") or not log.path]
     cases = [Case.of(log) for log in logs]
-    print(f"{'':<44}{'paper':>9}{'SwiftTD':>9}{'River':>9}{'default':>9}")
+    print(f"{'':<44}{'paper':>9}{'SwiftTD':>9}{'River':>9}{'fast':>9}{'full':>9}")
     for log, case in zip(logs, cases, strict=True):
         river = min(case.ratio(autoregression(case, step)) for step in RIVER_STEPS)
-        ratios = case.ratio(paper(case)), case.ratio(swift(case)), river, case.ratio(default(case))
+        ratios = [case.ratio(paper(case)), case.ratio(swift(case)), river]
+        ratios += [case.ratio(ours(case, learner)) for learner in LEARNERS]
         name = f"{log.name}, {case.target}, {case.horizon}"
         print(f"{name:<44}" + "".join(f"{ratio:>9.3f}" for ratio in ratios), flush=True)
-    every = pd.concat([every_column(*pair) for pair in zip(logs, cases, strict=True)])
-    print(
-        f"\nEvery signal at three horizons: {len(every)} cases, median {every.median():.3f}, "
-        f"{(every <= 1.02).mean():.1%} at most 1.02, worst {every.max():.3f} ({every.idxmax()})\n"
-    )
-    for log, case in zip(logs[:3], cases, strict=False):
-        name = f"default against River, {log.name} ({case.filled.shape[1]} inputs)"
-        report(name, speeds(case), "row")
+    for learner in LEARNERS:
+        every = pd.concat([every_column(*pair, learner) for pair in zip(logs, cases, strict=True)])
+        for use, bound in (("learning", 1.025), ("frozen", 1.25)):
+            own = every[use].dropna()
+            print(f"\n{learner}, {use}: {len(own)} cases, median {own.median():.3f}")
+            print(f"{(own > bound).sum()} are above {bound}. The worst:")
+            print(own.nlargest(5).to_string(float_format="%.3f"), flush=True)
 
 
 if __name__ == "__main__":

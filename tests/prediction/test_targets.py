@@ -5,10 +5,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.prediction.models.table import NAMES
 from tests.prediction.signals import assert_same, stepped, untidy
-
-MODELS = [name for name in ("fast", "full") if name in NAMES]
 
 
 def everything(learner="fast", **options):
@@ -24,7 +21,7 @@ def test_the_outputs_have_their_documented_names():
     ]
 
 
-@pytest.mark.parametrize("learner", MODELS)
+@pytest.mark.parametrize("learner", ["fast", "full"])
 def test_steps_blocks_and_resumed_runs_give_the_same_bits(learner, tmp_path):
     frame = untidy(900)
     frame.loc[700:, "y"] += 40

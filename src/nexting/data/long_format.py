@@ -56,7 +56,7 @@ class _LongTable:
 
     def add_blank_columns(self, first: Block) -> None:
         """A column that is blank in the first rows may hold the values of a later series."""
-        is_blank = np.isnan(first.values[:SAMPLE_ROWS]).all(axis=0)
+        is_blank: Any = np.isnan(first.values[:SAMPLE_ROWS]).all(axis=0)
         for place, name in enumerate(self._numbers):
             if is_blank[place] and place not in self._places and name not in first.labels:
                 self._places.append(place)
@@ -156,7 +156,7 @@ class LongFile(ListedChannels):
         tags = _tag_names(schema)
         check = MixedSeriesCheck(tags, schema.newest_first)
         # The store sorts the rows. Only a time of day must be read in order, to count the days.
-        must_reverse = schema.newest_first and schema.time and schema.time.kind == "clock"
+        must_reverse = schema.newest_first and schema.time and schema.time.kind == "time of day"
         table.reading.schema = replace(
             schema, labels=(*schema.labels, *tags), newest_first=bool(must_reverse)
         )

@@ -71,22 +71,23 @@ class MixedSeriesCheck:
             is_sure = changes.still + changes.back >= _SURE_SHARE * changes.total
             is_mixed = is_sure & ((changes.back > 0) | (changes.still >= _FEWEST_STEPS))
             if is_mixed.any():
+                label = labels[int(is_mixed.argmax())]
                 raise InputError(
-                    f"{labels[is_mixed.argmax()]!r} is several series, which {tag!r} tells apart; "
+                    f"{label!r} is several series, which {tag!r} tells apart; "
                     f"also give --series {shlex.quote(tag)}"
                 )
         often = np.maximum(self._steps.total / 2, _FEWEST_STEPS)
         for tag, changes in self._changes.items():
             if (alternates := changes.total >= often).any():
                 warn(
-                    f"{tag!r} changes on most rows of {labels[alternates.argmax()]!r}; "
+                    f"{tag!r} changes on most rows of {labels[int(alternates.argmax())]!r}; "
                     f"if it tells series apart, also give --series {shlex.quote(tag)}"
                 )
                 return
         if repeats := int(self._steps.still.sum()):
             warn(
                 f"{repeats:,} rows have the label and the time of an earlier row, and replace it, "
-                f"as in {labels[self._steps.still.argmax()]!r}; if another column tells them "
+                f"as in {labels[int(self._steps.still.argmax())]!r}; if another column tells them "
                 "apart, give --series for it too"
             )
 

@@ -16,6 +16,9 @@ from nexting.errors import InputError
 MAX_ROWS = 100_000_000
 """The most rows that resampling a file may make."""
 
+MAX_ROWS_AT_ONCE = 1_000_000
+"""The most rows that one step in the time of a live stream may make."""
+
 _PIECE_CELLS = 2**19  # values in one piece of output
 _MAX_TICK = 2.0**52  # ticks from the origin that float64 still counts exactly
 _STAMP_ERROR = 2.5e-16  # relative error of the difference of two float64 stamps
@@ -134,6 +137,11 @@ class Resampler:
         rows = self._count_rows(cells)
         if self._max_rows is not None and rows > self._rows_left:
             raise _too_many_rows(self.rate, self._max_rows)
+        if self._max_rows is None and rows > MAX_ROWS_AT_ONCE:
+            raise InputError(
+                f"one step in time would make {rows:,.0f} rows, past the limit of "
+                f"{MAX_ROWS_AT_ONCE:,}; lower --resample, or give --time-unit"
+            )
         self._rows_left -= rows
         piece_rows = max(_PIECE_CELLS // max(self.n_columns, 1), 1)
         sample = 0

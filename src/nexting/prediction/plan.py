@@ -12,7 +12,7 @@ from nexting.prediction.settings import Settings
 from nexting.prediction.targets.ahead import ValueAhead
 from nexting.prediction.targets.mean import DiscountedMean
 from nexting.prediction.targets.prediction import Prediction
-from nexting.prediction.uncertainty.labels import Goal
+from nexting.prediction.uncertainty.goals import Goal
 
 
 def plan(

@@ -24,9 +24,8 @@ class SingleRows:
         self._values = np.zeros((1, len(engine.columns.numeric)))
         self._starts = np.zeros(1, bool)
         self._rho = np.ones((1, len(engine.settings.questions)))
-        self._set_values = partial(
-            struct.Struct(f"{self._values.size}d").pack_into, self._values, 0
-        )
+        row_format = struct.Struct(f"{self._values.size}d")  # Quicker than NumPy's assignment.
+        self._set_values = partial(row_format.pack_into, self._values.data, 0)
         self._sequences: dict[bool, Callable[[], None]] = {}
         self.outcome = engine.empty_outcome(1)
         self.outputs = self.outcome.outputs[0]

@@ -82,14 +82,21 @@ def numbered_lines(stream: IO[str]) -> Lines:
     """Each line as soon as it ends. One that is too long is skipped, and never held whole."""
     number = 0
     limit = text.MAX_LINE_CHARACTERS + 1
-    while line := stream.readline(limit):
+    while line := _next_line(stream, limit):
         number += 1
         if len(line) < limit or line.endswith("\n"):
             yield number, text.cleaned(line).rstrip("\r\n")
             continue
         warn(f"line {number} was skipped: it is {text.TOO_LONG}")
         while line and not line.endswith("\n"):
-            line = stream.readline(limit)
+            line = _next_line(stream, limit)
+
+
+def _next_line(stream: IO[str], limit: int) -> str:
+    try:
+        return stream.readline(limit)
+    except UnicodeError as error:
+        raise text.wrong_encoding(stream.encoding) from error  # type: ignore[attr-defined]
 
 
 class _DelimitedStream:

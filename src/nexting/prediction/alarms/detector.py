@@ -34,12 +34,12 @@ from nexting.prediction.alarms.tail import tails
 
 MIN_PERIOD = 100  # rows
 MAX_PERIOD = 1e12  # rows
-WARM_UP = 160  # rows
+WARM_UP = 100  # rows
 WARMING_UP = -1  # in place of a kind
 HOLD_SHARE = 0.1  # of the period
 MIN_HOLD = 200  # rows
 MAX_HOLD = 10_000  # rows
-CORRECTION_STEP = 0.2  # η
+CORRECTION_STEP = 0.15  # η
 MAX_CORRECTION = 3.0  # in both directions
 SAME_EVENT = 30  # rows. A signal that fails so soon after an alarm starts is part of that alarm,
 STRONGER = 2.0  # unless its strength is this many times the largest that the alarm has had.

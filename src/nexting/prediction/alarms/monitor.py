@@ -26,12 +26,12 @@ UNEXPECTED = 1
 STUCK = 2
 NO_DATA = 3
 
-BLOCKS = (16, 32, 32, 128)  # values, for each statistic. Slower statistics have longer blocks.
+BLOCKS = (16, 32, 16, 128)  # values, for each statistic. Slower statistics have longer blocks.
 IGNORED_VALUES = 8  # at the start, where loggers write placeholders
 SETTLING_VALUES = 24  # after those, before peaks are kept
 FIRST_MAX_ERROR = 30.0  # usual steps, until the error has a threshold
 CALM_VALUES = 20  # in a row, that end an alarm
-RELEARNING_VALUES = 128  # after a lasting fault is accepted
+RELEARNING_VALUES = 64  # after a lasting fault is accepted
 MEMORY = 16.0  # periods
 LARGEST_VALUE = 1e100  # Products of two values must not overflow.
 MAX_STRENGTH = 1e9  # thresholds
@@ -132,13 +132,13 @@ def _max_error(monitor: Any, tracker: Any, tail: Any) -> float:
 
 @helper
 def _judge(monitor: Any, tracker: Any, tails: Records, gap: int, rules: Rules) -> None:
-    """Start an alarm above a threshold. End it below the middle of the threshold and its base."""
+    """Start an alarm above a threshold. End it halfway down from there to the tail's start."""
     is_calm = True
     monitor.strength = 0.0
     for j in range(N_STATISTICS):
         tail = tails[j]
         statistic = tracker.statistics[j]
-        if has_threshold(tail) and statistic > (tail.base + tail.threshold) / 2:
+        if has_threshold(tail) and statistic > (tail.start + tail.threshold) / 2:
             is_calm = False
             monitor.strength = max(monitor.strength, min(statistic / tail.threshold, MAX_STRENGTH))
     if monitor.relearning > 0:

@@ -3,12 +3,12 @@
 With m_M the running mean of memory M, and e the error of a linear one-step predictor:
 
     error = |e|                       a spike, or the start of a step
-    noise = (m₂₄ of √|e|)²            more noise; the root keeps single spikes from counting much
-    shift = |m₈ − m₁₂₈|               a step
+    noise = (m₁₆ of √|e|)²            more noise; the root keeps single spikes from counting much
+    shift = |m₆ − m₁₂₈|               a step
     drift = |m₁₂₈ − m₂₀₄₈|            a slow change, or a step that is small beside a cycle
 
 The predictor regresses the next change on five differences: of the last two values, and down the
-chain x, m₃, m₈, m₃₂, m₁₂₈. Its least-squares weights get one Gauss-Seidel sweep for each value.
+chain x, m₃, m₆, m₃₂, m₁₂₈. Its least-squares weights get one Gauss-Seidel sweep for each value.
 """
 
 import math
@@ -25,13 +25,13 @@ SHIFT = 2
 DRIFT = 3
 N_STATISTICS = 4
 
-MEMORIES = (3, 8, 32, 128, 2048, 128)  # values, of each running mean
+MEMORIES = (3, 6, 32, 128, 2048, 128)  # values, of each running mean
 SHORT = 1
 MEDIUM = 2
 SHIFT_REFERENCE = 3
 DRIFT_REFERENCE = 4
 LONG = 5
-NOISE_MEMORY = 24  # values
+NOISE_MEMORY = 16  # values
 SIZE_MEMORY = 1000  # values
 REGRESSION_MEMORY = 4000  # values
 N_FEATURES = 5

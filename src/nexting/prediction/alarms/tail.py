@@ -29,10 +29,10 @@ from nexting.features.records import Records, records
 
 KEPT_PEAKS = 32
 MIN_PEAKS = 4  # before there is a threshold
-TAIL_SHARE = 0.6  # of all peaks, at most
+TAIL_SHARE = 0.5  # of all peaks, at most
 SHAPES = (0.0, 0.5, 1.0, 2.0, 4.0)  # λ
 NEUTRAL_INDEX = 5.0  # The prior is flat where the peaks fit a power law with this index.
-PRIOR_STRENGTH = 2.0
+PRIOR_STRENGTH = 1.0
 LIGHTEST_FAVOURED = 2.0  # λ. The prior treats all lighter tails alike.
 MIN_EXCESS = 0.03  # of u. Peaks that are all equal still get a threshold above them.
 MAX_GROWTH = 2.0  # thresholds. A fault is learned as a peak of at most this height.
@@ -56,7 +56,7 @@ def tails(shape: tuple[int, ...]) -> Records:
         largest_in_generation=(float, KEPT_PEAKS),
         blocks_in_generation=np.int64,
         blocks_since_fit=np.int64,
-        base=float,
+        start=float,  # u
         threshold=float,
         shape_sums=(float, len(SHAPES)),
         shape_weights=(float, len(SHAPES)),
@@ -103,12 +103,12 @@ def fit(tail: Any, peaks_per_block: float) -> None:
     """Set the threshold that a block's peak passes with this probability."""
     k = min(KEPT_PEAKS - 1, int(TAIL_SHARE * tail.blocks))
     tail.blocks_since_fit = 0
-    tail.base = tail.largest[k]
+    tail.start = tail.largest[k]
     mean_excess = 0.0
     for rank in range(k):
-        mean_excess += (tail.largest[rank] - tail.base) / k
+        mean_excess += (tail.largest[rank] - tail.start) / k
     # Where u is near 0, as for rare events, the ratios are measured from a lower origin.
-    unit = max(tail.base, mean_excess)
+    unit = max(tail.start, mean_excess)
     if unit <= 0:
         tail.threshold = 0.0
         return
@@ -122,7 +122,7 @@ def fit(tail: Any, peaks_per_block: float) -> None:
             low = middle
         else:
             high = middle
-    tail.threshold = tail.base + unit * math.expm1(high)
+    tail.threshold = tail.start + unit * math.expm1(high)
 
 
 @helper
@@ -154,7 +154,7 @@ def _weigh_shapes(tail: Any, k: int, unit: float, extra_excess: float) -> None:
     for j in range(len(SHAPES)):
         sums[j] = 0.0
     for rank in range(k):
-        log_ratio = math.log1p((tail.largest[rank] - tail.base) / unit + extra_excess)
+        log_ratio = math.log1p((tail.largest[rank] - tail.start) / unit + extra_excess)
         log_sum += log_ratio
         for j in range(len(SHAPES)):
             sums[j] += _box_cox(log_ratio, SHAPES[j])

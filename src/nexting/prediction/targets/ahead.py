@@ -10,7 +10,7 @@ from nexting.arrays import Bools, Floats
 from nexting.prediction.baselines import Baseline, MovingAverages, Persistence, seasons
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.targets.prediction import Prediction
-from nexting.prediction.uncertainty.labels import VALUE, Goal
+from nexting.prediction.uncertainty.goals import VALUE, Goal
 
 
 class ValueAhead(Prediction):

@@ -15,7 +15,7 @@ from nexting.prediction.baselines import Baseline, EventRules
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.targets.ahead import ValueAhead, any_within
 from nexting.prediction.targets.prediction import Prediction
-from nexting.prediction.uncertainty.labels import PEAK, Goal
+from nexting.prediction.uncertainty.goals import PEAK, Goal
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 

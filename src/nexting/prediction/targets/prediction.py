@@ -9,7 +9,7 @@ from nexting.arrays import Bools, Floats
 from nexting.prediction.baselines import Baseline
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.question import Question
-from nexting.prediction.uncertainty.labels import MEAN, Goal
+from nexting.prediction.uncertainty.goals import MEAN, Goal
 
 
 @dataclass(frozen=True)

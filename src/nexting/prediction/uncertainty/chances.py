@@ -1,7 +1,7 @@
 """The chance that a signal passes a limit within its next n rows.
 
 It does so if its peak over those rows is above the limit. With s the scale of the error of the
-expected peak, each of some levels v gives a feature asinh((v − limit)/s). The chance is
+expected peak, each of some levels v gives a feature asinh((v − limit)/2s). The chance is
 p = 1/(1 + exp(−w·x)), a logistic regression, fitted by reweighted ridge regression: a sample has
 the weight u = p(1 − p) and the label w·x + (1[passed] − p)/u.
 
@@ -19,19 +19,19 @@ from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views
+from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.task import Forecast
-from nexting.prediction.uncertainty.labels import (
-    N_SLOTS,
-    NO_SLOT,
-    Feedback,
-    Goal,
-    Labels,
-    goal_table,
+from nexting.prediction.uncertainty.goals import Goal, goal_table
+from nexting.prediction.uncertainty.labels import N_SLOTS, NO_SLOT, QUEUE, Feedback, follow_labels
+from nexting.prediction.uncertainty.peaks import PEAK_PRIOR, PEAKS, follow_peak
+from nexting.prediction.uncertainty.regression import (
+    copy_features,
+    predict,
+    regression_type,
+    set_prior,
+    update,
 )
-from nexting.prediction.uncertainty.peaks import Peaks
-from nexting.prediction.uncertainty.regression import add_sample, improve, predict, regressions
-from nexting.prediction.uncertainty.scale import ErrorScale
+from nexting.prediction.uncertainty.scale import SCALE_PRIOR, follow_scale, scale_type
 
 # Each feature, with its weight before anything is learned.
 _PRIOR = {
@@ -46,41 +46,102 @@ _PRIOR = {
 _BEND = 2.0  # scales. A feature is linear up to about this distance, and logarithmic beyond.
 _FARTHEST = 1000.0  # scales
 _LARGEST_LOGIT = 30.0
+_LARGEST_CORRECTION = 20.0  # How far a sample's label can be from w·x.
+_LEAST_WEIGHT = 1e-12
+_PENALTY = 0.3  # independent samples
 
 
 class Chances:
-    """Gives the chance that each goal's peak is past its limit. The first goal's is in the
-    column `first` of the predictions."""
+    """Gives the chance that each goal's peak is past its limit.
+
+    Args:
+        first: The column of the first goal's chance among the predictions.
+    """
 
     def __init__(self, goals: Sequence[Goal], first: int, n_uncertainty: int) -> None:
         self._goals = goal_table(goals)
         self._first = first
-        self._labels = Labels(self._goals)
-        self._peaks = Peaks(self._goals)
-        self._scale = ErrorScale(self._goals, n_uncertainty)
-        self._prior = np.array([*_PRIOR.values()])
-        self._regressions = regressions(len(goals), self._prior)
-        self._samples = np.zeros((len(goals), N_SLOTS, len(_PRIOR)))
-        self._x = np.empty(len(_PRIOR))
+        self._state = records(
+            len(goals),
+            queue=QUEUE,
+            peak=PEAKS,
+            scale=scale_type(n_uncertainty),
+            regression=regression_type(len(_PRIOR)),
+            x=(float, (len(_PRIOR),)),
+            samples=(float, (N_SLOTS, len(_PRIOR))),
+        )
+        set_prior(self._state["peak"]["regression"], PEAK_PRIOR.values())
+        set_prior(self._state["scale"]["regression"], SCALE_PRIOR.values())
+        set_prior(self._state["regression"], _PRIOR.values())
 
     def fill(self, deltas: Deltas, forecast: Forecast, learn: bool, predicted: Floats) -> None:
         """Take in a block of rows, and write the chances into `predicted[row, prediction]`."""
-        feedback = self._labels(deltas, forecast.changes)
-        peaks = self._peaks(feedback, deltas.starts, learn)
-        scales = self._scale(feedback, peaks, forecast.uncertainty, deltas.starts, learn)
-        constants = self._goals, self._first, self._prior
-        state = self._regressions, self._samples, self._x
-        _follow(*constants, *state, feedback, peaks, scales, learn, predicted)
+        _give_chances(self._goals, self._state, self._first, deltas, *forecast, learn, predicted)
 
     def state(self) -> State:
         """What a checkpoint stores, as views."""
-        return {
-            "labels": self._labels.state(),
-            "peaks": self._peaks.state(),
-            "scale": self._scale.state(),
-            "regressions": field_views(self._regressions),
-            "samples": self._samples,
-        }
+        return field_views(self._state)
+
+
+@kernel
+def _give_chances(
+    goals: Records,
+    states: Records,
+    first: int,
+    deltas: Deltas,
+    changes: Floats,
+    uncertainty: Floats,
+    learn: bool,
+    predicted: Floats,
+) -> None:
+    for k in range(len(goals)):
+        goal = goals[k]
+        state = states[k]
+        for t in range(len(changes)):
+            if np.isnan(deltas.held[t, goal.signal]):
+                predicted[t, first + k] = np.nan
+                continue
+            row = follow_labels(state.queue, goal, deltas, changes, t)
+            peak = follow_peak(state.peak, goal, row, learn)
+            scale = follow_scale(state.scale, goal, row, peak, uncertainty[t, goal.source], learn)
+            if learn and row.due != NO_SLOT:
+                _learn(state, goal, row)
+            _fill_features(state.x, goal.sign * goal.limit, row, peak, scale)
+            if row.taken != NO_SLOT:
+                copy_features(state.x, state.samples[row.taken])
+            predicted[t, first + k] = _sigmoid(_logit(state.regression, state.x))
+
+
+@helper
+def _logit(regression: Any, x: Floats) -> float:
+    return min(max(predict(regression, x), -_LARGEST_LOGIT), _LARGEST_LOGIT)
+
+
+@helper
+def _sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit))
+
+
+@helper
+def _learn(state: Any, goal: Any, row: Feedback) -> None:
+    x = state.samples[row.due]
+    logit = _logit(state.regression, x)
+    chance = _sigmoid(logit)
+    error = (row.label > goal.sign * goal.limit) - chance
+    weight = max(chance * (1 - chance), abs(error) / _LARGEST_CORRECTION, _LEAST_WEIGHT)
+    label = logit + error / weight
+    update(state.regression, x, weight, label, goal.memory, _PENALTY * goal.overlap)
+
+
+@helper
+def _fill_features(x: Floats, limit: float, row: Feedback, peak: float, scale: float) -> None:
+    """In the order of `_PRIOR`."""
+    x[0] = 1.0
+    x[1] = _feature(peak - limit, scale)
+    x[2] = _feature(row.value - limit, scale)
+    x[3] = _feature(row.predicted - limit, scale)
+    x[4] = _feature(row.highest - limit, scale)
+    x[5] = row.value > limit
 
 
 @helper
@@ -89,51 +150,3 @@ def _feature(excess: float, scale: float) -> float:
     if abs(excess) >= _FARTHEST * scale:
         return math.asinh((_FARTHEST if excess > 0 else -_FARTHEST) / _BEND)
     return math.asinh(excess / scale / _BEND)
-
-
-@helper
-def _chance(regression: Any, x: Floats) -> tuple[float, float]:
-    logit = min(max(predict(regression, x), -_LARGEST_LOGIT), _LARGEST_LOGIT)
-    return 1 / (1 + math.exp(-logit)), logit
-
-
-@kernel
-def _follow(
-    goals: Records,
-    first: int,
-    prior: Floats,
-    all_regressions: Records,
-    samples: Floats,
-    x: Floats,
-    feedback: Feedback,
-    peaks: Floats,
-    scales: Floats,
-    learn: bool,
-    predicted: Floats,
-) -> None:
-    for k in range(len(goals)):
-        goal = goals[k]
-        limit = goal.sign * goal.limit
-        regression = all_regressions[k]
-        for t in range(len(peaks)):
-            value = feedback.value[t, k]
-            if np.isnan(value):
-                predicted[t, first + k] = np.nan
-                continue
-            if learn and feedback.due[t, k] != NO_SLOT:
-                sample = samples[k, feedback.due[t, k]]
-                chance, logit = _chance(regression, sample)
-                error = (feedback.label[t, k] > limit) - chance
-                weight = max(chance * (1 - chance), 0.05 * abs(error), 1e-12)
-                add_sample(regression, sample, weight, logit + error / weight, goal.memory)
-                improve(regression, prior, 1 + goal.density * goal.rows)
-            x[0] = 1.0
-            x[1] = _feature(peaks[t, k] - limit, scales[t, k])
-            x[2] = _feature(value - limit, scales[t, k])
-            x[3] = _feature(feedback.predicted[t, k] - limit, scales[t, k])
-            x[4] = _feature(feedback.highest[t, k] - limit, scales[t, k])
-            x[5] = value > limit
-            predicted[t, first + k] = _chance(regression, x)[0]
-            if feedback.taken[t, k] != NO_SLOT:
-                for j in range(len(x)):
-                    samples[k, feedback.taken[t, k], j] = x[j]

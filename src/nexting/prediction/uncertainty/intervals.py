@@ -3,32 +3,36 @@
 Each bound is the prediction ± q × the scale of its error. A bound should be passed on a share
 α = (1 − coverage)/2 of the rows. When a label arrives,
 
-    log q ← log q + η (1[the label passed the bound that was given] − α)
+    q ← q + η (1[the label passed the bound that was given] − α)
 
 so the share of misses tends to α, whatever the errors' distribution. This is quantile tracking:
 Angelopoulos, Candès and Tibshirani (2023), https://arxiv.org/abs/2307.16895
+
+A few labels show too little of what can happen. So after n independent ones, α is lowered by a
+margin of 2/n, as in conformal prediction, but by no more than 0.012.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from nexting.arrays import Floats
 from nexting.checkpoint import State
-from nexting.compiled import kernel
+from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, records
+from nexting.features.records import Records, field_views, record_type, records
 from nexting.prediction.models.task import Forecast
-from nexting.prediction.uncertainty.labels import (
-    N_SLOTS,
-    NO_SLOT,
-    Feedback,
-    Goal,
-    Labels,
-    goal_table,
-)
-from nexting.prediction.uncertainty.scale import ErrorScale
+from nexting.prediction.uncertainty.goals import Goal, goal_table
+from nexting.prediction.uncertainty.labels import N_SLOTS, NO_SLOT, QUEUE, Feedback, follow_labels
+from nexting.prediction.uncertainty.regression import set_prior
+from nexting.prediction.uncertainty.scale import SCALE_PRIOR, follow_scale, scale_type
+
+_STEP = 0.05  # η, for a horizon's labels together, times √α
+_SHARED = 0.5  # The share of one bound's step that the other bound takes too.
+_MARGIN_LABELS = 2.0
+_MOST_MARGIN = 0.012  # of the rows
 
 
 class Intervals:
@@ -37,65 +41,75 @@ class Intervals:
     def __init__(self, goals: Sequence[Goal], coverage: float, n_uncertainty: int) -> None:
         self._goals = goal_table(goals)
         self._miss_rate = (1 - coverage) / 2
-        self._labels = Labels(self._goals)
-        self._scale = ErrorScale(self._goals, n_uncertainty)
-        self._quantiles = records(len(goals), labels=np.int64, below=float, above=float)
-        self._quantiles["below"] = self._quantiles["above"] = math.log(
-            1 / self._miss_rate - 1
-        ) / math.log(4)
-        self._samples = records((len(goals), N_SLOTS), low=float, high=float)
+        self._state = records(
+            len(goals),
+            queue=QUEUE,
+            scale=scale_type(n_uncertainty),
+            below=float,  # The lower bound's q.
+            above=float,
+            labels=np.int64,
+            given=(record_type(low=float, high=float, scale=float), (N_SLOTS,)),
+        )
+        set_prior(self._state["scale"]["regression"], SCALE_PRIOR.values())
+        # The quantile of a logistic distribution whose mean absolute value is 1.
+        first_q = math.log(1 / self._miss_rate - 1) / math.log(4)
+        self._state["below"] = first_q
+        self._state["above"] = first_q
 
     def fill(
         self, deltas: Deltas, forecast: Forecast, learn: bool, low: Floats, high: Floats
     ) -> None:
         """Take in a block of rows, and write the bounds, `[row, goal]`."""
-        feedback = self._labels(deltas, forecast.changes)
-        scales = self._scale(
-            feedback, feedback.predicted, forecast.uncertainty, deltas.starts, learn
-        )
-        state = self._quantiles, self._samples
-        _bound(self._goals, self._miss_rate, *state, feedback, scales, learn, low, high)
+        _bound(self._goals, self._state, self._miss_rate, deltas, *forecast, learn, low, high)
 
     def state(self) -> State:
         """What a checkpoint stores, as views."""
-        return {
-            "labels": self._labels.state(),
-            "scale": self._scale.state(),
-            "quantiles": field_views(self._quantiles),
-            "samples": field_views(self._samples),
-        }
+        return field_views(self._state)
 
 
 @kernel
 def _bound(
     goals: Records,
+    states: Records,
     miss_rate: float,
-    quantiles: Records,
-    samples: Records,
-    feedback: Feedback,
-    scales: Floats,
+    deltas: Deltas,
+    changes: Floats,
+    uncertainty: Floats,
     learn: bool,
     low: Floats,
     high: Floats,
 ) -> None:
     for k in range(len(goals)):
         goal = goals[k]
-        q = quantiles[k]
-        for t in range(len(scales)):
-            if learn and feedback.due[t, k] != NO_SLOT:
-                sample = samples[k, feedback.due[t, k]]
-                label = feedback.label[t, k]
-                q.labels += 1
-                step = 0.05 / (goal.density * (goal.rows + 2)) / math.sqrt(miss_rate)
-                below = (label < sample.low) - miss_rate
-                above = (label > sample.high) - miss_rate
-                shared = 0.5
-                if sample.high > sample.low:
-                    q.below = max(q.below + step * (below + shared * above), 0.0)
-                    q.above = max(q.above + step * (above + shared * below), 0.0)
-            low[t, k] = feedback.predicted[t, k] - q.below * scales[t, k]
-            high[t, k] = feedback.predicted[t, k] + q.above * scales[t, k]
-            if feedback.taken[t, k] != NO_SLOT:
-                sample = samples[k, feedback.taken[t, k]]
-                sample.low = low[t, k]
-                sample.high = high[t, k]
+        state = states[k]
+        for t in range(len(changes)):
+            if np.isnan(deltas.held[t, goal.signal]):
+                low[t, k] = np.nan
+                high[t, k] = np.nan
+                continue
+            row = follow_labels(state.queue, goal, deltas, changes, t)
+            clues = uncertainty[t, goal.source]
+            scale = follow_scale(state.scale, goal, row, row.predicted, clues, learn)
+            if learn and row.due != NO_SLOT:
+                _track_quantiles(state, goal, row, miss_rate)
+            low[t, k] = row.predicted - state.below * scale
+            high[t, k] = row.predicted + state.above * scale
+            if row.taken != NO_SLOT:
+                state.given[row.taken].low = low[t, k]
+                state.given[row.taken].high = high[t, k]
+                state.given[row.taken].scale = scale
+
+
+@helper
+def _track_quantiles(state: Any, goal: Any, row: Feedback, miss_rate: float) -> None:
+    given = state.given[row.due]
+    if not given.scale:  # The target had never moved, so q played no part.
+        return
+    state.labels += 1
+    step = _STEP / (goal.density * (goal.rows + 2)) / math.sqrt(miss_rate)
+    independent_labels = state.labels / goal.overlap
+    miss_rate -= min(_MARGIN_LABELS / independent_labels, _MOST_MARGIN, miss_rate / 3)
+    below = (row.label < given.low) - miss_rate
+    above = (row.label > given.high) - miss_rate
+    state.below = max(state.below + step * (below + _SHARED * above), 0.0)
+    state.above = max(state.above + step * (above + _SHARED * below), 0.0)
