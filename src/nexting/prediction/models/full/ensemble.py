@@ -1,13 +1,13 @@
 """Weights the experts by their recent errors, and keeps the result near `fast` until it gains.
 
 With e the experts' errors on a newly labelled tick, w the weights, ē the running mean of |w·e|, and
-m = min(500 + 50h, 20 + labels/3) the memory of both running means,
+m = min(500 + 50h, 20 + labels/6) the memory of both running means,
 
     C ← C + (e eᵀ / max(|w·e|, 0.3 ē) − C) / m
 
 So wᵀCw approximates the absolute error of weights w. They are not negative, sum to 1, and minimise
 
-    wᵀCw + (3h ē / m) ‖w − w_fast‖²
+    wᵀCw + (h ē / m) ‖w − w_fast‖²
 
 by exact transfers of weight between pairs of experts. This is stacked regression, as in Breiman
 (1996): https://doi.org/10.1007/BF00117832
@@ -23,6 +23,7 @@ from nexting.compiled import helper, kernel
 from nexting.features.records import Records, records
 from nexting.prediction.models.full.goal import Goal
 from nexting.prediction.models.full.limiter import LIMITER, record_errors, trusted_share
+from nexting.prediction.models.full.skew import SKEW, record_error, skew_correction
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 from nexting.prediction.models.full.vectors import Singles
@@ -32,9 +33,10 @@ PERSISTENCE = 1
 FIRST_LEARNED = 2  # These experts predict once a tick. The two above predict on every row.
 
 _CLIP = 1.5  # times the peak label
+_FORGETTING = 6.0  # The memory grows by one for so many labels.
 _PEAK_MEMORY = 4000  # labels
 _LEAST_ERROR = 0.3  # times ē
-_PRIOR = 3.0  # horizons of labels
+_PRIOR = 1.0  # horizons of labels
 _INTERVAL = 4  # labels from one update of the weights to the next
 _TRANSFERS = 4  # in an update
 _TINY = 1e-30  # Keeps a decaying number out of the subnormal range.
@@ -43,8 +45,11 @@ _TINY = 1e-30  # Keeps a decaying number out of the subnormal range.
 class _Memory(NamedTuple):
     own: Records
     limiter: Records
+    skew: Records
     latest: Floats  # The experts' changes at the last tick.
-    waiting: Floats  # [tick, expert], a ring. The last column is the weighted mean.
+    waiting: (
+        Floats  # [tick, expert], a ring. Then their weighted mean, before and after the limiter.
+    )
     products: Floats  # C
     weights: Floats
 
@@ -55,12 +60,22 @@ class Ensemble:
     def __init__(self, goal: Goal, columns: list[int]) -> None:
         self._columns = np.array(columns, np.int64)
         self._horizon = float(goal.horizon)
+        self._is_mean = goal.is_mean
         n_experts = FIRST_LEARNED + len(columns)
         self._memory = _Memory(
-            records(1, ticks=np.int64, labels=np.int64, peak=float, error_size=float, share=float),
+            records(
+                1,
+                ticks=np.int64,
+                labels=np.int64,
+                peak=float,
+                error_size=float,
+                share=float,
+                to_mean=float,
+            ),
             np.zeros(1, LIMITER),
+            np.zeros(1, SKEW),
             np.zeros(n_experts),
-            np.zeros((goal.delay, n_experts + 1)),
+            np.zeros((goal.delay, n_experts + 2)),
             np.zeros((n_experts, n_experts)),
             np.eye(n_experts)[FAST].copy(),
         )
@@ -78,7 +93,7 @@ class Ensemble:
         combined = np.empty((len(labels), 2))
         scratch = np.empty(len(self._memory.weights))
         given = ticks.rows, features, self._columns, labels, learn
-        _combine(self._memory, self._horizon, *given, scratch, combined)
+        _combine(self._memory, self._horizon, self._is_mean, *given, scratch, combined)
         return combined
 
     def state(self) -> State:
@@ -114,7 +129,7 @@ def _learn(memory: _Memory, horizon: float, issued: Any, label: float, errors: F
     own = memory.own[0]
     own.labels += 1
     own.peak = max((1 - 1 / _PEAK_MEMORY) * own.peak, abs(label) + _TINY)
-    length = min(500 + 50 * horizon, 20 + own.labels / 3)
+    length = min(500 + 50 * horizon, 20 + own.labels / _FORGETTING)
     error = 0.0
     for i in range(len(errors)):
         errors[i] = issued[i] - label
@@ -136,6 +151,7 @@ def _learn(memory: _Memory, horizon: float, issued: Any, label: float, errors: F
 def _combine(
     memory: _Memory,
     horizon: float,
+    is_mean: bool,
     ticks: Records,
     features: Singles,
     columns: Ints,
@@ -151,6 +167,11 @@ def _combine(
         issued = memory.waiting[own.ticks % len(memory.waiting)]
         if labels[t].known:
             _learn(memory, horizon, issued, labels[t].change, scratch)
+        if labels[t].known and is_mean:
+            skew = memory.skew[0]
+            error = labels[t].change - issued[len(latest) + 1]
+            record_error(skew, horizon, own.labels, error, labels[t].change - issued[PERSISTENCE])
+            own.to_mean = skew_correction(skew, horizon, own.labels)
         bound = _CLIP * own.peak
         for i in range(len(columns) if tick.due else 0):
             change = features[t, columns[i]]
@@ -163,10 +184,11 @@ def _combine(
             correction += memory.weights[i] * (latest[i] - tick.fast)
         for i in range(len(latest)):
             spread += abs(latest[i] - tick.fast - correction) / len(latest)
-        combined[t, 0] = own.share * correction
+        combined[t, 0] = own.share * correction + own.to_mean
         combined[t, 1] = spread
         if learn and tick.due:
             own.ticks += 1
             for i in range(len(latest)):
                 issued[i] = latest[i]
             issued[len(latest)] = tick.fast + correction
+            issued[len(latest) + 1] = tick.fast + own.share * correction

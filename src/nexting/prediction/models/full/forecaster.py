@@ -7,6 +7,7 @@ from nexting.checkpoint import State
 from nexting.compiled import kernel
 from nexting.features.changes import Deltas
 from nexting.features.records import Records
+from nexting.prediction.models.full import seasons
 from nexting.prediction.models.full.base import FromFast
 from nexting.prediction.models.full.ensemble import Ensemble
 from nexting.prediction.models.full.examples import Examples
@@ -20,7 +21,6 @@ from nexting.prediction.models.full.neighbours import (
     N_OUTPUTS,
     SPREAD,
     Neighbours,
-    Search,
 )
 from nexting.prediction.models.full.network import Network
 from nexting.prediction.models.full.ridge import PENALTIES, Ridge
@@ -37,37 +37,36 @@ EXPERTS = (
     "short neighbours",
     "medium neighbours",
     "long neighbours",
-    "seasonal neighbours",
+    "seasonal change",
+    "seasonal level",
+    "shifted seasonal level",
 )
 
 N_UNCERTAINTY = 3
 """The neighbours' spread, the distance to the nearest of them, and the experts' spread."""
 
 
-def searches(horizon: float) -> list[Search]:
-    """The searches for neighbours, from the shortest memory to the longest."""
-    return [
-        Search(max(horizon / 4, 1.5), 4096),
-        Search(2 * horizon, 4096),
-        Search(16 * horizon, 4096),
-        Search(max(32 * horizon, 1000), 16384, interval=8),
-    ]
+def search_memories(horizon: float) -> list[float]:
+    """The memory of each search for neighbours, in ticks."""
+    return [max(horizon / 4, 1.5), 2 * horizon, 16 * horizon]
 
 
 class Forecaster:
     """Corrects one prediction of `fast`. It shares no state with any other.
 
     The parts share one row of numbers for each tick: the lag features, what each search found,
-    the network's prediction, and the ridge predictions.
+    the seasons, the network's prediction, and the ridge predictions.
     """
 
     def __init__(self, goal: Goal, target: int, inputs: list[int]) -> None:
         self._ticker = Ticker(target, np.array(inputs, np.int64), goal.stride)
         self._labeller = Labeller(goal)
         self._lags = Lags(goal.horizon, len(inputs))
-        self._searches = [Neighbours(search, goal.delay) for search in searches(goal.horizon)]
+        self._searches = [Neighbours(m, goal.delay) for m in search_memories(goal.horizon)]
         self._search_columns = self._lags.width + N_OUTPUTS * np.arange(len(self._searches))
-        self._network_column = self._lags.width + N_OUTPUTS * len(self._searches)
+        self._seasons = seasons.Seasons(goal.horizon, goal.delay)
+        self._season_column = self._lags.width + N_OUTPUTS * len(self._searches)
+        self._network_column = self._season_column + seasons.N_OUTPUTS
         self._ridge_column = self._network_column + 1
         end = self._ridge_column + len(PENALTIES)
         self._width = padded(end)
@@ -75,6 +74,7 @@ class Forecaster:
         self._network = Network(self._lags.width, self._lags.per_input)
         self._ridge = Ridge(self._network_column, self._lags.per_input)
         experts = [*range(self._network_column, end), *(self._search_columns + CHANGE)]
+        experts += range(self._season_column, self._network_column)
         self._ensemble = Ensemble(goal, experts)
         self._uncertainty = np.zeros(2)  # The neighbours' spread and distance at the last tick.
 
@@ -99,6 +99,7 @@ class Forecaster:
         self._lags(ticks, features)
         for search, column in zip(self._searches, self._search_columns.tolist(), strict=True):
             search(ticks, labels, learn, features, column)
+        self._seasons(ticks, labels, learn, features, self._season_column)
         labelled = self._examples(ticks, features, learn)
         self._network(ticks, features, labelled, labels, self._network_column)
         self._ridge(ticks, features, labelled, labels, self._ridge_column)
@@ -113,6 +114,7 @@ class Forecaster:
             "labels": self._labeller.state(),
             "lags": self._lags.state(),
             "neighbours": {str(i): search.state() for i, search in enumerate(self._searches)},
+            "seasons": self._seasons.state(),
             "examples": self._examples.state(),
             "network": self._network.state(),
             "ridge": self._ridge.state(),

@@ -7,8 +7,9 @@ A row passes through these files in turn. `forecaster.py` joins those from `tick
 3. `ticks.py`: the target and its inputs, averaged over several rows if the horizon is long.
 4. `labels.py` and `examples.py`: what earlier ticks should have predicted, and their features.
 5. `lags.py`: features of the recent past.
-6. `neighbours.py`, `network.py` and `ridge.py`: the experts.
+6. `neighbours.py`, `seasons.py`, `network.py` and `ridge.py`: the experts.
 7. `ensemble.py` and `limiter.py`: their weighted mean, and the limit on its distance from `fast`.
+8. `skew.py`: a correction from the median to the mean, for rare events.
 """
 
 from functools import partial

@@ -9,9 +9,6 @@ x is the level, and μ its running mean of memory M. So K compares shapes, and m
 offset. The lags start at `delay`, where labels are known. The least K in each class of P modulo 31
 is a candidate. Of the labelled candidates, the best eight have weights ∝ (1 − Kᵢ/K₉)².
 
-A coarse search updates on every `interval`-th tick only, and smooths x over as many ticks. For the
-same cost it reaches that many times further back, where daily and weekly patterns lie.
-
 This is the method of analogues of Lorenz (1969), on an incremental distance profile:
 https://doi.org/10.1175/1520-0469(1969)26<636:APARBN>2.0.CO;2
 """
@@ -44,26 +41,13 @@ SPREAD = 2  # The weighted standard deviation of their labels.
 DISTANCE = 3  # √K of the nearest.
 N_OUTPUTS = 4
 
+_N_LAGS = 4096
 _NEIGHBOURS = 8
 _OFFSET_IGNORED = 0.9  # The share of the squared offset that K leaves out.
 _FIRST_DISTANCE = 4.0  # variances
 _VARIANCE_MEMORY = 4000  # ticks
 _FAR = 1e30  # The distance of a lag that does not exist.
 _TINY = 1e-20  # Keeps a decaying number out of the subnormal range, where arithmetic is slow.
-
-
-class Search(NamedTuple):
-    """The settings of one search, in ticks.
-
-    Attributes:
-        memory: M.
-        n_lags: How many lags it compares. A multiple of `LANES`.
-        interval: From one update to the next.
-    """
-
-    memory: float
-    n_lags: int
-    interval: int = 1
 
 
 class _Memory(NamedTuple):
@@ -74,42 +58,39 @@ class _Memory(NamedTuple):
     lags: Ints  # [2, neighbour]
     weights: Floats  # [2, neighbour]
     # Rings in which lag P is P places after the newest tick.
-    smoothed: Singles  # x, stored twice in a row so that vectors need not wrap
+    levels: Singles  # x, stored twice in a row so that vectors need not wrap
     means: Singles  # μ, stored in the same way
-    levels: Singles
     labels: Singles
     labelled: Bools
 
 
 class Neighbours:
-    """One search.
+    """One search, whose `memory` M is in ticks.
 
     While frozen, no tick is stored. The recent past is then compared with the stored ticks only,
     so the lag of each distance falls by one at each tick.
     """
 
-    def __init__(self, search: Search, delay: int) -> None:
-        self._search = Search(float(search.memory), search.n_lags, search.interval)
+    def __init__(self, memory: float, delay: int) -> None:
+        self._length = float(memory)
         self._delay = delay
-        size = delay + search.n_lags + LANES
+        size = delay + _N_LAGS + LANES
         own = records(
             2,
             ticks=np.int64,
             stored=np.int64,
             frozen=bool,
-            smoothed=float,
             mean=float,
             variance=float,
             nearest=float,
         )
         self._memory = _Memory(
             own,
-            distances=aligned_zeros((2, search.n_lags + 2 * LANES), np.float32),
+            distances=aligned_zeros((2, _N_LAGS + 2 * LANES), np.float32),
             lags=np.zeros((2, _NEIGHBOURS), np.int64),
             weights=np.zeros((2, _NEIGHBOURS)),
-            smoothed=np.zeros(2 * size, np.float32),
+            levels=np.zeros(2 * size, np.float32),
             means=np.zeros(2 * size, np.float32),
-            levels=np.zeros(size, np.float32),
             labels=np.zeros(size, np.float32),
             labelled=np.zeros(size, bool),
         )
@@ -120,7 +101,7 @@ class Neighbours:
         """Fill `N_OUTPUTS` columns of `features`, on the rows where a tick ends."""
         candidates = np.empty((4, LANES), np.float32)
         given = self._delay, ticks.rows, labels, learn
-        _search(self._memory, self._search, *given, candidates, features, column)
+        _search(self._memory, self._length, *given, candidates, features, column)
 
     def state(self) -> State:
         """What a checkpoint stores, as views."""
@@ -129,16 +110,17 @@ class Neighbours:
 
 @helper
 def _compare(
-    memory: _Memory, copy: int, first: int, count: int, shift: int, rate: float, found: Singles
+    memory: _Memory, copy: int, first: int, count: int, x: float, rate: float, found: Singles
 ) -> None:
     """Update `count` distances. Put each class's least K in `found[0]`, its index in `found[1]`."""
     distances = memory.distances
-    smoothed = filled(distances, memory.own[copy].smoothed)
+    shift = copy  # While frozen, each distance moves to its new, shorter lag.
+    level = filled(distances, x)
     mean = filled(distances, memory.own[copy].mean)
     least = filled(distances, _FAR)
     best_block = block = filled(distances, 0.0)
     for i in range(0, count, LANES):
-        difference = smoothed - load(memory.smoothed, first + i)
+        difference = level - load(memory.levels, first + i)
         distance = load(distances, (copy, i + shift))
         distance = (1 - rate) * distance + rate * (difference * difference + _TINY)
         store(distances, (copy, i), distance)
@@ -205,7 +187,7 @@ def _summarise(memory: _Memory, copy: int, newest: int, level: float, outputs: S
 @kernel
 def _search(
     memory: _Memory,
-    search: Search,
+    length: float,
     delay: int,
     ticks: Records,
     labels: Records,
@@ -225,44 +207,29 @@ def _search(
             memory.own[1] = memory.own[0]
             for i in range(0, distances.shape[1], LANES):
                 store(distances, (1, i), load(distances, (0, i)))
-            for i in range(_NEIGHBOURS):
-                memory.lags[1, i] = memory.lags[0, i]
-                memory.weights[1, i] = memory.weights[0, i]
         memory.own[0].frozen = not learn
 
         own = memory.own[copy]
         own.ticks += 1
-        own.smoothed += (tick.level - own.smoothed + _TINY) / min(own.ticks, search.interval)
-        own.mean += (own.smoothed - own.mean) / min(own.ticks, search.memory)
-        deviation = own.smoothed - own.mean
+        own.mean += (tick.level - own.mean + _TINY) / min(own.ticks, length)
+        deviation = tick.level - own.mean
         own.variance += (deviation**2 + _TINY - own.variance) / min(own.ticks, _VARIANCE_MEMORY)
-        if learn:
-            own.stored += 1
+        own.stored += learn
         newest = -own.stored % size
         if learn:
-            memory.smoothed[newest] = memory.smoothed[newest + size] = own.smoothed
+            memory.levels[newest] = memory.levels[newest + size] = tick.level
             memory.means[newest] = memory.means[newest + size] = own.mean
-            memory.levels[newest] = tick.level
             memory.labels[(newest + delay) % size] = labels[t].change
             memory.labelled[(newest + delay) % size] = labels[t].known
             memory.labelled[newest] = False
 
-        if own.ticks % search.interval == 0 and own.stored > delay:
-            count = min(own.stored - delay, search.n_lags)
-            shift = 0 if learn else search.interval
+        if own.stored > delay:
+            count = min(own.stored - delay, _N_LAGS)
             first = newest + delay
-            n_new = (
-                search.interval
-                if not learn or own.stored - delay - search.interval < search.n_lags
-                else 0
-            )
-            for i in range(max(count - n_new, 0), count):
-                offset = own.mean - memory.means[first + i]
-                distances[copy, i + shift] = _FIRST_DISTANCE * own.variance + offset * offset
-            store(distances, (copy, count + shift), _FAR)
-            _compare(memory, copy, first, count, shift, search.interval / search.memory, found)
+            if not learn or own.stored - delay <= _N_LAGS:  # The longest lag is new.
+                offset = own.mean - memory.means[first + count - 1]
+                distances[copy, count - 1 + copy] = _FIRST_DISTANCE * own.variance + offset * offset
+            store(distances, (copy, count + copy), _FAR)
+            _compare(memory, copy, first, count, tick.level, 1 / length, found)
             own.nearest = _choose(memory, copy, newest, delay, count, found)
-        elif not learn:
-            for i in range(_NEIGHBOURS):
-                memory.lags[1, i] = max(memory.lags[1, i] - 1, 0)
         _summarise(memory, copy, newest, tick.level, features[t, column:])

@@ -38,7 +38,7 @@ from nexting.prediction.models.full.vectors import (
     store,
 )
 
-PENALTIES = (0.1, 30.0)
+PENALTIES = (0.02, 100.0)
 
 _BATCH = 16  # examples
 _FIRST_MEMORY = 200  # examples
