@@ -66,7 +66,9 @@ def table(measure: Callable[[Series], dict[str, float]], group: Sequence[Series]
 
 def main() -> None:
     """Print the tables. LightGBM takes most of the time, which is about ten minutes."""
-    for name, group in (("real", series.real()), ("synthetic", series.synthetic())):
+    groups = {"held-out": series.held_out, "real": series.real, "synthetic": series.synthetic}
+    for name, read in groups.items():
+        group = read()
         show(f"The weighted mean, {name} series", table(means, group))
         show(f"The value ahead, {name} series", table(values_ahead, group))
 

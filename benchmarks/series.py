@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,26 @@ def real() -> list[Series]:
 def synthetic() -> list[Series]:
     """A chaotic system, an input delayed by 50 rows, and a cue among distractors."""
     return _read(_SYNTHETIC)
+
+
+def held_out() -> list[Series]:
+    """Real series that come with other packages. No constant was chosen on them."""
+    from pmdarima.datasets import load_msft, load_taylor  # type: ignore[import-untyped]
+    from statsmodels.datasets import co2  # type: ignore[import-untyped]
+    from vega_datasets import local_data  # type: ignore[import-untyped]
+
+    weather = pd.read_csv(str(files("pvlib") / "data" / "723170TYA.CSV"), skiprows=1)
+    outdoors = ["Dry-bulb (C)", "RHum (%)", "Pressure (mbar)", "TotCld (tenths)"]
+    daily = ["temp_max", "temp_min", "precipitation", "wind"]
+    return [
+        Series("electricity", pd.DataFrame({"demand": load_taylor()}), 12, (48, 336)),
+        Series("share price", load_msft()[["Close", "High", "Low", "Volume"]], 10),
+        Series("CO2", co2.load_pandas().data.ffill().reset_index(drop=True), 8, (52,)),
+        Series("hourly temperature", local_data.seattle_temps()[["temp"]], 6, (24,)),
+        Series("daily temperature", local_data.seattle_weather()[daily], 7, (365,)),
+        Series("sunlight", weather[["GHI (W/m^2)", *outdoors]], 6, (24,)),
+        Series("wind", weather[["Wspd (m/s)", *outdoors]], 6, (24,)),
+    ]
 
 
 def geometric_mean(ratios: "pd.DataFrame") -> "pd.Series[float]":

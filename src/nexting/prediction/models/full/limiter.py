@@ -3,7 +3,7 @@
 B is the discounted sum of `fast`'s absolute errors, and Γ that of `fast`'s minus the ensemble's.
 Both have a memory of 500 + 50h labels. With s labels so far, the prediction is
 
-    fast + clip(7 min(1, s/40h)² Γ/B, 0, 1) (ensemble − fast)
+    fast + clip(7 min(1, s/55h)² Γ/B, 0, 1) (ensemble − fast)
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ LIMITER = np.dtype([("baseline", float), ("gain", float)], align=True)
 """B and Γ."""
 
 _SLOPE = 7.0  # The ensemble is trusted in full once it gains one part in so many.
-_WARM_UP = 40.0  # horizons
+_WARM_UP = 55.0  # horizons
 _TINY = 1e-30  # Keeps a decaying sum out of the subnormal range.
 
 
