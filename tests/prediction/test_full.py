@@ -1,5 +1,7 @@
 """What the `full` model promises, through the public interface."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,3 +50,70 @@ def test_it_beats_fast_on_a_delayed_input():
 def test_too_many_predictions_are_refused_before_any_work():
     with pytest.raises(nx.InputError, match=r"257 predictions.*'fast'"):
         nx.Predictor("y", range(1, 258), learner="full")
+
+
+@pytest.mark.parametrize(("n_predictions", "model"), [(16, "full"), (17, "fast")])
+def test_auto_is_full_for_up_to_16_predictions(n_predictions, model):
+    horizons = range(1, n_predictions + 1)
+    frame = plant(300)
+    assert_same(
+        nx.Predictor("y", horizons).run(frame),
+        nx.Predictor("y", horizons, learner=model).run(frame),
+    )
+
+
+@pytest.mark.parametrize("learner", ["fast", "full"])
+def test_threads_change_no_bit(learner):
+    frame = untidy(1200)
+    one, three = (
+        nx.Predictor(["y", "x0"], [2, 9], ahead=4, learner=learner, threads=n) for n in (1, 3)
+    )
+    assert_same(three.run(frame), one.run(frame))
+
+
+def test_a_week_of_minutes_is_found_and_beats_the_same_time_last_week():
+    days = np.arange(60 * 1440) / 1440
+    noise = 0.3 * np.random.default_rng(0).normal(size=len(days))
+    y = np.sin(2 * np.pi * days) + (days % 7 >= 5) + noise
+    predicted = nx.Predictor("y", 360).run(pd.DataFrame({"y": y})).iloc[:, 0]
+    score = nx.score(y, predicted.where(days > 30), "6h", rate=1 / 60)
+    assert score.baseline == "same time a week ago"
+    assert score.baseline_ratio < 1
+
+
+@pytest.mark.parametrize("horizon", [250, 2000])
+def test_a_sawtooth_is_learned(horizon):
+    assert ratio(np.arange(200_000) % 1000 * 0.36, horizon, slice(100_000, None)) < 0.1
+
+
+@pytest.mark.parametrize("horizon", [1, 10])
+@pytest.mark.parametrize("rate", [0.002, 0.02])
+def test_the_mean_prediction_of_rare_events_is_their_rate(rate, horizon):
+    events = 1.0 * (np.random.default_rng(0).random(40_000) < rate)
+    predicted = nx.Predictor("y", horizon).run(pd.DataFrame({"y": events})).iloc[:, 0]
+    assert predicted[20_000:].mean() == pytest.approx(events[20_000:].mean(), rel=0.15)
+    assert nx.score(events, predicted, horizon).ratio <= 1.02
+
+
+def test_a_spike_costs_little():
+    frame = plant(6000)
+    spiked = frame.assign(y=frame["y"] + 1000 * (frame.index == 1500))
+    late = slice(3000, None)
+    assert ratio(spiked, 5, late) < 1.05 * ratio(frame, 5, late)
+
+
+def test_frozen_use_keeps_what_was_learned():
+    y = np.tile(np.random.default_rng(0).normal(size=300), 30)
+    frame = pd.DataFrame({"y": y})
+    predictor = nx.Predictor("y", 5)
+    predictor.run(frame[:6000])
+    assert nx.score(y[6000:], predictor.run(frame[6000:], learn=False), 5).ratio < 0.1
+
+
+@pytest.mark.parametrize("asked", [{"horizons": 128}, {"horizons": 10**5}, {"ahead": 10**5}])
+def test_the_state_of_a_prediction_is_under_4_mb(asked, tmp_path):
+    predictor = nx.Predictor("y", learner="full", **asked)
+    predictor.run(plant(50, 6))
+    predictor.save(tmp_path / "model.nx")
+    with zipfile.ZipFile(tmp_path / "model.nx") as archive:
+        assert sum(member.file_size for member in archive.infolist()) < 4e6

@@ -15,7 +15,7 @@ from typing import Any
 from nexting.compiled import helper
 from nexting.features.records import record_type
 
-SKEW = record_type(bias=float, size=float, beyond=float, recent_bias=float, recent_gain=float)
+SKEW = record_type(bias=float, magnitude=float, beyond=float, recent_bias=float, recent_gain=float)
 """b, a, s, and the two shorter means."""
 
 _SHORT_MEMORY = (1000, 20)  # So many labels, plus so many horizons.
@@ -35,7 +35,7 @@ def record_error(
     is_beyond = (error - skew.bias) * skew.bias > 0
     skew.beyond += (is_beyond + _TINY - skew.beyond) / memory
     skew.bias += (error + _TINY - skew.bias) / memory
-    skew.size += (abs(error) + _TINY - skew.size) / memory
+    skew.magnitude += (abs(error) + _TINY - skew.magnitude) / memory
     short_memory = _SHORT_MEMORY[0] + _SHORT_MEMORY[1] * horizon
     skew.recent_bias += (error + _TINY - skew.recent_bias) / short_memory
     gain = abs(of_persistence) - abs(error)
@@ -45,7 +45,7 @@ def record_error(
 @helper
 def skew_correction(skew: Any, horizon: float, n_labels: int) -> float:
     """What to add to the prediction."""
-    share = _ramp(abs(skew.bias) / skew.size, _BIAS) * _ramp(skew.beyond, _BEYOND)
+    share = _ramp(abs(skew.bias) / skew.magnitude, _BIAS) * _ramp(skew.beyond, _BEYOND)
     room = max(skew.recent_gain, 0.0)
     return float(share * _ramp(n_labels / horizon, _AGE) * min(max(skew.recent_bias, -room), room))
 
