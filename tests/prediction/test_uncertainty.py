@@ -147,3 +147,10 @@ def test_odd_signals_give_finite_outputs_in_order(learner, kind):
 def test_bad_input_is_refused_by_name(asked, message):
     with pytest.raises(nx.InputError, match=message):
         nx.Predictor("y", **asked).step({"y": 1.0})
+
+
+def test_an_interval_stays_near_the_signals_range_when_a_quiet_signal_wakes():
+    rows = np.arange(1000)
+    y = 1e-3 * np.random.default_rng(0).normal(size=1000) + (rows > 250) * np.sin(rows / 12)
+    result = nx.Predictor("y", 20, interval=0.9).run(pd.DataFrame({"y": y}))
+    assert result.abs().to_numpy().max() < 6

@@ -70,6 +70,8 @@ def draw_prediction(history: History, result: Result, times: Mapping[int, str]) 
         label_rows(lanes[-1], times)
         widths = [4, 4, 3] if is_chance else [3, 2]
         panels = figure.add_subfigure(grid[1]).subplots(1, len(widths), width_ratios=widths)
+        if is_chance:
+            panels[0].update_datalim([(0, 0), (0, 1)], updatex=False)
         _close_up(panels[0], history, lines)
         _errors(panels[1], history, result)
         if is_chance:

@@ -1,21 +1,25 @@
 """Choosing, as a stream goes by, one stretch of it to show row by row."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nexting.arrays import Floats
 
 _HORIZONS_SHOWN = 20
-_FEWEST_ROWS, _MOST_ROWS = 200, 20_000
+_FEWEST_ROWS = 200
+_MOST_ROWS = 20_000
 
 
 class CloseUp:
     """A late stretch in which the signal moved a lot. How well it was predicted plays no part.
 
     The stream is cut into equal stretches. Each is rated by persistence's median error in it,
-    times the row on which it ends.
+    times the row on which it ends. For a chance the mean is used, because most errors are 0.
     """
 
-    def __init__(self, horizon: float) -> None:
+    def __init__(self, horizon: float, is_chance: bool = False) -> None:
+        self._average: Callable[..., Floats] = np.mean if is_chance else np.median
         self._length = int(np.clip(_HORIZONS_SHOWN * horizon, _FEWEST_ROWS, _MOST_ROWS))
         self._waiting: Floats | None = None
         self._start = 0
@@ -36,7 +40,7 @@ class CloseUp:
 
     def _keep_best(self, stretches: Floats) -> None:
         ends = self._start + self._length * np.arange(1, len(stretches) + 1)
-        ratings = np.median(np.nan_to_num(stretches[:, :, -1]), axis=1) * ends
+        ratings = self._average(np.nan_to_num(stretches[:, :, -1]), axis=1) * ends
         best = int(ratings.argmax())
         if ratings[best] > self._rating:
             self._rating = ratings[best]

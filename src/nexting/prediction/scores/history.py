@@ -35,7 +35,7 @@ class History:
     def __init__(self, prediction: Prediction, rules: Sequence[str]) -> None:
         self.horizon = prediction.rows if math.isfinite(prediction.rows) else _ROWS_TO_AN_EVENT
         self.whole = Bins(_N_SERIES)
-        self.close_up = CloseUp(self.horizon)
+        self.close_up = CloseUp(self.horizon, prediction.is_chance)
         self._is_chance = prediction.is_chance
         self._rules = rules
         self._losses = Bins(1 + len(rules), extremes=False)

@@ -3,7 +3,7 @@
 With u the running mean of the absolute errors |e|, the scale is s = u exp(w·x). The features x are
 the target's level, the time since its last value, and log(c/c̄ + floor) for each of some clues c
 with running mean c̄: the recent steps, the recent errors, the predicted change, and the model's own
-measures of uncertainty.
+measures of uncertainty. The scale is not raised past half of the range that the target has had.
 
 w maximises the likelihood of a Laplace distribution of scale s. That is a generalised linear model,
 fitted by Fisher scoring: ridge regression on the label w·x + |e|/s − 1.
@@ -69,6 +69,8 @@ def scale_type(n_uncertainty: int) -> np.dtype[Any]:
         labels=np.int64,
         level=float,
         deviation=float,
+        lowest=float,
+        highest=float,
         step=float,
         error=float,
         clues=clues,
@@ -105,7 +107,8 @@ def follow_scale(
         copy_features(state.x, sample.x)
     # Until an error is known, the target is taken for a random walk.
     unit = usual.error if usual.error > 0 else usual.step * math.sqrt(goal.rows)
-    return float(unit * math.exp(_exponent(state.regression, state.x)))
+    span = max(usual.highest, row.value) - min(usual.lowest, row.value)
+    return float(min(unit * math.exp(_exponent(state.regression, state.x)), max(unit, span / 2)))
 
 
 @helper
@@ -152,6 +155,8 @@ def _follow_clues(
 
 @helper
 def _learn_usual(usual: Any, clues: Floats, row: Feedback, memory: float) -> None:
+    usual.lowest = min(usual.lowest, row.value) if usual.rows else row.value
+    usual.highest = max(usual.highest, row.value) if usual.rows else row.value
     usual.rows += 1
     memory = min(usual.rows, memory)
     distance = row.value - usual.level
