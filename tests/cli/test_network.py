@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
+from nexting.worlds.network_scores import NetworkScorer
 
 ACTIONS, SEEN, *_ = nx.worlds.ring(5).sample(2_000, seed=1)
 STEPS = pd.DataFrame(
@@ -222,3 +224,77 @@ def test_bad_input_is_refused_and_nothing_is_written(command, network, line, mes
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
     assert set(Path().iterdir()) == before
+
+
+def test_discover_finds_the_questions_of_a_world_and_says_that_they_suffice(command, network):
+    flags = "--world ring:8 --learner discover --steps 1500"
+    result = network(f"{flags} --figure found.png")
+    assert result["steps_to_stay_solved"] <= 1250
+    assert (len(result["questions"]), result["linear_dimension"]) == (7, 8)
+    assert max(abs(q["answer"] - q["exact"]) for q in result["questions"]) < 0.05
+    assert Path("found.png").read_bytes().startswith(b"\x89PNG")
+    assert "have rank 8, so they suffice" in command("network", *flags.split()).out
+
+
+def test_discover_on_a_file_equals_the_class_also_across_a_resume(network):
+    STEPS[:300].to_csv("first.csv", index=False)
+    STEPS[300:500].to_csv("second.csv", index=False)
+    network("first.csv --learner discover --seed 3 --save net.nx")
+    result = network("second.csv --resume net.nx --out out.csv")
+    same = nx.DiscoveringNetwork(2, 2, seed=3).run(ACTIONS[:500], SEEN[:500])
+    assert_allclose(answers("out.csv"), same[300:].reshape(200, 4), rtol=1e-5)
+    assert result["questions"][0]["question"].endswith(("dark?", "light?"))
+
+
+def test_discover_finds_no_question_in_noise(command):
+    STEPS.assign(observation=np.random.default_rng(0).integers(2, size=2000))[:400].to_csv("n.csv")
+    outcome = command("network", "n.csv", "--learner", "discover", "--figure", "none.png")
+    assert "needs no question" in outcome.out
+    assert Path("none.png").exists()
+
+
+def test_too_few_questions_are_called_so(network):
+    result = network("--world ring:8 --questions tree:2 --steps 100")
+    assert (result["linear_dimension"], result["question_rank"]) == (8, 6)
+
+
+def test_an_error_that_rises_again_is_not_called_solved_for_good(network):
+    result = network("--world float-reset --learner td --steps 50000 --bin 100")
+    assert result["steps_to_solve"] < 5000
+    assert (result["steps_to_stay_solved"] or np.inf) > 45_000
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--world ring --steps 100000000000", "1,000,000,000"),
+        ("--world ring --learner discover --questions tree:2", "--questions applies only"),
+        ("--world ring --max-states 9", "applies only to --learner discover"),
+    ],
+)
+def test_flags_that_cannot_be_followed_are_refused(command, flags, message):
+    outcome = command("network", *flags.split())
+    assert outcome.code == 2
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_network_and_the_walk_goes_on_exactly(
+    command, network, monkeypatch, number
+):
+    run = NetworkScorer.run
+
+    def interrupted(scorer, steps):
+        signal.raise_signal(number)
+        return run(scorer, steps)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(NetworkScorer, "run", interrupted)
+        flags = "--world ring --learner discover --save net.nx --out out.csv"
+        outcome = command("network", *flags.split())
+    assert (outcome.code, Path("out.csv").exists()) == (1, False)
+    assert f"stopped by {number.name} after 100 steps" in outcome.err
+    resumed = network("--world ring --resume net.nx --steps 100")
+    assert (
+        resumed["questions"] == network("--world ring --learner discover --steps 200")["questions"]
+    )

@@ -19,7 +19,8 @@ class Labels:
     """Numbers a column's labels as they come, or refuses any that `known` lacks."""
 
     def __init__(self, column: str, known: Names | None) -> None:
-        self.column, self._fixed = column, known is not None
+        self.column = column
+        self._fixed = known is not None
         self._codes = {name: code for code, name in enumerate(known or ())}
         self._blocks: list[NDArray[np.int16]] = []
 
@@ -39,11 +40,11 @@ class Labels:
         names = tuple(self._codes)
         if not self._fixed:
             names = tuple(sorted(names, key=_numerals_by_size))
-            self._warn_of_lookalikes(names)
+            self._warn_of_similar_names(names)
         order = np.array([names.index(name) for name in self._codes], np.int16)
         return names, order[np.concatenate(self._blocks)]
 
-    def _warn_of_lookalikes(self, names: Names) -> None:
+    def _warn_of_similar_names(self, names: Names) -> None:
         first: dict[str, str] = {}
         for name in names:
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")

@@ -6,8 +6,6 @@ from contextlib import suppress
 import numpy as np
 
 from nexting.checkpoint import Section, State
-from nexting.cli.console import tell
-from nexting.cli.networking.labels import Labels
 from nexting.data.log import Log, naming
 from nexting.data.log_warnings import Topic
 from nexting.data.names import find_column, listed
@@ -15,19 +13,24 @@ from nexting.data.opening import open_as_file
 from nexting.data.options import ReadOptions, Request
 from nexting.data.reading_state import ReadingState
 from nexting.errors import InputError
-from nexting.networks.network import Network
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import BIT
+from nexting.pipeline.networks.labels import Labels
+from nexting.pipeline.notes import logger
 from nexting.worlds.network_scores import StepsWithTruth, with_outcomes
 
-_ACTION, _OBSERVATION = ("action", "actions"), ("observation", "observations", "obs")
+_ACTION = ("action", "actions")
+_OBSERVATION = ("observation", "observations", "obs")
 
 
-class Recording:
-    """All the steps of a file, at a few bytes each, for its labels decide a network's size.
+class StepFile:
+    """All the steps of a file, at a few bytes each. Its labels decide a network's size.
 
     A row with a blank action or observation is left out. An episode opens after it, where the
     episode column changes, and after a long gap in time.
+
+    Args:
+        known: The scored questions of a saved network, whose labels the file must have.
     """
 
     family: str | None = None
@@ -38,13 +41,12 @@ class Recording:
         action: str | None,
         observations: Sequence[str],
         options: ReadOptions,
-        saved: Network | None,
+        known: QuestionNetwork | None,
         earlier: Section,
     ) -> None:
         decided = _earlier_reading(earlier)
         if decided:
             action, observations = _saved_columns(earlier, action, observations)
-        known = saved.questions if saved else None
         named = (*observations, *filter(None, [action]))
         usual = _ACTION * (not action and not decided) + _OBSERVATION * (not observations)
         request = Request(labels=named, optional_labels=usual)
@@ -54,12 +56,9 @@ class Recording:
             self._read(log, log.schema.missing, path)
             self._reading = log.reading
 
-    def blocks(self, questions: QuestionNetwork) -> Iterator[StepsWithTruth]:
+    def blocks(self, questions: QuestionNetwork, max_block: int) -> Iterator[StepsWithTruth]:
         """All its steps, once."""
-        return with_outcomes(questions, self._actions, self._observations, self._starts)
-
-    def exact(self, questions: QuestionNetwork) -> None:
-        """A file's exact answers are unknown."""
+        return with_outcomes(questions, self._actions, self._observations, self._starts, max_block)
 
     def state(self) -> State:
         """How the file was read, and whether the next row goes on from its last."""
@@ -90,7 +89,8 @@ class Recording:
         self.action_names = known.action_names if known else ("0",)
 
     def _read(self, log: Log, missing: Sequence[str], path: str) -> None:
-        columns, starts = [*self._seen, *filter(None, [self._taken])], []
+        columns = [*self._seen, *filter(None, [self._taken])]
+        starts = []
         for block in log.blocks():
             cells = [block.labels[labels.column] for labels in columns]
             whole = ~np.logical_or.reduce(np.isin(cells, ["", *missing]))
@@ -113,15 +113,16 @@ class Recording:
         names, codes = zip(*(labels.finish() for labels in self._seen), strict=True)
         seen = tuple(labels.column for labels in self._seen)
         self.observation_names = seen if self.bits else names[0]
-        self._observations, self._actions = np.stack(codes, axis=1), np.zeros_like(codes[0])
+        self._observations = np.stack(codes, axis=1)
+        self._actions = np.zeros_like(codes[0])
         if len(names[0]) < 2:
             raise InputError(f"{seen[0]!r} in {path} is always {names[0][0]!r}: nothing to predict")
         if self._taken:
             self.action_names, self._actions = self._taken.finish()
-            tell(f"actions, in {self._taken.column!r}: {listed(self.action_names)}")
+            logger.info("actions, in %r: %s", self._taken.column, listed(self.action_names))
         else:
-            tell("actions: none; if the file has some, name their column with --action")
-        tell(f"observations, in {listed(seen)}: {listed(names[0])}")
+            logger.info("actions: none; if the file has some, name their column with --action")
+        logger.info("observations, in %s: %s", listed(seen), listed(names[0]))
 
 
 def _among(log: Log, names: Sequence[str]) -> list[str]:

@@ -1,0 +1,1 @@
+"""`nexting network`: steps from a world or a file → a network → its score. `run.py` joins them."""
