@@ -9,6 +9,7 @@ import contextlib
 import enum
 import hashlib
 import inspect
+import logging
 import numbers
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
@@ -35,6 +36,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        logging.getLogger(__name__).debug("compiled %s", self._py_func.__name__)
         try:
             super().save_overload(sig, data)
         except Exception:  # The index may now name a file that holds an older kernel.

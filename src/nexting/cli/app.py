@@ -18,6 +18,7 @@ from nexting.cli.demo import demo
 from nexting.cli.inspect import inspect
 from nexting.cli.network import network
 from nexting.cli.predict import predict
+from nexting.cli.progress import compile_progress
 from nexting.cli.reproduce import reproduce
 from nexting.cli.sweep import sweep
 from nexting.errors import DivergenceError, InputError
@@ -71,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack λ, for example.
     try:
-        with _printing_messages():
+        with _printing_messages(), compile_progress(shown=sys.stderr.isatty()):
             app(arguments, prog_name="nexting")
     except InputError as error:
         _fail(str(error), 2)
@@ -92,7 +93,7 @@ class _Printer(logging.Handler):
 def _printing_messages() -> Iterator[None]:
     """Print the package's notes and warnings on standard error."""
     logger = logging.getLogger("nexting")
-    printer = _Printer()
+    printer = _Printer(logging.INFO)
     level = logger.level
     logger.addHandler(printer)
     logger.setLevel(logging.INFO)

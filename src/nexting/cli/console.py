@@ -3,13 +3,12 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, TextIO
 
 from rich import box
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -72,17 +71,3 @@ def print_scores(
             print_table(headings, rows)
             print()
         print_lines(*scores.sentences)
-
-
-@contextmanager
-def progress_bar(
-    description: str, *, hidden: bool = False
-) -> Iterator[Callable[[float, float], None]]:
-    """Yield a function of (done, total) that moves a bar, where standard error is a terminal."""
-    console = Console(stderr=True)
-    disable = hidden or not console.is_terminal
-    with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=disable
-    ) as progress:
-        task = progress.add_task(description, total=None)
-        yield lambda done, total: progress.update(task, completed=done, total=total)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from nexting.cli.console import print_scores, progress_bar
+from nexting.cli.console import print_scores
 from nexting.cli.flags import READING, Files, flag, with_options
+from nexting.cli.progress import progress_bar
 from nexting.data.options import ReadOptions
 from nexting.pipeline.options import PredictorOptions, RunOptions
 
