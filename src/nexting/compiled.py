@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
@@ -61,6 +62,7 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         dispatcher._cache = KernelCache(function)
+    dispatcher.compile = _without_garbage_collection()(dispatcher.compile)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
@@ -90,6 +92,18 @@ def entry_point(function: Function, *arguments: Any) -> Function:
         _refuse_to_run()
     dispatcher = cast(Any, function).dispatcher
     return cast(Function, dispatcher.compile(tuple(map(numba.typeof, arguments))))
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes so many objects that collections would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _options(function: Callable[..., Any], **changes: Any) -> dict[str, Any]:

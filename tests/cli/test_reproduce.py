@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nexting.cli import reproduce as module
 from nexting.papers.true_online import random_mrp
+from nexting.pipeline.studies import reproduce as module
 
 NAMES = ("one-state", "two-state", "random-mrp", "myoelectric", "cost")
 
 
 def test_all_writes_each_experiments_figure_table_and_verdicts(command, tmp_path, monkeypatch):
-    monkeypatch.delitem(module._EXPERIMENTS, "td-networks")  # It has tests of its own.
+    others = [name for name in module.EXPERIMENTS if name != "td-networks"]  # It has its own tests.
+    monkeypatch.setattr(module, "EXPERIMENTS", others)
     monkeypatch.setattr(random_mrp, "PROCESSES", {(10, 3, 0.1): 100})
     result = command("reproduce", "all", "--quick", "--json", "--out", tmp_path / "new")
     assert result.code == 0, result.err
