@@ -71,9 +71,8 @@ def growth(logs: list[Path]) -> None:
     for log in logs:
         page = log.with_suffix(".html")
         outputs = ["--out", log.with_name("out.csv"), "--report", page, "--save", f"{log}.nx"]
-        command = [sys.executable, "-c", MEASURE, *PREDICT, *map(str, [log, *outputs])]
         began = time.perf_counter()
-        peak = int(subprocess.check_output(command)) * (1 if sys.platform == "darwin" else 1024)
+        peak = _peak_memory([*PREDICT, *map(str, [log, *outputs])])
         costs.append((time.perf_counter() - began, peak))
         sizes = f"peak memory {peak / 1e6:.0f} MB, report {page.stat().st_size / 1e6:.2f} MB"
         print(f"{log.stem:<20}{duration(costs[-1][0])}, {sizes}", flush=True)
@@ -81,6 +80,21 @@ def growth(logs: list[Path]) -> None:
     net = (long - fixed) / (short - fixed)
     slower = f"{long / short:.1f} times the time ({net:.1f} without start-up)"
     print(f"Ten times the rows: {slower}, {large / small - 1:+.1%} peak memory")
+
+
+def long_horizons(log: Path) -> None:
+    """Peak memory while 15 predictions up to an hour ahead are scored on two million rows."""
+    asked = [f"--target={name}" for name in "abc"]
+    asked += [f"--horizon={horizon}" for horizon in ("1s", "10s", "1min", "10min", "1h")]
+    predict = [sys.executable, "-m", "nexting", "predict", str(log), *asked, "--learner", "fast"]
+    peak = _peak_memory([*predict, "--no-time", "--exclude", "time", "--rate", "40"])
+    print(f"15 predictions up to 1h at 40 Hz: peak memory {peak / 1e6:.0f} MB", flush=True)
+
+
+def _peak_memory(command: list[str]) -> int:
+    """In bytes."""
+    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, *command]))
+    return peak * (1 if sys.platform == "darwin" else 1024)
 
 
 def delays(name: str, command: list[str], log: Path, n_rows: int = 5000) -> None:
@@ -143,6 +157,8 @@ def main() -> None:
         delays("Delay of the pipes alone", [sys.executable, "-c", ECHO], short)
         delays("Delay of a live prediction", [*PREDICT, "-"], short)
         delays("The same, saving every second", [*PREDICT, "-", *saving], short)
+        write_log(long, 2)
+        long_horizons(long)
         write_log(long, 10)
         pd.read_csv(short, nrows=1000).to_csv(tiny := Path(folder, "1,000 rows.csv"), index=False)
         growth([tiny, short, long])

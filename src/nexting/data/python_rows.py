@@ -84,6 +84,7 @@ class PythonRows:
         self._earlier = _as_read(reading.schema, numbers, labels)
         self._layouts: dict[object, _Layout] = {}
         self._current: _Layout | None = None
+        self._current_key: object = None
 
     def block(self, frame: pd.DataFrame) -> Block:
         """A frame's rows. A frame that is refused changes nothing."""
@@ -97,6 +98,8 @@ class PythonRows:
 
     def row_decoder(self, row: Mapping[Any, Any]) -> RowDecoder:
         """The decoder for the rows that have this one's keys."""
+        if self._current and row.keys() == self._current_key:
+            return self._current.decoder  # type: ignore[no-any-return]
         key = frozenset(row)
         if key not in self._layouts:
             schema = self._schema(row_sample(row))
@@ -127,6 +130,7 @@ class PythonRows:
         if layout is not self._current:
             self._clock.use_format(layout.schema)
             self._current = layout
+            self._current_key = key
         return layout.decoder
 
 

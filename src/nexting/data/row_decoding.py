@@ -81,7 +81,8 @@ class RowDecoder:
     def starts(self, row: Any, line: int) -> bool:
         """Move the clock to this row, and say whether it starts an episode."""
         second = self._second(self._stamp(row), line) if self._time_keys else math.nan
-        return self._clock.next_row(second, self._episode(row), line)
+        episode = self._episode(row) if self._label_keys else ""
+        return self._clock.next_row(second, episode, line)
 
     def _observe_decimal_mark(self, cells: Sequence[Any]) -> None:
         pairs = zip(self._names, cells, strict=True)

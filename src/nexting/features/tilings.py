@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Floats, Ints
 from nexting.compiled import entry_point, kernel, strict_helper
+from nexting.features.tile_vectors import LANES, SCRAMBLE_ROUNDS, add_axis, hash_numbers
 
 HASH_VERSION = 1
 """Saved weights mean something only with the same tiles. Change nothing here under this number."""
@@ -38,6 +39,7 @@ AXIS = np.dtype(
 
 Unsigned = NDArray[np.uint64]
 
+_ROUNDS = tuple((np.uint64(shift), np.uint64(factor)) for shift, factor in SCRAMBLE_ROUNDS)
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are spread evenly.
 
 
@@ -86,9 +88,9 @@ def hash_keys(n_axes: int, n_origins: int) -> tuple[Unsigned, Unsigned]:
 @strict_helper
 def scramble(z: Any) -> Any:
     """The SplitMix64 finaliser (Steele, Lea and Flood, 2014), on unsigned 64-bit integers."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    for shift, factor in _ROUNDS:
+        z = (z ^ (z >> shift)) * factor
+    return z
 
 
 @strict_helper
@@ -122,25 +124,44 @@ def find_tiles(
 
     In `x` and `out`, the rows lie end to end. Returns whether every value was finite.
     """
-    tilings, n_active = shifts.shape[1], len(origins) + (bias >= 0)
-    finite = True
-    for t in range(len(x) // n_signals):
-        row, numbers = x[t * n_signals :], out.view(np.uint64)[t * n_active :]
-        for signal in range(n_signals):
-            finite &= abs(row[signal]) < np.inf
-        numbers[n_active - 1] = bias
-        for k in range(len(origins)):
-            numbers[k] = origins[k]
-        first = np.uint64(0)
+    n_rows = len(x) // n_signals
+    n_active = len(origins) + (bias >= 0)
+    n_tilings = shifts.shape[1]
+    numbers = out.view(np.uint64)
+    for t in range(n_rows):
+        numbers[(t + 1) * n_active - 1] = bias
+        first = 0  # This group's first tiling, among those of all groups.
+        starts_group = True
         for a in range(len(axes)):
             axis = axes[a]
-            position, stride = _position(axis, row[axis["signal"]]), axis["stride"]
+            position = _position(axis, x[np.uint64(t * n_signals + axis["signal"])])
             beyond = axis["tiles"] if axis["wraps"] else -1
-            for k in range(tilings):
+            to = t * n_active + first
+            sums, start = (origins, first) if starts_group else (numbers, to)
+            for vector in range(n_tilings // LANES):
+                k = vector * LANES
+                own_shifts = shifts, a * n_tilings + k
+                steps = beyond, axis["stride"]
+                add_axis((numbers, to + k), (sums, start + k), own_shifts, position, steps)
+            for k in range(n_tilings // LANES * LANES, n_tilings):
                 tile = int(position + shifts[a, k])
-                numbers[first + np.uint64(k)] += np.uint64(tile * (tile != beyond)) * stride
-            first += np.uint64(tilings * axis["ends_group"])
-        for k in range(len(origins) if size else 0):
-            high_half = scramble(numbers[k]) >> np.uint64(32)
-            numbers[k] = (high_half * np.uint64(size)) >> np.uint64(32)
-    return finite
+                numbers[to + k] = (
+                    sums[start + k] + np.uint64(tile * (tile != beyond)) * axis["stride"]
+                )
+            starts_group = axis["ends_group"]
+            first += n_tilings * starts_group
+    for t in range(n_rows if size else 0):
+        _hash(numbers, t * n_active, len(origins), size)
+    n_not_finite = 0
+    for i in range(len(x)):
+        n_not_finite += not abs(x[i]) < np.inf
+    return n_not_finite == 0
+
+
+@strict_helper
+def _hash(numbers: Unsigned, first: int, count: int, size: int) -> None:
+    for vector in range(count // LANES):
+        hash_numbers((numbers, first + vector * LANES), size)
+    for k in range(first + count // LANES * LANES, first + count):
+        high_half = scramble(numbers[k]) >> np.uint64(32)
+        numbers[k] = (high_half * np.uint64(size)) >> np.uint64(32)
