@@ -3,7 +3,7 @@ BIN := .venv/bin
 BENCHMARKS := learners machine step networks discovery sweeps reading formats logs \
 	accuracy forecasting robustness uncertainty alarms
 
-.PHONY: demo test lint docs bench test-wheel test-lowest
+.PHONY: demo test lint docs bench test-wheel test-extras test-lowest
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -30,6 +30,9 @@ bench: .venv/with-bench
 
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel
+
+test-extras:
+	PYTHON=$(PYTHON) .ci/extras
 
 test-lowest:
 	PYTHON=$(PYTHON) .ci/lowest

@@ -34,14 +34,18 @@ nav:
   - index.md
   - For engineers:
       - predicting.md
+      - alarms.md
       - live.md
       - files.md
-      - default.md
+      - recordings.md
+      - models.md
+      - accuracy.md
       - questions.md
   - For researchers:
       - learners.md
       - off-policy.md
       - networks.md
+      - discovery.md
       - sweeps.md
       - true-online-paper.md
   - Reference:
@@ -49,3 +53,4 @@ nav:
       - checkpoints.md
       - benchmarks.md
       - architecture.md
+      - glossary.md

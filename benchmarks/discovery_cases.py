@@ -93,7 +93,7 @@ def cases() -> list[Case]:
             Case("tiger", read("tiger.original.pomdp"), 6_000),
             Case("cheese", read("cheese.95.POMDP"), 4_000, 50),
             Case("4x3", read("4x3.POMDP"), 10_000, 50),
-            Case("network", read("network.POMDP"), 4_000),
+            Case("network", read("network.POMDP"), 4_000, 50),
             Case("shuttle", read("shuttle.POMDP"), 4_000, 50),
         ]
     return listed

@@ -17,9 +17,10 @@ from benchmarks.timing import seconds
 from nexting.prediction.models.full.neighbours import Neighbours
 from nexting.prediction.models.full.network import Network
 from nexting.prediction.models.full.ridge import Ridge
+from nexting.prediction.models.full.seasons import Seasons
 
 MINUTES_A_DAY = 1440
-PARTS: dict[str, Any] = {"neighbours": Neighbours, "network": Network, "ridge": Ridge}
+PARTS: dict[str, Any] = {"neighbours": Neighbours, "seasons": Seasons, "network": Network, "ridge": Ridge}
 
 
 def error(own: Series, learner: str = "full") -> float:
@@ -123,6 +124,7 @@ def main() -> None:
     show("Rare events", rare_events())
     show("State in MB, by rows ahead", state_sizes())
     show("One spike", spiked(series.real() + series.synthetic()))
+    show("Error without one part, long patterns", ablation(made_up()))
     show("Error without one part, real series", ablation(series.real()))
     show("Error without one part, synthetic series", ablation(series.synthetic()))
 

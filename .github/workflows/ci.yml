@@ -26,3 +26,39 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/lowest
+
+  newest-python:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.14"
+      - run: make test
+
+  installed-with-all-extras:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-extras
+
+  # The other tests use fork, signals and shell commands of Linux.
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --editable ".[all]" hypothesis openpyxl pytest pytest-xdist
+      - run: nexting demo
+      - run: >-
+          pytest -q -n auto tests/data tests/features tests/networks tests/prediction tests/stored
+          tests/worlds tests/test_interface.py tests/test_manual.py

@@ -117,3 +117,12 @@ def test_the_state_of_a_prediction_is_under_4_mb(asked, tmp_path):
     predictor.save(tmp_path / "model.nx")
     with zipfile.ZipFile(tmp_path / "model.nx") as archive:
         assert sum(member.file_size for member in archive.infolist()) < 4e6
+
+
+def test_a_frozen_model_follows_a_signal_to_a_level_that_it_has_not_seen():
+    rows = np.arange(9000)
+    y = np.sin(rows / 20) + 0.3 * np.random.default_rng(0).normal(size=9000) + 5 * (rows > 6100)
+    predictor = nx.Predictor("y", 10)
+    predictor.run(pd.DataFrame({"y": y[:6000]}))
+    predicted = predictor.run(pd.DataFrame({"y": y[6000:]}), learn=False)
+    assert nx.score(y[7000:], predicted[1000:], 10).ratio < 1.25

@@ -62,6 +62,9 @@ def _models():
             f"Predictor-{name}",
             nx.Predictor("a", "0.1s", ["a", "b"], learner=name, surprise=True),
         )
+    everything = {"ahead": 3, "interval": 0.9, "limits": "a>0.5", "alarm": 1000}
+    yield "Predictor-fast-ahead", nx.Predictor("a", 4, ["a", "b"], learner="fast", **everything)
+    yield "Predictor-full-ahead", nx.Predictor("a", (), ["a", "b"], learner="full", **everything)
     kept = {"keep": 1, "action": "turn", "actions": [0, 1], "probability": "chance"}
     questions = [nx.Question("n", until="bump"), nx.Question("if", target="a", horizon=3, **kept)]
     yield "Predictor-questions", nx.Predictor(inputs=["a", "b"], questions=questions)

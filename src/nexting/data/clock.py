@@ -117,7 +117,7 @@ class Clock:
         return starts
 
     def state(self) -> State:
-        """What a checkpoint keeps."""
+        """What a checkpoint stores."""
         return {
             "episode": self._episode,
             "second": None if math.isnan(self._second) else self._second,

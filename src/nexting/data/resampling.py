@@ -175,7 +175,7 @@ class Resampler:
         }
 
     def load_state(self, state: Section) -> None:
-        """Carry on from a stored state."""
+        """Continue from a stored state."""
         clock = state.array("clock", (_CLOCK_SIZE,), finite=False)
         held = state.array("held", (self.n_columns,), finite=False)
         stamps = state.array("stamps", (self.n_columns,), finite=False)

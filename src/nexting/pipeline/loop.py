@@ -214,7 +214,7 @@ class _Loop:
 @contextmanager
 def _without_long_pauses(feed: Feed) -> Iterator[None]:
     """Load the kernels before the first row, and keep garbage collections short."""
-    warm_up(feed.engine, scored=True)
+    warm_up(feed.engine)
     gc.freeze()
     try:
         yield

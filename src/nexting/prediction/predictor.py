@@ -40,7 +40,7 @@ class Predictor(Saveable):
         targets: The columns to predict. Names match whatever their case and spacing.
         horizons: Numbers of rows, or durations such as `"250ms"`, `"1s"`, `"5min"`, `"2h"`, `"1d"`.
         inputs: The columns to predict from, or patterns such as `"imu/*"`. By default, every
-            numeric column but the time, the episode and counters. The default learner also uses
+            numeric column but the time, the episode and counters. `full` and `fast` also use
             each target's own past.
         rate: Rows a second. By default, measured from the time column of the first frame.
         time: The time column, if it is not found by itself. False ignores every clock.

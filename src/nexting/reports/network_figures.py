@@ -59,7 +59,9 @@ def _curves(axes: Axes, table: pd.DataFrame, label: Label) -> None:
     """Means with their 95% intervals, and the error below which a model is good."""
     axes.axhline(SOLVED, color=GREY, linestyle=":")
     for _, curve in table.groupby(["learner", "lam", "history"], sort=False, dropna=False):
-        steps, error, margin = curve["steps"], curve["error"], curve["margin"]
+        steps = curve["steps"]
+        error = curve["error"]
+        margin = curve["margin"]
         (line,) = axes.plot(steps, error, label=label(curve.iloc[0]))
         if margin.max() < 0.12:  # A wider band, from very few trials, would hide the lines.
             band = error - margin, error + margin

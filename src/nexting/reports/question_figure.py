@@ -15,8 +15,11 @@ from nexting.networks.wiring import OBSERVATION
 from nexting.reports.style import GREY, plain, styled_figure
 from nexting.worlds.network_scores import NetworkScore
 
-_ROW, _LEVEL, _CURVE = 0.42, 1.15, 2.4  # Inches.
-_MOST_NODES, _MOST_LEVELS = 128, 16
+_ROW = 0.42  # inches
+_LEVEL = 1.15  # inches
+_CURVE = 2.4  # inches
+_MOST_NODES = 128
+_MOST_LEVELS = 16
 _LONGEST_NAME = 14
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5}
 
@@ -36,7 +39,8 @@ def plot_network(questions: QuestionNetwork, score: NetworkScore | None = None) 
         raise InputError("score is not one of these questions; give what score_network returned")
     drawn = _nearest(questions)
     rows = _rows(questions, drawn)
-    n_rows, n_levels = rows[drawn].max() + 1, questions._depths[drawn].max()
+    n_rows = rows[drawn].max() + 1
+    n_levels = questions._depths[drawn].max()
     heights = [_CURVE] * (score is not None) + [_ROW * n_rows + 0.6]
     with styled_figure(max(6.0, _LEVEL * (n_levels + 1.6)), sum(heights)) as figure:
         *above, axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
@@ -64,7 +68,8 @@ def _rows(questions: QuestionNetwork, drawn: Ints) -> Floats:
     for node in drawn[::-1]:
         leaves[node] = max(leaves[node], 1)
         leaves[parents[node]] += leaves[node]
-    rows, free = np.zeros(len(parents)), np.zeros(len(parents) + 1)
+    rows = np.zeros(len(parents))
+    free = np.zeros(len(parents) + 1)
     for node in drawn:
         free[node] = free[parents[node]]
         free[parents[node]] += leaves[node]
@@ -76,8 +81,10 @@ def _draw(
     axes: Axes, questions: QuestionNetwork, drawn: Ints, rows: Floats, answers: Floats | None
 ) -> None:
     axes.set_axis_off()
-    parents, depths = questions._wiring.parent, questions._depths
-    roots, ends = drawn[parents[drawn] == OBSERVATION], {}
+    parents = questions._wiring.parent
+    depths = questions._depths
+    roots = drawn[parents[drawn] == OBSERVATION]
+    ends = {}
     for asked in np.unique(questions._asked[roots]):
         ends[asked] = rows[roots[questions._asked[roots] == asked]].mean()
         name = f"{'bit' if questions._bits else 'observation'}\n"
@@ -85,7 +92,9 @@ def _draw(
         box: dict[str, Any] = {"boxstyle": "square", "facecolor": "#f0f0f0", "edgecolor": GREY}
         axes.text(0.1, ends[asked], name, ha="right", va="center", bbox=box)
     for node in drawn:
-        x, y, parent = depths[node], rows[node], parents[node]
+        x = depths[node]
+        y = rows[node]
+        parent = parents[node]
         onto = ends[questions._asked[node]] if parent == OBSERVATION else rows[parent]
         arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 12, "shrinkB": 14}
         axes.annotate("", (x - 1, onto), (x, y), arrowprops=arrow)

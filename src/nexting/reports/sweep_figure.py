@@ -78,7 +78,8 @@ def _draw_row(strip: FigureBase, results: pd.DataFrame, measure: str) -> None:
 
 
 def _against_alpha(axes: Axes, results: pd.DataFrame) -> None:
-    low, high = results["alpha"].min(), results["alpha"].max()
+    low = results["alpha"].min()
+    high = results["alpha"].max()
     axes.set(xlabel="α", xscale="log" if high >= 20 * low > 0 else "linear")
     curves = results.groupby("lam")
     colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(curves)))

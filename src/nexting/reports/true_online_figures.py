@@ -37,7 +37,8 @@ def two_state(result: Reproduction) -> dict[str, Figure]:
 
 def random_mrp(result: Reproduction) -> dict[str, Figure]:
     """Figure 3. Bars are means with 95% intervals, and dots are the drawn processes."""
-    cells, draws = result.tables["random-mrp"], result.tables["random-mrp-draws"]
+    cells = result.tables["random-mrp"]
+    draws = result.tables["random-mrp-draws"]
     with styled_figure(10, 3.7) as figure:
         (panels,) = figure.subplots(1, cells["process"].nunique(), sharey=True, squeeze=False)
         for axes, (process, means) in zip(
@@ -53,7 +54,8 @@ def random_mrp(result: Reproduction) -> dict[str, Figure]:
 def myoelectric(result: Reproduction) -> dict[str, Figure]:
     """Figure 4, with a panel for each target."""
     targets = result.tables["myoelectric"].groupby("target", sort=False)
-    n_rows, n_columns = -(-len(targets) // 3), min(len(targets), 3)
+    n_rows = -(-len(targets) // 3)
+    n_columns = min(len(targets), 3)
     with styled_figure(1.6 + 3.6 * n_columns, 0.4 + 3.3 * n_rows) as figure:
         for place, (target, curves) in enumerate(targets, 1):
             axes = figure.add_subplot(n_rows, n_columns, place)
@@ -69,7 +71,8 @@ def cost(result: Reproduction) -> dict[str, Figure]:
     table = result.tables["cost"]
     labels = {"operations": "operations, by the paper", "time": "time", "memory": "memory"}
     with styled_figure(5.6, 3.6) as figure:
-        axes, places = figure.subplots(), np.arange(len(table))
+        axes = figure.subplots()
+        places = np.arange(len(table))
         for shift, (name, label) in enumerate(labels.items(), -1):
             bars = axes.bar(places + 0.27 * shift, table[f"{name}_ratio"], 0.25, label=label)
             axes.bar_label(bars, fmt="%.2f")
@@ -82,7 +85,8 @@ def cost(result: Reproduction) -> dict[str, Figure]:
 def _curves(axes: Axes, table: pd.DataFrame, x: str, y: str) -> None:
     """A line a method. True online's is dashed, since it can lie exactly on another."""
     for name in METHODS:
-        curve, colour = table[table["learner"] == name], _COLOURS[name]
+        curve = table[table["learner"] == name]
+        colour = _COLOURS[name]
         dashes = "--" if name == TRUE_ONLINE else "-"
         axes.plot(curve[x], curve[y], dashes, color=colour, linewidth=1.8, label=name)
         if "margin" in curve:
@@ -94,7 +98,8 @@ def _curves(axes: Axes, table: pd.DataFrame, x: str, y: str) -> None:
 def _bars(axes: Axes, means: pd.DataFrame, draws: pd.DataFrame) -> None:
     kinds = pd.Index(means["features"].unique())
     for shift, name in enumerate(METHODS, -1):
-        bars, dots = means[means["learner"] == name], draws[draws["learner"] == name]
+        bars = means[means["learner"] == name]
+        dots = draws[draws["learner"] == name]
         places = np.arange(len(kinds)) + 0.28 * shift
         axes.bar(
             places, bars["normalised"], 0.26, yerr=bars["margin"], color=_COLOURS[name], label=name

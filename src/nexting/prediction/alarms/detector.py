@@ -124,7 +124,7 @@ class Detector:
         _detect(*self._records, self._targets, self.period, self.hold, values, starts, learn, *rows)
 
     def state(self) -> State:
-        """What a checkpoint keeps."""
+        """What a checkpoint stores."""
         return {name: field_views(array) for name, array in self._records._asdict().items()}
 
     def load_state(self, state: Section) -> None:

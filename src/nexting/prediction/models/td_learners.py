@@ -32,7 +32,8 @@ class OnTiles:
     def __init__(self, kind: type[Learner], task: Task, alpha: float, lam: float) -> None:
         self._task = task
         self._tiles = Tiles(task.n_inputs, task.ranges[: task.n_inputs])
-        self._targets, gamma = task.target_of, 1 - 1 / task.horizon_of
+        self._targets = task.target_of
+        gamma = 1 - 1 / task.horizon_of
         rates = {"alpha": alpha / self._tiles.n_active, "gamma": gamma, "lam": lam}
         self._learner = kind(self._tiles.n_features, **rates)  # type: ignore[arg-type]
 
@@ -64,7 +65,8 @@ class OnMemory:
 
     def __init__(self, task: Task, lam: float) -> None:
         self._task = task
-        signals, self._targets = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES), task.targets
+        signals = np.repeat(np.arange(task.n_inputs), INPUT_FEATURES)
+        self._targets = task.targets
         self._memories = [
             Memory(signals, np.tile(input_lengths(rows), task.n_inputs)) for rows in task.horizons
         ]
@@ -75,7 +77,8 @@ class OnMemory:
         ]
 
     def __call__(self, deltas: Deltas, learn: bool) -> Forecast:
-        cumulants, valid = deltas.change[:, self._targets], deltas.valid[:, self._targets]
+        cumulants = deltas.change[:, self._targets]
+        valid = deltas.valid[:, self._targets]
         changes = np.empty((*cumulants.shape, len(self._learners)))
         for h, (memory, learner) in enumerate(zip(self._memories, self._learners, strict=True)):
             features = memory(deltas.change, deltas.starts, learn)

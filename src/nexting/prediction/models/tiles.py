@@ -63,11 +63,11 @@ class Tiles:
         return Sparse._unchecked(self._coder._unchecked(points))
 
     def state(self) -> State:
-        """What a checkpoint keeps."""
+        """What a checkpoint stores."""
         return {"hash_version": HASH_VERSION, **self._arrays()}
 
     def load_state(self, state: Section) -> None:
-        """Take up a `state`."""
+        """Continue from a stored `state`."""
         state.integer("hash_version", HASH_VERSION, HASH_VERSION)
         load_arrays(self._arrays(), state)
 

@@ -1,1 +1,1 @@
-"""The default learner: least squares and tiles, under a guard. See docs/default.md."""
+"""The `fast` model. Start with `model.py`."""

@@ -172,13 +172,14 @@ def _summarise(memory: _Memory, copy: int, newest: int, level: float, outputs: S
             smoothed += weight * (memory.own[copy].smoothed - memory.smoothed[place])
     scale = 1 / total if total > 0 else 0.0
     outputs[SAME_CHANGE] = scale * change
-    outputs[SAME_LEVEL] = scale * (change + offset)
     outputs[SHIFTED_LEVEL] = scale * (change + offset + smoothed)
+    # A frozen ensemble could not stop trusting old levels when the signal drifts away from them.
+    outputs[SAME_LEVEL] = outputs[SHIFTED_LEVEL] if copy else scale * (change + offset)
 
 
 @helper
 def _freeze(memory: _Memory, starts: bool) -> None:
-    """Copy what was learned. A new episode may be at any phase, so it is compared afresh."""
+    """Copy what was learned. A new episode may be at any phase, so it is compared anew."""
     memory.own[1] = memory.own[0]
     kept = 0.0 if starts else 1.0
     for i in range(0, memory.distances.shape[1], LANES):
