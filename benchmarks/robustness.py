@@ -20,7 +20,12 @@ from nexting.prediction.models.full.ridge import Ridge
 from nexting.prediction.models.full.seasons import Seasons
 
 MINUTES_A_DAY = 1440
-PARTS: dict[str, Any] = {"neighbours": Neighbours, "seasons": Seasons, "network": Network, "ridge": Ridge}
+PARTS: dict[str, Any] = {
+    "neighbours": Neighbours,
+    "seasons": Seasons,
+    "network": Network,
+    "ridge": Ridge,
+}
 
 
 def error(own: Series, learner: str = "full") -> float:
