@@ -23,18 +23,25 @@ def expected(path):
     return json.loads(path.with_suffix(".json").read_text())
 
 
+def tolerance(model):
+    """`full` computes in float32, and another processor rounds its sums in another order."""
+    is_full = isinstance(model, nx.Predictor) and model._settings.model.name == "full"
+    return {"rtol": 1e-9, "atol": 1e-4 if is_full else 1e-12, "equal_nan": False}
+
+
 @stored("*")
 def test_a_stored_checkpoint_carries_on(path):
-    found = predictions(nx.load(path), AFTER)
-    np.testing.assert_allclose(found, expected(path), rtol=1e-9, atol=1e-12, equal_nan=False)
+    model = nx.load(path)
+    np.testing.assert_allclose(predictions(model, AFTER), expected(path), **tolerance(model))
 
 
 @stored("command-*")
 def test_a_command_resumes_from_its_stored_checkpoint(path, tmp_path):
     name = path.stem.removeprefix("command-")
     assert save_by_command(name, slice(300, 305), tmp_path / "next", "--resume", path) == 0
-    found = predictions(nx.load(tmp_path / "next"), slice(305, 310))
-    np.testing.assert_allclose(found, expected(path)[5:], rtol=1e-9, equal_nan=False)
+    model = nx.load(tmp_path / "next")
+    found = predictions(model, slice(305, 310))
+    np.testing.assert_allclose(found, expected(path)[5:], **tolerance(model))
 
 
 def test_each_kind_is_stored_in_the_current_format():
