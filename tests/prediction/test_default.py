@@ -106,7 +106,8 @@ def test_units_and_offsets_change_nothing_but_the_targets(learner, most, quantis
         ours, theirs = (
             nx.Predictor("y", [2, 30], learner=learner).run(f) for f in (frame, converted)
         )
-        np.testing.assert_allclose(theirs / scale - 273.15, ours, rtol=1e-9, atol=most)
+        tolerance = most * (frame["x8"].clip(-20, 20).std() if learner == "full" else 1)
+        np.testing.assert_allclose(theirs / scale - 273.15, ours, rtol=1e-9, atol=tolerance)
 
 
 def test_a_constant_target_is_predicted_exactly():

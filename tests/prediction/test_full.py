@@ -50,6 +50,8 @@ def test_it_beats_fast_on_a_delayed_input():
 def test_too_many_predictions_are_refused_before_any_work():
     with pytest.raises(nx.InputError, match=r"257 predictions.*'fast'"):
         nx.Predictor("y", range(1, 258), learner="full")
+    with pytest.raises(nx.InputError, match=r"303 predictions.*'fast'"):
+        nx.Predictor("y", range(1, 101), ahead=1, limits=["a>1", "b>1"], learner="full")
 
 
 @pytest.mark.parametrize(("n_predictions", "model"), [(16, "full"), (17, "fast")])

@@ -8,7 +8,7 @@ from nexting.features.changes import Changes
 from nexting.prediction.models.ahead import regression
 from nexting.prediction.models.full import ensemble, lags, limiter, network, seasons, skew
 from nexting.prediction.models.full.examples import Examples
-from nexting.prediction.models.full.goal import Goal
+from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.labels import LABEL, Labeller
 from nexting.prediction.models.full.levels import Leveller, Levels
 from nexting.prediction.models.full.neighbours import Neighbours
@@ -62,7 +62,7 @@ def test_a_tick_is_the_mean_of_its_rows(rng):
     assert_allclose(ticks.rows["level"][4::4], z[1:].reshape(10, 4).mean(axis=1))
 
 
-@pytest.mark.parametrize("goal", [Goal.mean(1), Goal.mean(6.5), Goal.ahead(5)])
+@pytest.mark.parametrize("goal", [TickGoal.mean(1), TickGoal.mean(6.5), TickGoal.ahead(5)])
 def test_labels(goal, rng):
     z, fast = rng.normal(size=(2, 300))
     observed = (rng.random(300) < 0.85) | (np.arange(300) == 0)
@@ -145,7 +145,7 @@ def test_the_network_takes_steps_of_adam_down_the_gradient_of_its_loss(rng):
 def test_the_ensembles_weights_minimise_its_objective(rng):
     y, *noise = rng.normal(size=(5, 3000))
     experts = (y + np.array([[0.3], [0.5], [3]]) * noise[:3]).T.astype(np.float32, order="C")
-    part = ensemble.Ensemble(Goal.ahead(DELAY), [0, 1, 2])
+    part = ensemble.Ensemble(TickGoal.ahead(DELAY), [0, 1, 2])
     combined = part(ticks_of(y, fast=y + noise[3]), experts, arriving(y), True)
     state = part.state()
     prior = DELAY * state["own"]["error_size"][0] / (20 + 3000 / 6)

@@ -25,7 +25,7 @@ def test_a_fault_shows_as_well_in_a_target_that_is_logged_on_every_second_row():
     halved = surprise(frame.assign(y=frame["y"].where(frame.index % 2 == 0)))
     assert 0.7 < halved.median() < 1.3
     assert halved.idxmax() in range(2000, 2005)
-    assert halved.max() > 0.5 * surprise(frame).max() > 3
+    assert halved.max() > 3 * halved[:2000].max()
 
 
 @pytest.mark.parametrize("target", ["Volume Flow RateRMS", "Temperature"])

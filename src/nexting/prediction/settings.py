@@ -13,6 +13,7 @@ from nexting.data.options import ReadOptions, column_name, column_names
 from nexting.errors import InputError, unknown
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
+from nexting.prediction.models.full.model import check_size
 from nexting.prediction.outputs import OutputColumn, output_columns
 from nexting.prediction.question import Question
 from nexting.prediction.targets.ahead import ValueAhead
@@ -79,8 +80,8 @@ class Settings:
             episode=None if given["episode"] is None else column_name("episode", given["episode"]),
             missing=list(ReadOptions(missing=given["missing"]).missing_words),
             learner=given["learner"],
-            alpha=_rate("alpha", given["alpha"], given["learner"]),
-            lam=_rate("lam", given["lam"], given["learner"]),
+            alpha=_parameter("alpha", given["alpha"], given["learner"]),
+            lam=_parameter("lam", given["lam"], given["learner"]),
             ranges=_ranges(given["ranges"]),
             questions=checks.listed(given["questions"]),
             surprise=checks.flag("surprise", given["surprise"]),
@@ -92,10 +93,16 @@ class Settings:
             threads=checks.whole_number("threads", given["threads"], 1, MAX_THREADS),
         )
         settings._check_predictions()
-        return replace(settings, model=table.choose(settings.learner, len(settings.names)))
+        model = table.choose(settings.learner, len(settings.names))
+        if model.name == "full":
+            check_size(settings._n_forecasts)
+        return replace(settings, model=model)
 
     def asked(self) -> list[Prediction]:
-        """What is predicted, in the order of the outputs. Horizons are not yet counted in rows."""
+        """What is predicted, in the order of the outputs. Horizons are not yet counted in rows.
+
+        The engine needs this order: kinds that have an interval, then chances, then questions.
+        """
         return [
             *DiscountedMean.asked(self.targets, self.horizons),
             *ValueAhead.asked(self.targets, self.ahead),
@@ -133,6 +140,12 @@ class Settings:
         of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
         of_limits = [Limit.parse(limit).column for limit in self.limits]
         return [*self.targets, *of_limits, *of_questions]
+
+    @property
+    def _n_forecasts(self) -> int:
+        """The model predicts each target, and each column with a limit, at every distance."""
+        columns = {*self.targets, *(Limit.parse(limit).column for limit in self.limits)}
+        return len(columns) * (len(self.horizons) + len(self.ahead))
 
     def alarm_rows(self, rate: float | None) -> float | None:
         """The mean number of rows from one false alarm to the next, if there is an alarm."""
@@ -212,9 +225,9 @@ def _interval(given: object) -> float:
     return share
 
 
-def _rate(name: str, value: object, learner: str) -> float | None:
+def _parameter(name: str, value: object, learner: str) -> float | None:
     """A step size or a trace decay, resolved. It is None for a learner that has no such thing."""
-    default = table.default_rates(learner).get(name)
+    default = table.default_parameters(learner).get(name)
     if value is None:
         return default
     if default is None:

@@ -13,7 +13,7 @@ from nexting.errors import InputError
 from nexting.learners.names import LEARNERS, WITH_ALPHA
 from nexting.prediction.models.ahead.model import WithAheads
 from nexting.prediction.models.fast.model import Fast
-from nexting.prediction.models.full.model import Full, check_size
+from nexting.prediction.models.full.model import Full
 from nexting.prediction.models.task import Model, Task
 from nexting.prediction.models.td_learners import OnMemory, OnTiles
 
@@ -34,28 +34,28 @@ class Entry(NamedTuple):
     """How to make a model.
 
     Attributes:
-        make: Takes a `Task`, and each of `rates` by name.
-        rates: The default of each rate that the model takes: `alpha`, `lam`, both or neither.
+        make: Takes a `Task`, and each of `parameters` by name.
+        parameters: The default of each one that the model takes: `alpha`, `lam`, both or neither.
         only_means: The model cannot predict values ahead, so `WithAheads` adds them.
         uses_only_kernels: A call to the model can be recorded as a `CallSequence`, which makes
             single rows several times faster.
     """
 
     make: Callable[..., Model]
-    rates: Mapping[str, float] = {}
+    parameters: Mapping[str, float] = {}
     only_means: bool = False
     uses_only_kernels: bool = False
 
 
-_TILE_RATES = {"alpha": 0.1, "lam": 0.9}
+_TILE_PARAMETERS = {"alpha": 0.1, "lam": 0.9}
 
 MODELS: dict[ModelId, Entry] = {
     ModelId("fast", 1): Entry(partial(Fast, version=1), only_means=True, uses_only_kernels=True),
-    ModelId("fast", 2): Entry(Fast, only_means=True, uses_only_kernels=True),
+    ModelId("fast", 2): Entry(partial(Fast, version=2), only_means=True, uses_only_kernels=True),
     ModelId("full", 1): Entry(Full, uses_only_kernels=True),
     ModelId("lstd", 1): Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
-        ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), _TILE_RATES, only_means=True)
+        ModelId(name, 1): Entry(partial(OnTiles, LEARNERS[name]), _TILE_PARAMETERS, only_means=True)
         for name in WITH_ALPHA
     },
 }
@@ -71,14 +71,12 @@ def choose(learner: str, n_predictions: int) -> ModelId:
     """The newest version of the model that `learner=` stands for in a new predictor."""
     if learner == AUTO:
         learner = "full" if n_predictions <= MAX_AUTO_FULL else "fast"
-    if learner == "full":
-        check_size(n_predictions)
     return max(model for model in MODELS if model.name == learner)
 
 
-def default_rates(learner: str) -> Mapping[str, float]:
-    """The rates that a learner takes, with their defaults."""
-    return MODELS[choose(learner, 1)].rates
+def default_parameters(learner: str) -> Mapping[str, float]:
+    """The parameters that a learner takes, with their defaults."""
+    return MODELS[choose(learner, 1)].parameters
 
 
 def stored_model(settings: Section, learner: str) -> ModelId:
@@ -101,5 +99,5 @@ def build(model: ModelId, task: Task, alpha: float | None, lam: float | None) ->
     """A new model. It gets those of `alpha` and `lam` that it takes."""
     entry = MODELS[model]
     given = {"alpha": alpha, "lam": lam}
-    make = partial(entry.make, **{name: given[name] for name in entry.rates})
+    make = partial(entry.make, **{name: given[name] for name in entry.parameters})
     return WithAheads(make, task) if entry.only_means and task.aheads else make(task)

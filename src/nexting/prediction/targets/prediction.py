@@ -81,7 +81,10 @@ class Prediction(ABC):
         return self.name
 
     def goal(self, signal: int, source: int) -> Goal:
-        """The label of its interval or chance, given the places of its target and source."""
+        """The label of its interval or chance, given the places of its target and source.
+
+        This is the discounted mean. A kind that predicts anything else must override it.
+        """
         return Goal(MEAN, signal, self.rows, source)
 
     @property

@@ -55,7 +55,7 @@ class Fast:
 
     n_uncertainty = 0
 
-    def __init__(self, task: Task, version: int = 2) -> None:
+    def __init__(self, task: Task, version: int) -> None:
         if (pairs := task.n_means * task.n_inputs) > MAX_PAIRS:
             raise InputError(
                 f"predictions × inputs is {pairs:,}, past the limit of {MAX_PAIRS:,}; use fewer"

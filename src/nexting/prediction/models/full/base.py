@@ -70,5 +70,5 @@ class Base:
             model.load_state(state.section(name))
 
     def _make(self, task: Task) -> Model:
-        self._selecting.append(_Selecting(task))
+        self._selecting.append(_Selecting(task, version=2))
         return self._selecting[-1]

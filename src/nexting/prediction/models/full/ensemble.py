@@ -19,9 +19,9 @@ import numpy as np
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
-from nexting.compiled import helper, kernel
+from nexting.compiled import helper, kernel, strict_helper
 from nexting.features.records import Records, records
-from nexting.prediction.models.full.goal import Goal
+from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.limiter import LIMITER, record_errors, trusted_share
 from nexting.prediction.models.full.skew import SKEW, record_error, skew_correction
 from nexting.prediction.models.full.storage import views
@@ -33,12 +33,13 @@ PERSISTENCE = 1
 FIRST_LEARNED = 2  # These experts predict once a tick. The two above predict on every row.
 
 _CLIP = 1.5  # times the peak label
-_FORGETTING = 6.0  # The memory grows by one for so many labels.
+_FORGETTING = 6.0  # The memory grows by one for every 6 labels.
 _PEAK_MEMORY = 4000  # labels
 _LEAST_ERROR = 0.3  # times ē
 _PRIOR = 1.0  # horizons of labels
 _INTERVAL = 4  # labels from one update of the weights to the next
 _TRANSFERS = 4  # in an update
+_FARTHEST = 0.25  # of the range of the learned levels
 _TINY = 1e-30  # Keeps a decaying number out of the subnormal range.
 
 
@@ -57,7 +58,7 @@ class _Memory(NamedTuple):
 class Ensemble:
     """Combines `fast`, persistence and the experts whose changes are in `columns` of features."""
 
-    def __init__(self, goal: Goal, columns: list[int]) -> None:
+    def __init__(self, goal: TickGoal, columns: list[int]) -> None:
         self._columns = np.array(columns, np.int64)
         self._horizon = float(goal.horizon)
         self._is_mean = goal.is_mean
@@ -71,6 +72,9 @@ class Ensemble:
                 error_size=float,
                 share=float,
                 to_mean=float,
+                level=float,  # At the last tick.
+                lowest=float,  # Of the levels that it has learned from.
+                highest=float,
             ),
             np.zeros(1, LIMITER),
             np.zeros(1, SKEW),
@@ -101,7 +105,7 @@ class Ensemble:
         return views(self._memory)
 
 
-@helper
+@strict_helper
 def _transfer(products: Floats, prior: float, weights: Floats) -> None:
     """Move the best amount of weight from the expert of highest gradient to that of lowest."""
     giver = taker = FAST
@@ -124,8 +128,9 @@ def _transfer(products: Floats, prior: float, weights: Floats) -> None:
         weights[taker] += amount
 
 
-@helper
+@strict_helper
 def _learn(memory: _Memory, horizon: float, issued: Any, label: float, errors: Floats) -> None:
+    """Strict, or its rounding would depend on how near one another these small arrays lie."""
     own = memory.own[0]
     own.labels += 1
     own.peak = max((1 - 1 / _PEAK_MEMORY) * own.peak, abs(label) + _TINY)
@@ -145,6 +150,13 @@ def _learn(memory: _Memory, horizon: float, issued: Any, label: float, errors: F
             _transfer(memory.products, _PRIOR * horizon * own.error_size / length, memory.weights)
     record_errors(memory.limiter[0], horizon, errors[FAST], issued[len(errors)] - label)
     own.share = trusted_share(memory.limiter[0], horizon, own.labels)
+
+
+@helper
+def _familiarity(own: Any) -> float:
+    """While frozen, the experts are not trusted at levels that they have not learned from."""
+    outside = max(own.level - own.highest, own.lowest - own.level, 0.0)
+    return float(max(1 - outside / (_FARTHEST * (own.highest - own.lowest) + _TINY), 0.0))
 
 
 @kernel
@@ -172,6 +184,8 @@ def _combine(
             error = labels[t].change - issued[len(latest) + 1]
             record_error(skew, horizon, own.labels, error, labels[t].change - issued[PERSISTENCE])
             own.to_mean = skew_correction(skew, horizon, own.labels)
+        if tick.due:
+            own.level = tick.level
         bound = _CLIP * own.peak
         for i in range(len(columns) if tick.due else 0):
             change = features[t, columns[i]]
@@ -184,10 +198,13 @@ def _combine(
             correction += memory.weights[i] * (latest[i] - tick.fast)
         for i in range(len(latest)):
             spread += abs(latest[i] - tick.fast - correction) / len(latest)
-        combined[t, 0] = own.share * correction + own.to_mean
+        familiar = 1.0 if learn else _familiarity(own)
+        combined[t, 0] = familiar * (own.share * correction + own.to_mean)
         combined[t, 1] = spread
         if learn and tick.due:
             own.ticks += 1
+            own.lowest = min(own.lowest, tick.level)
+            own.highest = max(own.highest, tick.level)
             for i in range(len(latest)):
                 issued[i] = latest[i]
             issued[len(latest)] = tick.fast + correction

@@ -11,7 +11,7 @@ from nexting.prediction.models.full import seasons
 from nexting.prediction.models.full.base import FromFast
 from nexting.prediction.models.full.ensemble import Ensemble
 from nexting.prediction.models.full.examples import Examples
-from nexting.prediction.models.full.goal import Goal
+from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.labels import Labeller
 from nexting.prediction.models.full.lags import Lags
 from nexting.prediction.models.full.levels import Levels
@@ -58,7 +58,7 @@ class Forecaster:
     the seasons, the network's prediction, and the ridge predictions.
     """
 
-    def __init__(self, goal: Goal, target: int, inputs: list[int]) -> None:
+    def __init__(self, goal: TickGoal, target: int, inputs: list[int]) -> None:
         self._ticker = Ticker(target, np.array(inputs, np.int64), goal.stride)
         self._labeller = Labeller(goal)
         self._lags = Lags(goal.horizon, len(inputs))

@@ -18,7 +18,7 @@ _LABEL_HORIZONS = 3  # A label waits until all but exp(−3) of its weight has a
 _LONG_LABEL_HORIZONS = 5  # With ticks of several rows. Such logs are long, so labels can wait.
 
 
-class Goal(NamedTuple):
+class TickGoal(NamedTuple):
     """A weighted mean of the coming ticks.
 
     Attributes:
@@ -39,7 +39,7 @@ class Goal(NamedTuple):
         return len(self.weights)
 
     @classmethod
-    def mean(cls, horizon: float) -> "Goal":
+    def mean(cls, horizon: float) -> "TickGoal":
         """The return (1 − γ) Σₖ γᵏ y[t + 1 + k], with γ = 1 − 1/horizon."""
         stride = math.ceil(horizon / MAX_HORIZON_TICKS)
         gamma = (1 - 1 / horizon) ** stride
@@ -48,7 +48,7 @@ class Goal(NamedTuple):
         return cls(stride, horizon / stride, (1 - gamma) * gamma ** np.arange(delay), is_mean=True)
 
     @classmethod
-    def ahead(cls, rows: int) -> "Goal":
+    def ahead(cls, rows: int) -> "TickGoal":
         """The value y[t + rows]."""
         stride = math.ceil(rows / MAX_AHEAD_TICKS)
         # A tick's mean is half a stride old when it ends, and it then serves for another stride.

@@ -5,7 +5,8 @@ With z the target's level, wₖ the goal's weights and a the prediction of `fast
     label = (1 − r) Σₖ wₖ z[s + k] / Σₖ wₖ + r a[s + K] − z[s],    r = 1 − (w₁ + … + w_K)
 
 The two sums run over the observed ticks up to s + K. That is the last observed tick of the episode
-within `delay` ticks. A tick has no label if r > 1/2, or if its own level was over a horizon old.
+within `delay` ticks. A tick has no label if r > 1/2, or if its own level was older than both a
+horizon and 8 ticks.
 
 See Sutton and Barto (2018), section 7.1: http://incompleteideas.net/book/the-book-2nd.html
 """
@@ -18,7 +19,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import kernel
 from nexting.features.records import Records, records
-from nexting.prediction.models.full.goal import Goal
+from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 
@@ -37,7 +38,7 @@ class _Memory(NamedTuple):
 class Labeller:
     """Keeps the last `delay` ticks, and labels the oldest. While frozen it keeps nothing."""
 
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, goal: TickGoal) -> None:
         self._weights = goal.weights
         self._max_age = max(int(goal.horizon), _LEAST_AGE)
         own = records(1, ticks=np.int64, fresh_for=np.int64, interrupted=bool)

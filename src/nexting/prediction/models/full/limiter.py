@@ -15,7 +15,7 @@ from nexting.compiled import helper
 LIMITER = np.dtype([("baseline", float), ("gain", float)], align=True)
 """B and Γ."""
 
-_SLOPE = 7.0  # The ensemble is trusted in full once it gains one part in so many.
+_SLOPE = 7.0  # The ensemble is trusted in full once its error is 1/7 below that of `fast`.
 _WARM_UP = 55.0  # horizons
 _TINY = 1e-30  # Keeps a decaying sum out of the subnormal range.
 

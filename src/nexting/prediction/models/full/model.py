@@ -22,7 +22,7 @@ from nexting.features.changes import Deltas
 from nexting.features.records import load_arrays
 from nexting.prediction.models.full.base import Base
 from nexting.prediction.models.full.forecaster import N_UNCERTAINTY, Forecaster
-from nexting.prediction.models.full.goal import Goal
+from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.levels import Leveller
 from nexting.prediction.models.task import Explanation, Forecast, Task
 from nexting.prediction.models.threads import run_jobs
@@ -52,8 +52,8 @@ class Full:
         self._leveller = Leveller(len(task.ranges))
         self._n_inputs = task.n_inputs
         self._threads = task.threads
-        means = [Goal.mean(horizon) for horizon in task.horizon_of.tolist()]
-        aheads = [Goal.ahead(rows) for rows in task.ahead_of.tolist()]
+        means = [TickGoal.mean(horizon) for horizon in task.horizon_of.tolist()]
+        aheads = [TickGoal.ahead(rows) for rows in task.ahead_of.tolist()]
         inputs = [explanation.inputs for explanation in self._base.explain()]
         self._forecasters = list(map(Forecaster, means + aheads, task.target_of.tolist(), inputs))
 
