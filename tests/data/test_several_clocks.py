@@ -49,6 +49,12 @@ def test_long_format_is_never_merged_silently(table, command):
     assert "--series sensor" in outcome.err
 
 
+def test_two_spellings_of_one_label_are_reported():
+    STACKED.assign(sensor=STACKED["sensor"].where(STACKED.index != 9, "Temp")).to_csv("long.csv")
+    with pytest.warns(nx.LogWarning, match="'temp' and 'Temp' in 'sensor' count as different"):
+        nx.read_log("long.csv", series="sensor")
+
+
 def test_an_influx_export_needs_each_tag_that_tells_series_apart():
     hosts = pd.concat([STACKED.assign(host=host) for host in ("a", "b")])
     export = hosts.rename(columns={"time": "_time", "sensor": "_field", "value": "_value"})

@@ -1,11 +1,15 @@
 """Labels: the text by which episodes, actions, observations and series are told apart."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from nexting.data.log_warnings import warn
 
 Labels = NDArray[np.object_]
 
@@ -32,3 +36,13 @@ def labels(column: Any) -> Labels:
         return np.array([label(value) for value in column], object)
     codes, values = pd.factorize(pd.Series(column))
     return np.array([*map(label, values), ""], object)[codes]  # A blank cell has the code −1.
+
+
+def warn_of_similar_labels(names: Iterable[str], column: str) -> None:
+    """Warn if two labels differ only in their case, their Unicode form or a last full stop."""
+    first: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := first.setdefault(plain, name)) != name:
+            warn(f"{other!r} and {name!r} in {column!r} count as different labels")
+            return

@@ -12,6 +12,7 @@ from nexting.arrays import Floats, Ints
 from nexting.data.block import Block
 from nexting.data.channels import ListedChannels
 from nexting.data.formats.table import MAX_COLUMNS
+from nexting.data.labels import warn_of_similar_labels
 from nexting.data.log import Log
 from nexting.data.log_warnings import warn
 from nexting.data.merging import Batch
@@ -129,6 +130,7 @@ class LongFile(ListedChannels):
         stamps = self._read(table, long_table)
         if not stamps:
             raise InputError("no row has a label, a time and a number")
+        warn_of_similar_labels(long_table.labels, ", ".join(options.series or ()))
         names = long_table.names()
         self._n_signals = len(names)
         self._signals = {names[signal]: signal for signal in sorted(stamps)}

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nexting.arrays import Ints
-from nexting.data.log_warnings import warn
+from nexting.data.labels import warn_of_similar_labels
 from nexting.errors import InputError
 from nexting.networks.symbols import Names
 
@@ -40,17 +40,9 @@ class Labels:
         names = tuple(self._codes)
         if not self._fixed:
             names = tuple(sorted(names, key=_numerals_by_size))
-            self._warn_of_similar_names(names)
+            warn_of_similar_labels(names, self.column)
         order = np.array([names.index(name) for name in self._codes], np.int16)
         return names, order[np.concatenate(self._blocks)]
-
-    def _warn_of_similar_names(self, names: Names) -> None:
-        first: dict[str, str] = {}
-        for name in names:
-            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-            if (other := first.setdefault(plain, name)) != name:
-                warn(f"{other!r} and {name!r} in {self.column!r} count as different labels")
-                return
 
     def _refusal(self, label: str, line: int) -> InputError:
         found = f"line {line}: {self.column!r} is {reprlib.repr(label)}"
