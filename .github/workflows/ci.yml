@@ -34,7 +34,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.15"
-      - run: make test
+      - run: sudo apt-get update && sudo apt-get install -y libhdf5-dev  # h5py has no wheel yet.
+      - run: pip install --editable ".[all]" hypothesis openpyxl pytest pytest-xdist
+      - run: pytest -q -n auto
 
   installed-with-all-extras:
     runs-on: ubuntu-latest
