@@ -9,8 +9,9 @@ BENCHMARKS := learners machine step networks discovery sweeps reading formats lo
 demo: .venv/installed
 	$(BIN)/nexting demo
 
+# With worksteal each worker starts on its own folders, so few kernels are compiled twice.
 test: .venv/with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
