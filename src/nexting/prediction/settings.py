@@ -11,6 +11,7 @@ from nexting import checks
 from nexting.checkpoint import Section, State
 from nexting.data.options import ReadOptions, column_name, column_names
 from nexting.errors import InputError, unknown
+from nexting.prediction.alarms.detector import MAX_PERIOD
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
 from nexting.prediction.models.full.model import check_size
@@ -24,7 +25,6 @@ from nexting.prediction.targets.sum import QuestionSum
 
 MAX_PREDICTIONS = 10_000
 MAX_THREADS = 1024
-MAX_ALARM_PERIOD = 10**12  # rows
 
 # The settings that checkpoints of format 1 do not have, with the values that they stand for there.
 _ADDED_IN_FORMAT_2: dict[str, Any] = {
@@ -215,7 +215,7 @@ def _labels(setting: str, given: object) -> list[str]:
 
 
 def _alarm(given: object) -> Horizon:
-    return Horizon.parse(given, "alarm", MAX_ALARM_PERIOD)
+    return Horizon.parse(given, "alarm", MAX_PERIOD)
 
 
 def _interval(given: object) -> float:

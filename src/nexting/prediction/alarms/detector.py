@@ -33,7 +33,7 @@ from nexting.prediction.alarms.statistics import N_STATISTICS, trackers
 from nexting.prediction.alarms.tail import tails
 
 MIN_PERIOD = 100  # rows
-MAX_PERIOD = 1e12  # rows
+MAX_PERIOD = 10**12  # rows
 WARM_UP = 100  # rows
 WARMING_UP = -1  # in place of a kind
 HOLD_SHARE = 0.1  # of the period
