@@ -93,7 +93,9 @@ def test_a_header_alone_is_a_run_of_no_rows(command, feed, lines, asked):
 
 def test_a_duration_needs_the_rate(refused, feed, lines):
     feed(lines)
-    assert "--rate" in refused("-", "--target", "force", "--horizon", "1s")
+    message = refused("-", "--target", "force", "--horizon", "1s")
+    assert "--rate" in message
+    assert "for a file, its time column" in message
 
 
 def test_memory_does_not_grow_with_the_stream(command, feed):

@@ -67,7 +67,8 @@ class Horizon:
             if rate is None:
                 raise InputError(
                     f"{subject} a duration, and the rate is not known; "
-                    "give the rate (--rate), a time column (--time), or a number of rows"
+                    "give the rate (--rate), a number of rows, "
+                    "or, for a file, its time column (--time)"
                 )
             # A rate measured from time stamps carries their rounding, which should not show.
             rows = float(f"{self.amount * _SECONDS[self.unit] * rate:.6g}")
