@@ -56,9 +56,22 @@ def test_tiles_catch_what_no_linear_model_can(rng):
     assert ratio(frame, 1, LATE) < 0.3 * ratio(frame, 1, LATE, learner="lstd")
 
 
-def test_it_finds_the_one_input_that_matters_among_hundreds():
-    wide = plant(N, 300)
-    assert ratio(wide, 5) < 1.1 * ratio(wide[["y", "x299"]], 5) < 0.7 * ratio(wide[["y"]], 5)
+def errors_by_inputs(seed, learner):
+    """The error with 300 inputs, with only the one that matters, and with none."""
+    wide = plant(N, 300, seed)
+    logs = wide, wide[["y", "x299"]], wide[["y"]]
+    return [ratio(log, 5, learner=learner) for log in logs]
+
+
+def test_fast_finds_the_one_input_that_matters_among_hundreds():
+    wide, narrow, alone = errors_by_inputs(0, "fast")
+    assert wide < 1.1 * narrow < 0.7 * alone
+
+
+def test_full_finds_the_one_input_that_matters_among_hundreds():
+    """Single logs lie on both sides of the bound, so this takes the mean of ten."""
+    wide, narrow, alone = np.mean([errors_by_inputs(seed, "full") for seed in range(10)], axis=0)
+    assert wide < 1.1 * narrow < 0.7 * alone
 
 
 @pytest.mark.parametrize(
