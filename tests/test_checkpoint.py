@@ -25,7 +25,8 @@ def numbered_state(number, size=2_000):
 
 def saved_number(path):
     """The number in a checkpoint, having checked that the weights belong to it."""
-    with checkpoint.reading(path) as (_, state):
+    with checkpoint.reading(path) as (_, _, content):
+        state = checkpoint.Section(content)
         number, weights = state.integer("number"), state.array("weights", (None,))
     assert np.array_equal(weights, numbered_state(number, len(weights))["weights"])
     return number
@@ -64,7 +65,8 @@ def path(tmp_path):
 def test_values_and_arrays_come_back_exactly(path):
     arrays = {"f": np.array([[0.1, -0.0, 5e-324]]), "i": np.array([2**62]), "b": np.array([True])}
     checkpoint.write(path, "Kind", {"name": "é\n", "tenth": 0.1, "inner": arrays})
-    with checkpoint.reading(path) as (kind, state):
+    with checkpoint.reading(path) as (_, kind, content):
+        state = checkpoint.Section(content)
         assert (kind, state.value("name"), state.value("tenth")) == ("Kind", "é\n", 0.1)
         for key, array in arrays.items():
             restored = state.section("inner").array(key, array.shape, array.dtype)

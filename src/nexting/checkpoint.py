@@ -23,7 +23,7 @@ from nexting.errors import InputError
 from nexting.files import PathLike, whole_file
 from nexting.locks import Lock, locked
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_UNPACKED_BYTES = 8 * 2**30
 
 _DOCUMENT = "checkpoint.json"
@@ -163,13 +163,13 @@ def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def reading(path: PathLike) -> Iterator[tuple[str, Section]]:
-    """Yield a checkpoint's kind and state. An `InputError` raised meanwhile gains the file name."""
+def reading(path: PathLike) -> Iterator[tuple[int, str, State]]:
+    """Yield a checkpoint's format, kind and state. An `InputError` gains the file's name."""
     try:
         content = _unpack(_verified_bytes(Path(path)))
         if (version := content.integer("format", 1)) > FORMAT_VERSION:
             raise InputError(f"it has format {version}; upgrade nexting to read it")
-        yield content.value("kind", str), content.section("state")
+        yield version, content.value("kind", str), content.value("state", dict)
     except InputError as error:
         raise InputError(f"cannot load checkpoint {path}: {error}") from error
 

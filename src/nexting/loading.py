@@ -14,13 +14,17 @@ def load(path: PathLike) -> Any:
     A checkpoint holds only data, so loading runs no code from it and imports nothing that it
     names. To load a learner whose class you wrote yourself, import that class first.
     """
-    with checkpoint.reading(path) as (name, state):
+    with checkpoint.reading(path) as (version, name, state):
         kind = kind_named(name)
         if kind is None and "." in name:
             raise InputError(f"it holds a {name!r}; import that class before you call load")
         if kind is None:
             raise InputError(f"it holds a {name!r}, which this release does not know")
-        return kind._restore(state)
+        if version < checkpoint.FORMAT_VERSION:
+            from nexting.migrations import migrate  # It imports every model.
+
+            migrate(kind, state, version)
+        return kind._restore(checkpoint.Section(state))
 
 
 def kind_named(name: str) -> type[checkpoint.Saveable] | None:

@@ -59,8 +59,8 @@ def split(samples, random):
 def resumed(resampler, path):
     checkpoint.write(path, "Resampler", resampler.state())
     fresh = Resampler(resampler.rate, resampler.n_columns)
-    with checkpoint.reading(path) as (_, state):
-        fresh.load_state(state)
+    with checkpoint.reading(path) as (_, _, state):
+        fresh.load_state(checkpoint.Section(state))
     return fresh
 
 

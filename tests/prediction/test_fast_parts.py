@@ -5,7 +5,6 @@ import pytest
 
 import nexting as nx
 from nexting.features.changes import Changes
-from nexting.features.records import records
 from nexting.prediction.models.fast.features import FeatureBuilder, Signals
 from nexting.prediction.models.fast.guard import BLENDS, Experts, Guard
 from nexting.prediction.models.fast.least_squares import LeastSquares
@@ -20,6 +19,7 @@ from nexting.prediction.models.fast.transitions import (
     TransitionBuilder,
     Transitions,
 )
+from nexting.state import records
 from tests.prediction.signals import smooth
 from tests.reference import streams as reference
 

@@ -16,7 +16,7 @@ import numpy as np
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, field_views, load_records, records
+from nexting.state import Records, field_views, records, restore
 
 # The first two are irrational, so that a quantised signal never lands exactly on a threshold, where
 # rounding would decide.
@@ -89,7 +89,7 @@ class Changes:
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
-        load_records(self.records, state)
+        restore(self.records, state)
 
 
 @helper

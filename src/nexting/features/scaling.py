@@ -17,7 +17,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, load_records, records
+from nexting.state import Records, field_views, records, restore
 
 _EDGE = 2.43  # standard deviations, from the mean to an end of the range
 _LARGEST_Z = 6.0  # standard deviations
@@ -58,7 +58,7 @@ class Scaling:
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
-        load_records(self.records, state)
+        restore(self.records, state)
 
 
 @helper

@@ -7,8 +7,8 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats
 from nexting.compiled import kernel
-from nexting.features.records import Records, records
 from nexting.prediction.returns import NEGLIGIBLE
+from nexting.state import Records, records
 
 _AVERAGE_LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1, 4, 16, 64)  # horizons
 _SHORTEST_AVERAGE = 2  # rows

@@ -11,7 +11,6 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.features.changes import Changes, Deltas
-from nexting.features.records import load_arrays
 from nexting.prediction.alarms.detector import Detector
 from nexting.prediction.columns import Columns
 from nexting.prediction.models import table
@@ -24,6 +23,7 @@ from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import Surprise
 from nexting.prediction.uncertainty.chances import Chances
 from nexting.prediction.uncertainty.intervals import Intervals
+from nexting.state import restore
 
 # A block is processed in pieces. These three constants set the rows in a piece.
 _CACHED_NUMBERS = 2**19  # A piece of this many numbers stays in the processor's cache.
@@ -179,9 +179,9 @@ class Engine:
         if self.answers:
             self.answers.load_state(state.section("answers"))
         if self._intervals:
-            load_arrays(self._intervals.state(), state.section("intervals"))
+            restore(self._intervals.state(), state.section("intervals"))
         if self._chances:
-            load_arrays(self._chances.state(), state.section("chances"))
+            restore(self._chances.state(), state.section("chances"))
         if self.detector:
             self.detector.load_state(state.section("alarm"))
 

@@ -18,7 +18,6 @@ from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel, strict_helper
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, load_records, records
 from nexting.features.rows import NO_ROWS, NO_VALUES, Rows
 from nexting.features.sparse import Sparse
 from nexting.learners.base import Learner
@@ -30,6 +29,7 @@ from nexting.prediction.models.td_learners import restored
 from nexting.prediction.models.tiles import Tiles
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.question import Question
+from nexting.state import Records, field_views, records, restore
 
 _SHORTEST_TRACE = 10  # rows
 _TRACE_SHARE = 0.2  # of the wait for the event
@@ -119,7 +119,7 @@ class QuestionLearner:
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
         self._learner = restored(self._learner, state.section("learner"))
-        load_records(self._memory, state)
+        restore(self._memory, state)
 
 
 @helper

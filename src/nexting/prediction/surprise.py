@@ -22,9 +22,9 @@ import numpy as np
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, field_views, load_arrays, record_type, records
 from nexting.prediction.outcome import Outcome
 from nexting.prediction.targets.prediction import Prediction
+from nexting.state import Records, field_views, record_type, records, restore
 
 _RECENT = 5  # errors
 _LEAST_MEMORY = 100  # errors
@@ -71,7 +71,7 @@ class Surprise:
         if "is_format_1" not in state:
             views.pop("is_format_1").fill(True)
             del views["still"], views["learning"]
-        load_arrays(views, state)
+        restore(views, state)
 
 
 @helper

@@ -18,7 +18,6 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
-from nexting.features.records import Records, field_views, load_arrays, records
 from nexting.prediction.alarms.monitor import (
     NO_DATA,
     NORMAL,
@@ -31,6 +30,7 @@ from nexting.prediction.alarms.monitor import (
 from nexting.prediction.alarms.runs import runs
 from nexting.prediction.alarms.statistics import N_STATISTICS, trackers
 from nexting.prediction.alarms.tail import tails
+from nexting.state import Records, field_views, records, restore
 
 MIN_PERIOD = 100  # rows
 MAX_PERIOD = 10**12  # rows
@@ -133,7 +133,7 @@ class Detector:
         alarm.array("signal", (1,), np.int64, low=0, high=len(self._targets) - 1)
         alarm.array("kind", (1,), np.int64, low=NORMAL, high=NO_DATA)
         state.section("monitors").array("kind", (None,), np.int64, low=NORMAL, high=NO_DATA)
-        load_arrays(self.state(), state)
+        restore(self.state(), state)
 
 
 @helper

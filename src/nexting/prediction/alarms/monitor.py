@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.compiled import helper
-from nexting.features.records import Records, records
 from nexting.prediction.alarms.runs import MIN_RUNS, end_run, is_too_long
 from nexting.prediction.alarms.statistics import (
     ERROR,
@@ -19,6 +18,7 @@ from nexting.prediction.alarms.statistics import (
     track,
 )
 from nexting.prediction.alarms.tail import MAX_GROWTH, end_block, fit, has_threshold, raise_peak
+from nexting.state import Records, records
 
 # The kinds of alarm, from the least definite to the most.
 NORMAL = 0

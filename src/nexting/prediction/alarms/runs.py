@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nexting.compiled import helper
-from nexting.features.records import Records, records
+from nexting.state import Records, records
 
 MIN_LIMIT = 10  # rows
 MIN_RUNS = 20  # before L is trusted

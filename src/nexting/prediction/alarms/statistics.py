@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from nexting.compiled import helper
-from nexting.features.records import Records, records
+from nexting.state import Records, records
 
 ERROR = 0
 NOISE = 1

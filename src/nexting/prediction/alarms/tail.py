@@ -25,7 +25,7 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.compiled import helper
-from nexting.features.records import Records, records
+from nexting.state import Records, records
 
 KEPT_PEAKS = 32
 MIN_PEAKS = 4  # before there is a threshold

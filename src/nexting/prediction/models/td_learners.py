@@ -7,11 +7,11 @@ from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.features.changes import Deltas
 from nexting.features.memory import INPUT_FEATURES, Memory, input_lengths
-from nexting.features.records import load_arrays
 from nexting.learners.base import Learner
 from nexting.learners.lstd import LSTD
 from nexting.prediction.models.task import Explanation, Forecast, Task
 from nexting.prediction.models.tiles import Tiles
+from nexting.state import restore
 
 _PRIOR = 0.1
 
@@ -98,5 +98,5 @@ class OnMemory:
     def load_state(self, state: Section) -> None:
         for h, memory in enumerate(self._memories):
             section = state.section(str(h))
-            load_arrays(memory.state(), section)
+            restore(memory.state(), section)
             self._learners[h] = restored(self._learners[h], section.section("learner"))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from nexting.checkpoint import Section, State
-from nexting.features.records import load_arrays
+from nexting.state import restore
 
 
 def run_jobs(jobs: Sequence[Callable[[], object]], threads: int, n_rows: int) -> None:
@@ -40,7 +40,7 @@ def load_joined_state(states: Sequence[State], section: Section) -> None:
             load_joined_state(parts, section.section(name))
             continue
         joined = np.concatenate(parts)
-        load_arrays({name: joined}, section)
+        restore({name: joined}, section)
         ends = np.cumsum([len(part) for part in parts])
         for part, stored in zip(parts, np.split(joined, ends[:-1]), strict=True):
             part[...] = stored

@@ -7,12 +7,12 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.changes import Deltas
 from nexting.features.memory import Memory
-from nexting.features.records import Records, load_arrays
 from nexting.features.scaling import Scaling
 from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder
 from nexting.features.tilings import HASH_VERSION
 from nexting.prediction.models.task import Ranges
+from nexting.state import Records, restore
 
 _TILES = 10
 _TILINGS = 8
@@ -69,7 +69,7 @@ class Tiles:
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
         state.integer("hash_version", HASH_VERSION, HASH_VERSION)
-        load_arrays(self._arrays(), state)
+        restore(self._arrays(), state)
 
     def _arrays(self) -> State:
         return {"scaling": self._scaling.state(), "memory": self._memory.state()}

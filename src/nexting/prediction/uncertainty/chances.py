@@ -19,7 +19,6 @@ from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.task import Forecast
 from nexting.prediction.uncertainty.goals import Goal, goal_table
 from nexting.prediction.uncertainty.labels import N_SLOTS, NO_SLOT, QUEUE, Feedback, follow_labels
@@ -32,6 +31,7 @@ from nexting.prediction.uncertainty.regression import (
     update,
 )
 from nexting.prediction.uncertainty.scale import SCALE_PRIOR, follow_scale, scale_type
+from nexting.state import Records, field_views, records
 
 # Each feature, with its weight before anything is learned.
 _PRIOR = {

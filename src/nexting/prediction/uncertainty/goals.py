@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexting.features.records import Records, records
 from nexting.prediction.returns import rows_to_fade
+from nexting.state import Records, records
 
 # The kinds of label. `labels.py` defines them.
 VALUE = 0

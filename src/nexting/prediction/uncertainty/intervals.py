@@ -22,12 +22,12 @@ from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, record_type, records
 from nexting.prediction.models.task import Forecast
 from nexting.prediction.uncertainty.goals import Goal, goal_table
 from nexting.prediction.uncertainty.labels import N_SLOTS, NO_SLOT, QUEUE, Feedback, follow_labels
 from nexting.prediction.uncertainty.regression import set_prior
 from nexting.prediction.uncertainty.scale import SCALE_PRIOR, follow_scale, scale_type
+from nexting.state import Records, field_views, record_type, records
 
 _STEP = 0.05  # η, for a horizon's labels together, times √α
 _SHARED = 0.5  # The share of one bound's step that the other bound takes too.

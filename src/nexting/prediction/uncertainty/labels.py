@@ -19,8 +19,8 @@ import numpy as np
 from nexting.arrays import Floats
 from nexting.compiled import helper
 from nexting.features.changes import Deltas
-from nexting.features.records import record_type
 from nexting.prediction.uncertainty.goals import MEAN, PEAK, SAMPLES, VALUE
+from nexting.state import record_type
 
 N_SLOTS = math.ceil(SAMPLES) + 1
 NO_SLOT = -1

@@ -15,7 +15,7 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.compiled import helper
-from nexting.features.records import Records, record_type
+from nexting.state import Records, record_type
 
 _NEGLIGIBLE = 1e-100  # Keeps decaying sums out of the slow subnormal range.
 

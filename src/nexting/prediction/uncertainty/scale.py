@@ -17,7 +17,6 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.compiled import helper
-from nexting.features.records import record_type
 from nexting.prediction.uncertainty.labels import N_SLOTS, NO_SLOT, Feedback
 from nexting.prediction.uncertainty.means import ratio, rows_in, toward
 from nexting.prediction.uncertainty.regression import (
@@ -26,6 +25,7 @@ from nexting.prediction.uncertainty.regression import (
     regression_type,
     update,
 )
+from nexting.state import record_type
 
 # Each feature, with its weight before anything is learned. The model's own clues follow these.
 SCALE_PRIOR = {

@@ -9,10 +9,10 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.features.changes import Deltas
 from nexting.features.memory import TARGET_FEATURES, Memory, target_lengths
-from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.ahead.read_out import EXPERTS, ReadOut
 from nexting.prediction.models.task import Explanation, Forecast, Model, Task
+from nexting.state import restore
 
 _MEAN, _LEVEL, _BIAS = range(TARGET_FEATURES, TARGET_FEATURES + 3)
 _N_FEATURES = _BIAS + 1
@@ -74,7 +74,7 @@ class WithAheads:
         if self._means:
             self._means.load_state(state.section("means"))
         self._source.load_state(state.section("source"))
-        load_arrays(self._own_state(), state)
+        restore(self._own_state(), state)
 
     def _own_state(self) -> State:
         return {

@@ -16,7 +16,6 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.ahead import regression
 from nexting.prediction.models.ahead.regression import predict, update
 from nexting.prediction.models.blending import (
@@ -27,6 +26,7 @@ from nexting.prediction.models.blending import (
     budget,
     weigh_experts,
 )
+from nexting.state import Records, field_views, records
 
 EXPERTS = ("long memory", "short memory", "mean")
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.compiled import strict_helper
-from nexting.features.records import Records, records
+from nexting.state import Records, records
 
 _PENALTY = 0.1
 _ERROR_FLOOR = 0.3  # share of the mean error

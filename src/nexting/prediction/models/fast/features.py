@@ -13,9 +13,9 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.compiled import kernel
 from nexting.features.memory import INPUT_FEATURES, TARGET_FEATURES
-from nexting.features.records import Records
 from nexting.prediction.models.fast.residual import TARGET_COORDINATES
 from nexting.prediction.models.fast.selection import NONE_REPLACED, Selected
+from nexting.state import Records
 
 _INPUT_SCALE = 0.35  # An input's feature is expected to matter less than the target's own.
 _SHORT_AVERAGE = 2  # index among the target's features

@@ -22,7 +22,6 @@ import numpy as np
 from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
-from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.blending import (
     GAIN_MEMORY,
     LOSS_MEMORY,
@@ -32,6 +31,7 @@ from nexting.prediction.models.blending import (
     weigh_experts,
 )
 from nexting.prediction.models.fast.transitions import MISSING, START, Transitions
+from nexting.state import Records, field_views, records
 
 
 class Experts(NamedTuple):

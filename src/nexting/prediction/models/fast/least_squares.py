@@ -24,9 +24,9 @@ from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.memory import INPUT_FEATURES
-from nexting.features.records import Records, field_views, records
 from nexting.learners.lstd import dot, forget
 from nexting.prediction.models.fast.transitions import MISSING, STEP, Transitions
+from nexting.state import Records, field_views, records
 
 LAMBDA = 0.9
 

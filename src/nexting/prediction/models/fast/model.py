@@ -34,13 +34,13 @@ from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.features.changes import Deltas
 from nexting.features.memory import Memory, input_lengths, target_lengths
-from nexting.features.records import load_arrays
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast.features import Signals
 from nexting.prediction.models.fast.group import Group
 from nexting.prediction.models.fast.resets import Resets
 from nexting.prediction.models.task import Explanation, Forecast, Task
 from nexting.prediction.models.threads import joined_state, load_joined_state, run_jobs
+from nexting.state import restore
 
 MAX_PAIRS = 10_000_000
 """The limit on predictions times inputs."""
@@ -108,7 +108,7 @@ class Fast:
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
-        load_arrays(self._shared_state(), state)
+        restore(self._shared_state(), state)
         load_joined_state([group.state() for group in self._groups], state)
 
     def _shared_state(self) -> State:

@@ -21,7 +21,7 @@ from nexting.arrays import Bools, Floats
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.changes import Deltas, undoes
-from nexting.features.records import Records, field_views, records
+from nexting.state import Records, field_views, records
 
 _MARGIN = math.pi  # It is irrational, so that a quantised signal never lands on the threshold.
 

@@ -19,8 +19,8 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel, strict_helper
-from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.fast.transitions import MISSING, STEP, Transitions
+from nexting.state import Records, field_views, records
 
 TARGET_COORDINATES = 3
 """The first coordinates are the target's. The levels of the selected inputs follow."""

@@ -17,9 +17,9 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.memory import INPUT_FEATURES
-from nexting.features.records import Records, field_views, records
 from nexting.prediction.models.fast.least_squares import LAMBDA
 from nexting.prediction.models.fast.transitions import MISSING, STEP, Transitions
+from nexting.state import Records, field_views, records
 
 MAX_SLOTS = 6
 

@@ -20,13 +20,13 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel, strict_helper
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.limiter import LIMITER, record_errors, trusted_share
 from nexting.prediction.models.full.skew import SKEW, record_error, skew_correction
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 from nexting.prediction.models.full.vectors import Singles
+from nexting.state import Records, records
 
 FAST = 0
 PERSISTENCE = 1

@@ -6,11 +6,11 @@ import numpy as np
 
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.lags import FIRST_INPUT
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 from nexting.prediction.models.full.vectors import LANES, Singles, load, store
+from nexting.state import Records, records
 
 
 class _Memory(NamedTuple):

@@ -6,7 +6,6 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records
 from nexting.prediction.models.full import seasons
 from nexting.prediction.models.full.base import FromFast
 from nexting.prediction.models.full.ensemble import Ensemble
@@ -27,6 +26,7 @@ from nexting.prediction.models.full.ridge import PENALTIES, Ridge
 from nexting.prediction.models.full.ticks import Ticker
 from nexting.prediction.models.full.vectors import Singles, padded
 from nexting.prediction.models.task import Explanation, Forecast
+from nexting.state import Records
 
 EXPERTS = (
     "fast",

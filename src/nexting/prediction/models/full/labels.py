@@ -18,10 +18,10 @@ import numpy as np
 from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
+from nexting.state import Records, records
 
 LABEL = np.dtype([("known", bool), ("change", float)], align=True)
 """The label of the tick that ended `delay` ticks before this row."""

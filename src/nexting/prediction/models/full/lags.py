@@ -17,10 +17,10 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 from nexting.prediction.models.full.vectors import LANES, Singles, padded, store
+from nexting.state import Records, records
 
 TARGET_FEATURES = 31
 INPUT_FEATURES = 64  # shared equally among the inputs

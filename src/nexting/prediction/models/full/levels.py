@@ -17,7 +17,7 @@ from nexting.arrays import Bools, Floats
 from nexting.checkpoint import State
 from nexting.compiled import kernel, strict_helper
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, field_views, records
+from nexting.state import Records, field_views, records
 
 MAX_LEVEL = 1e12
 """In units. Sums of squares of such levels fit in a `float32`."""

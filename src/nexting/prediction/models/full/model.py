@@ -19,13 +19,13 @@ import numpy as np
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.features.changes import Deltas
-from nexting.features.records import load_arrays
 from nexting.prediction.models.full.base import Base
 from nexting.prediction.models.full.forecaster import N_UNCERTAINTY, Forecaster
 from nexting.prediction.models.full.goal import TickGoal
 from nexting.prediction.models.full.levels import Leveller
 from nexting.prediction.models.task import Explanation, Forecast, Task
 from nexting.prediction.models.threads import run_jobs
+from nexting.state import restore
 
 MAX_PREDICTIONS = 256
 MAX_MEGABYTES = 4
@@ -81,7 +81,7 @@ class Full:
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
         self._base.load_state(state.section("fast"))
-        load_arrays(self._own_state(), state)
+        restore(self._own_state(), state)
         if any(i >= self._n_inputs for used in self.explain() for i in used.inputs):
             raise InputError("it selects an input that does not exist")
 

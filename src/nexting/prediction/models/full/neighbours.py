@@ -21,7 +21,6 @@ import numpy as np
 from nexting.arrays import Bools, Floats, Ints, aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 from nexting.prediction.models.full.vectors import (
@@ -33,6 +32,7 @@ from nexting.prediction.models.full.vectors import (
     rotated,
     store,
 )
+from nexting.state import Records, records
 
 # The columns that a search fills. All are in units of level.
 CHANGE = 0  # The weighted mean of the neighbours' labels.

@@ -18,7 +18,6 @@ import numpy as np
 from nexting.arrays import aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.examples import replaced_columns
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
@@ -33,6 +32,7 @@ from nexting.prediction.models.full.vectors import (
     store,
     total,
 )
+from nexting.state import Records, records
 
 _FIRST_UNITS = 2 * LANES
 _SECOND_UNITS = LANES

@@ -22,7 +22,6 @@ import numpy as np
 from nexting.arrays import Floats, aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.examples import replaced_columns
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
@@ -37,6 +36,7 @@ from nexting.prediction.models.full.vectors import (
     repeat,
     store,
 )
+from nexting.state import Records, records
 
 PENALTIES = (0.02, 100.0)
 

@@ -21,10 +21,10 @@ import numpy as np
 from nexting.arrays import Bools, Floats, aligned_zeros
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.storage import views
 from nexting.prediction.models.full.ticks import Ticks
 from nexting.prediction.models.full.vectors import LANES, Singles, if_less, load, store
+from nexting.state import Records, records
 
 # The columns that it fills. Each is a change from the present level, to where the signal went:
 SAME_CHANGE = 0  # if it moves as far as it did then,

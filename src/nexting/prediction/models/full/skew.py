@@ -13,7 +13,7 @@ the mean gain over persistence, so that the absolute error stays below that of p
 from typing import Any
 
 from nexting.compiled import helper
-from nexting.features.records import record_type
+from nexting.state import record_type
 
 SKEW = record_type(bias=float, magnitude=float, beyond=float, recent_bias=float, recent_gain=float)
 """b, a, s, and the two shorter means."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nexting.checkpoint import State
-from nexting.features.records import field_views
+from nexting.state import field_views
 
 
 def views(memory: Any) -> State:

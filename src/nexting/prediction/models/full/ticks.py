@@ -12,9 +12,9 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import State
 from nexting.compiled import kernel
 from nexting.features.changes import Deltas
-from nexting.features.records import Records, records
 from nexting.prediction.models.full.levels import Levels, bounded
 from nexting.prediction.models.full.storage import views
+from nexting.state import Records, records
 
 TICK = np.dtype(
     [
