@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Floats
-from nexting.prediction.returns import realised_returns
+from nexting.prediction.targets import realised_returns
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,10 @@ from .networks.td_network import TDNetwork as TDNetwork
 from .pipeline.run import run as run
 from .prediction.predictor import Predictor as Predictor
 from .prediction.question import Question as Question
-from .prediction.scores.score import Score as Score
-from .prediction.scores.series import score as score
+from .prediction.scores import Score as Score
+from .prediction.scores import score as score
+from .reports.page import report as report
 from .reports.question_figure import plot_network as plot_network
-from .reports.report import report as report
 from .reports.sweep_figure import plot_sweep as plot_sweep
 from .sweeps.sweep import sweep as sweep
 from .worlds.network_scores import NetworkScore as NetworkScore

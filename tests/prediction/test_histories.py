@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 
-from nexting.prediction.scores.bins import MAX_BINS, Bins, TimeLabels
-from nexting.prediction.scores.close_up import CloseUp
-from nexting.prediction.scores.moments import N_MOMENTS, Moments
-from nexting.prediction.scores.score import Score
+from nexting.prediction.history import MAX_BINS, N_MOMENTS, Bins, CloseUp, Moments, TimeLabels
+from nexting.prediction.scores import Score
 from nexting.reports import summary
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.prediction.scores.scoreboard import Scoreboard
+from nexting.prediction.scores import Scoreboard
 from tests.prediction.signals import assert_same, stepped
 
 POLICY = {"action": "move", "actions": ["left", "right"], "probability": "chance"}

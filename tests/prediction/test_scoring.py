@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import nexting as nx
 from nexting.prediction.horizons import Horizon
-from nexting.prediction.returns import realised_returns
-from nexting.prediction.scores.scoreboard import Scoreboard
+from nexting.prediction.scores import Scoreboard
+from nexting.prediction.targets import realised_returns
 from tests.prediction.signals import untidy
 from tests.reference.streams import realised_return
 

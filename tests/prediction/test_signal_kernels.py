@@ -10,9 +10,9 @@ from nexting.features.changes import Changes
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast.transitions import TransitionBuilder
 from nexting.prediction.models.tiles import Tiles
-from nexting.prediction.outcome import Outcome
+from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.surprise import Surprise
-from nexting.prediction.targets.mean import DiscountedMean
+from nexting.prediction.targets import DiscountedMean
 from tests.reference import streams as reference
 
 T = 500
@@ -62,7 +62,9 @@ def test_surprise(rng):
     signal, predicted = rng.normal(size=(2, T, 1))
     signal[400] = 1e3
     ours, flags = np.empty((T, 1)), np.zeros((T, 1), bool)
-    outcome = Outcome(signal, predicted, signal, ours, flags, FIRST[:, None].copy(), *[None] * 7)
+    outcome = PredictedRows(
+        signal, predicted, signal, ours, flags, FIRST[:, None].copy(), *[None] * 7
+    )
     Surprise([DiscountedMean("y@5", "y", "5", 5.0, None)]).fill(outcome, ~flags, True)
     assert_allclose(ours[:, 0], reference.surprises(signal[:, 0], predicted[:, 0], 5))
 

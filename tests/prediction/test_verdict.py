@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import nexting as nx
 from nexting.prediction import baselines
-from nexting.prediction.returns import realised_returns
+from nexting.prediction.targets import realised_returns
 from tests.reference.full import running_mean
 
 T = 600
@@ -19,7 +19,7 @@ def guesses(rule, realised=Y):
     """In two blocks."""
     found = np.empty((2, len(rule.names), T // 2))
     for part, rows in zip(found, np.split(np.arange(T), 2), strict=True):
-        rule.fill(baselines.Known(Y[rows], realised[rows], NO_CUTS[rows], np.empty(0)), part)
+        rule.fill(baselines.SettledRows(Y[rows], realised[rows], NO_CUTS[rows], np.empty(0)), part)
     return np.hstack(found)
 
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import nexting as nx
-from nexting.prediction.scores.scoreboard import MAX_DRAWN, Scoreboard
+from nexting.prediction.scores import MAX_DRAWN, Scoreboard
 from nexting.reports.prediction_figures import draw_prediction
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"> $\\frac{$ {{7*7}} 力"
@@ -117,7 +117,7 @@ def test_one_odd_row_in_a_million_shows_and_times_are_not_typeset():
     predictor = nx.Predictor("x", 5, learner="fast")
     predictor.step({"x": 0.0})
     board = Scoreboard(predictor._binding.engine, drawn=True)
-    outcome = predictor._binding.engine.empty_outcome(10**6)
+    outcome = predictor._binding.engine.empty_rows(10**6)
     for array in outcome:
         array.fill(0)
     outcome.signal[654_321] = 77

@@ -5,7 +5,7 @@ from nexting.files import PathLike, check_output
 from nexting.pipeline.loop import Job, run_job
 from nexting.pipeline.results import Scores
 from nexting.prediction.predictor import Predictor
-from nexting.reports.demo_figure import draw_demo
+from nexting.reports.prediction_figures import draw_demo
 from nexting.reports.style import save_png
 
 HORIZON = 33  # rows

@@ -22,7 +22,7 @@ from nexting.pipeline.signals import Stopped, StopSignals
 from nexting.pipeline.writers import CsvWriter, Destination, is_file, open_writer
 from nexting.prediction.feed import Feed, open_log_for
 from nexting.prediction.predictor import Predictor
-from nexting.prediction.scores.scoreboard import Scoreboard
+from nexting.prediction.scores import Scoreboard
 from nexting.prediction.warm_up import warm_up
 
 DEFAULT_SAVE_INTERVAL = 60.0  # seconds

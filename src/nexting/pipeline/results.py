@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nexting.prediction.scores.score import Score
-from nexting.prediction.scores.scoreboard import Scoreboard
+from nexting.prediction.scores import Score, Scoreboard
 from nexting.reports import summary
 
 

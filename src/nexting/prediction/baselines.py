@@ -7,7 +7,6 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats
 from nexting.compiled import kernel
-from nexting.prediction.returns import NEGLIGIBLE
 from nexting.state import Records, records
 
 _AVERAGE_LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1, 4, 16, 64)  # horizons
@@ -16,9 +15,10 @@ _SEASONS = {"day": 86_400, "week": 604_800}  # seconds
 _SHORTEST_SEASON = 2  # rows
 _LONGEST_SEASON = 10**12  # rows
 _KEPT_OF_A_SEASON = 16_384  # rows. Of a longer season, evenly spaced rows are kept.
+_NEGLIGIBLE = 1e-12  # share of a return's weight
 
 
-class Known(NamedTuple):
+class SettledRows(NamedTuple):
     """The next rows of one prediction, for which the realised value is known. Each is `[row]`.
 
     Attributes:
@@ -40,7 +40,7 @@ class Baseline(Protocol):
 
     names: list[str]
 
-    def fill(self, rows: Known, guesses: Floats) -> None:
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
         """Write each rule's predictions to `guesses[rule, row]`, with NaN where it has none."""
 
 
@@ -51,7 +51,7 @@ class Persistence:
         self.names = ["persistence"]
         self._last = math.nan
 
-    def fill(self, rows: Known, guesses: Floats) -> None:
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
         self._last = _hold(rows.signal, self._last, guesses[0])
 
 
@@ -61,7 +61,7 @@ class MeanSoFar:
     def __init__(self) -> None:
         self.names = ["mean so far"]
 
-    def fill(self, rows: Known, guesses: Floats) -> None:
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
         guesses[0] = rows.mean_so_far
 
 
@@ -79,7 +79,7 @@ class MovingAverages:
         self._averages = np.zeros(len(self.names))
         self._count = 0
 
-    def fill(self, rows: Known, guesses: Floats) -> None:
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
         self._count = _average(rows.signal, self._least_steps, self._averages, self._count, guesses)
 
 
@@ -93,12 +93,12 @@ class Season:
     def __init__(self, name: str, period: int, gamma: float) -> None:
         self.names = [name]
         self._period = period
-        self._gamma = gamma if gamma**period > NEGLIGIBLE else 0.0
+        self._gamma = gamma if gamma**period > _NEGLIGIBLE else 0.0
         self._stride = math.ceil(period / _KEPT_OF_A_SEASON)
         self._past = np.empty(period // self._stride + 2)
         self._clock = records(1, row=np.int64, last_cut=np.int64)
 
-    def fill(self, rows: Known, guesses: Floats) -> None:
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
         _repeat(rows, self._period, self._stride, self._gamma, self._past, self._clock, guesses[0])
 
 
@@ -120,7 +120,7 @@ class EventRules:
         self._counts = np.zeros((2, 2))  # [side, event]
         self._row = 0
 
-    def fill(self, rows: Known, guesses: Floats) -> None:
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
         self._last.fill(rows, guesses)
         guesses[0] = np.heaviside(self._sign * (guesses[0] - self._level), 0.0)
         _event_rates(rows.realised, self._waiting, self._row, self._counts, guesses)
@@ -166,7 +166,7 @@ def _average(
 
 @kernel
 def _repeat(
-    rows: Known,
+    rows: SettledRows,
     period: int,
     stride: int,
     gamma: float,

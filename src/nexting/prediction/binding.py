@@ -18,7 +18,7 @@ from nexting.data.schema import stored_names, stored_positive
 from nexting.errors import InputError
 from nexting.prediction.columns import Columns
 from nexting.prediction.engine import Engine
-from nexting.prediction.outcome import Outcome
+from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.settings import Settings
 from nexting.prediction.single_rows import SingleRows
 
@@ -66,7 +66,7 @@ class Binding:
         outputs: list[float] = single_rows.outputs.tolist()
         return outputs
 
-    def run(self, frame: pd.DataFrame, learn: bool) -> tuple[Block, Outcome]:
+    def run(self, frame: pd.DataFrame, learn: bool) -> tuple[Block, PredictedRows]:
         """Predict on each row of a frame. A frame that is refused changes nothing."""
         clock = self.reading.clock
         before = clock.state()
@@ -77,7 +77,7 @@ class Binding:
             clock.load_state(Section(before))
             raise
 
-    def advance(self, values: Floats, block: Block, learn: bool) -> Outcome:
+    def advance(self, values: Floats, block: Block, learn: bool) -> PredictedRows:
         """Predict on a block's rows. `values` are its columns in the engine's order."""
         return self.engine.advance(values, block.starts, self.ratios(values, block), learn)
 

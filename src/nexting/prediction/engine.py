@@ -3,6 +3,8 @@
 values → changes → model → intervals → questions → surprise → chances → alarm → output columns
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +14,17 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.features.changes import Changes, Deltas
 from nexting.prediction.alarms.detector import Detector
+from nexting.prediction.answers import QuestionBank
 from nexting.prediction.columns import Columns
+from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
-from nexting.prediction.models.task import Explanation
-from nexting.prediction.outcome import Outcome
-from nexting.prediction.outputs import OutputTable, copy_columns
-from nexting.prediction.plan import plan
-from nexting.prediction.question_bank import QuestionBank
+from nexting.prediction.models.task import Explanation, Task
+from nexting.prediction.outputs import OutputTable, PredictedRows, copy_columns
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import Surprise
+from nexting.prediction.targets import DiscountedMean, Prediction, ValueAhead
 from nexting.prediction.uncertainty.chances import Chances
+from nexting.prediction.uncertainty.goals import Goal
 from nexting.prediction.uncertainty.intervals import Intervals
 from nexting.state import restore
 
@@ -43,7 +46,7 @@ class Engine:
 
     Attributes:
         predictions: In the order of an outcome's columns.
-        output_names: The names of the columns of `Outcome.outputs`.
+        output_names: The names of the columns of `PredictedRows.outputs`.
         n_intervals: How many of the first predictions have an interval.
         answers: The learners of the general questions, if there are any.
         detector: What raises the alarm, if one was asked for.
@@ -96,7 +99,9 @@ class Engine:
         width = 64 * len(self.predictions) + len(task.ranges) * (8 + 4 * n_times)  # numbers a row
         self._piece = max(_CACHED_NUMBERS // width, min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // width))
 
-    def advance(self, values: Floats, starts: Bools, rho: Floats | None, learn: bool) -> Outcome:
+    def advance(
+        self, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+    ) -> PredictedRows:
         """Take in rows, and predict on each.
 
         Args:
@@ -105,7 +110,7 @@ class Engine:
             rho: What `answers.ratios` gave for these rows, if there are questions.
             learn: With False, the signals are followed, but nothing is learned.
         """
-        outcome = self.empty_outcome(len(values))
+        outcome = self.empty_rows(len(values))
         for first in range(0, len(values), self._piece):
             rows = slice(first, first + self._piece)
             ratios = None if rho is None else rho[rows]
@@ -113,7 +118,7 @@ class Engine:
         return outcome
 
     def fill(
-        self, outcome: Outcome, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+        self, outcome: PredictedRows, values: Floats, starts: Bools, rho: Floats | None, learn: bool
     ) -> None:
         """The work of `advance`, on a few rows."""
         deltas = self._changes(values, starts, learn)
@@ -133,11 +138,11 @@ class Engine:
             self.detector.fill(values, starts, learn, outcome.alarm_rows)
         self._outputs.fill(outcome)
 
-    def empty_outcome(self, n_rows: int) -> Outcome:
+    def empty_rows(self, n_rows: int) -> PredictedRows:
         """An outcome of the right shapes, whose arrays have not been filled."""
         shape = n_rows, len(self.predictions)
         alarm_shape = n_rows, 1 if self.detector else 0
-        return Outcome(
+        return PredictedRows(
             signal=np.empty(shape),
             predicted=np.empty(shape),
             baseline=np.empty(shape),
@@ -192,7 +197,7 @@ def _add_changes(
     values: Floats,
     deltas: Deltas,
     changes: Floats,
-    outcome: Outcome,
+    outcome: PredictedRows,
     valid: Bools,
 ) -> None:
     """A prediction is its target's last observed value, plus the change that the model expects."""
@@ -205,3 +210,39 @@ def _add_changes(
             outcome.ends[t, k] = False
             outcome.cuts[t, k] = deltas.starts[t]
             valid[t, k] = deltas.valid[t, i] or deltas.change[t, i] != 0
+
+
+def plan(
+    settings: Settings, columns: Columns, predictions: Sequence[Prediction]
+) -> tuple[Task, list[Goal]]:
+    """The model's task, and a goal for each prediction that is no question.
+
+    The model also predicts a column that has a limit but is no target.
+    """
+    asked = [prediction for prediction in predictions if not prediction.question]
+    targets = list(settings.targets)
+    target_at = {columns.place(name): name for name in targets}
+    for name in (str(prediction.target) for prediction in asked):
+        if columns.place(name) not in target_at:
+            target_at[columns.place(name)] = name
+            targets.append(name)
+
+    fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
+    task = Task(
+        n_inputs=columns.n_inputs,
+        ranges=[fixed.get(name) for name in columns.numeric],
+        targets=np.array([columns.place(name) for name in targets], np.int64),
+        horizons=[Horizon.parse(label).rows(columns.rate) for label in settings.horizons],
+        aheads=[Horizon.parse(label).whole_rows(columns.rate) for label in settings.ahead],
+        threads=settings.threads,
+    )
+
+    forecast = DiscountedMean.asked(targets, settings.horizons)
+    forecast += ValueAhead.asked(targets, settings.ahead)
+    place_in_forecast = {prediction.name: k for k, prediction in enumerate(forecast)}
+    goals = []
+    for prediction in asked:
+        signal = columns.place(str(prediction.target))
+        source = replace(prediction, target=target_at[signal]).source_name
+        goals.append(prediction.goal(signal, place_in_forecast[source]))
+    return task, goals

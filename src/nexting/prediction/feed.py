@@ -18,7 +18,7 @@ from nexting.errors import InputError
 from nexting.options import given
 from nexting.prediction.binding import Binding
 from nexting.prediction.columns import read_options_of, request_of
-from nexting.prediction.outcome import Outcome
+from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.single_rows import SingleRows
 
@@ -76,7 +76,7 @@ class Feed:
         firsts = range(0, n_rows, self._piece_rows)
         return (block.rows(slice(first, first + self._piece_rows)) for first in firsts)
 
-    def advance(self, block: Block, learn: bool) -> Outcome:
+    def advance(self, block: Block, learn: bool) -> PredictedRows:
         """Predict on some rows. The next call may overwrite the outcome."""
         predictor = self._predictor
         values = block.values.take(self._places, axis=1)
@@ -90,7 +90,7 @@ class Feed:
             predictor._rows_seen += len(block.values)
         return outcome
 
-    def _advance_row(self, values: Floats, block: Block, learn: bool) -> Outcome:
+    def _advance_row(self, values: Floats, block: Block, learn: bool) -> PredictedRows:
         rho = self.binding.ratios(values, block)
         row_rho = None if rho is None else rho[0]
         self.single_rows.advance(values[0].tolist(), block.starts[0], row_rho, learn)

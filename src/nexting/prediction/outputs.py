@@ -1,18 +1,62 @@
-"""The output columns: their names, their order, and where their values come from."""
+"""What the engine gives for a block of rows, and which parts of that are the output columns."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import kernel
-from nexting.prediction.outcome import Outcome
-from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.alarms.detector import AlarmRows
+from nexting.prediction.targets import Prediction
+
+
+class PredictedRows(NamedTuple):
+    """Arrays that are indexed `[row, prediction]`, unless their description gives another shape.
+
+    Attributes:
+        signal: The target, NaN where it is missing. A question that counts rows has ones.
+        baseline: The target's last observed value. For a sum, the mean of the sums so far.
+        ends: Where a question's event happened.
+        cuts: Where no return may reach from the row before to this one: at a new episode, after
+            a long gap, or after an action other than the one that a question supposes.
+        low: The interval's lower bound, `[row, prediction with an interval]`. Those predictions
+            come first.
+        high: Its upper bound.
+        watched: The targets' values, `[row, target]`. Without alarms, this and the next three
+            have no column.
+        alarm: 1 while an alarm is on, `[row, 1]`.
+        alarm_kind: As `AlarmRows.kind`, `[row, 1]`.
+        alarm_signal: As `AlarmRows.signal`, `[row, 1]`.
+        outputs: What the user gets, `[row, column]`, in the order of `Settings.output_names`.
+    """
+
+    signal: Floats
+    predicted: Floats
+    baseline: Floats
+    surprise: Floats
+    ends: Bools
+    cuts: Bools
+    low: Floats
+    high: Floats
+    watched: Floats
+    alarm: Floats
+    alarm_kind: Ints
+    alarm_signal: Ints
+    outputs: Floats
+
+    @property
+    def alarm_rows(self) -> AlarmRows:
+        """A view of the fields about alarms."""
+        return AlarmRows(self.alarm[:, 0], self.alarm_kind[:, 0], self.alarm_signal[:, 0])
+
+    def rows(self, rows: slice) -> "PredictedRows":
+        """A view of some of the rows."""
+        return PredictedRows._make(array[rows] for array in self)
 
 
 class OutputColumn(NamedTuple):
-    """The column `name` is a copy of the column `place` in the `field` of an `Outcome`."""
+    """The column `name` is a copy of the column `place` in the `field` of `PredictedRows`."""
 
     name: str
     field: str
@@ -39,7 +83,7 @@ def output_columns(
 
 
 class OutputTable:
-    """Fills in `Outcome.outputs` from the outcome's other fields."""
+    """Fills in `PredictedRows.outputs` from the outcome's other fields."""
 
     def __init__(self, columns: Sequence[OutputColumn]) -> None:
         self.names = [column.name for column in columns]
@@ -48,7 +92,7 @@ class OutputTable:
             copies.setdefault(column.field, []).append((column.place, at))
         self._copies = {field: np.array(pairs, np.int64) for field, pairs in copies.items()}
 
-    def fill(self, outcome: Outcome) -> None:
+    def fill(self, outcome: PredictedRows) -> None:
         """Copy each column into place."""
         for field, pairs in self._copies.items():
             copy_columns(getattr(outcome, field), pairs, outcome.outputs)

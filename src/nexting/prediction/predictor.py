@@ -17,7 +17,7 @@ from nexting.errors import InputError
 from nexting.locks import locked
 from nexting.prediction.binding import Binding
 from nexting.prediction.columns import read_options_of, request_of
-from nexting.prediction.outcome import Outcome
+from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.question import Question
 from nexting.prediction.settings import Settings
 
@@ -159,7 +159,7 @@ class Predictor(Saveable):
             self._binding.reading.clock.start()
 
     @locked
-    def _run(self, given: object, learn: bool = True) -> tuple[Binding, Block, Outcome]:
+    def _run(self, given: object, learn: bool = True) -> tuple[Binding, Block, PredictedRows]:
         learn = checks.flag("learn", learn)
         frame = as_frame(given, self._array_order())
         if not len(frame):

@@ -17,11 +17,14 @@ from nexting.prediction.models import table
 from nexting.prediction.models.full.model import check_size
 from nexting.prediction.outputs import OutputColumn, output_columns
 from nexting.prediction.question import Question
-from nexting.prediction.targets.ahead import ValueAhead
-from nexting.prediction.targets.limit import Limit, LimitChance
-from nexting.prediction.targets.mean import DiscountedMean
-from nexting.prediction.targets.prediction import Prediction
-from nexting.prediction.targets.sum import QuestionSum
+from nexting.prediction.targets import (
+    DiscountedMean,
+    Limit,
+    LimitChance,
+    Prediction,
+    QuestionSum,
+    ValueAhead,
+)
 
 MAX_PREDICTIONS = 10_000
 MAX_THREADS = 1024

@@ -27,7 +27,7 @@ class SingleRows:
         row_format = struct.Struct(f"{self._values.size}d")  # Quicker than NumPy's assignment.
         self._set_values = partial(row_format.pack_into, self._values.data, 0)
         self._sequences: dict[bool, Callable[[], None]] = {}
-        self.outcome = engine.empty_outcome(1)
+        self.outcome = engine.empty_rows(1)
         self.outputs = self.outcome.outputs[0]
 
     def advance(

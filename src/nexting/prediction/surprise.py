@@ -22,8 +22,8 @@ import numpy as np
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.prediction.outcome import Outcome
-from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.outputs import PredictedRows
+from nexting.prediction.targets import Prediction
 from nexting.state import Records, field_views, record_type, records, restore
 
 _RECENT = 5  # errors
@@ -57,7 +57,7 @@ class Surprise:
             learning=record_type(error=float, step=float, usual_step=float),  # Mean squares.
         )
 
-    def fill(self, outcome: Outcome, valid: Bools, learn: bool) -> None:
+    def fill(self, outcome: PredictedRows, valid: Bools, learn: bool) -> None:
         """Fill in `outcome.surprise`. Only `valid` rows count towards the usual size."""
         _measure(self._state, self._gamma, self._is_sum, outcome, valid, learn)
 
@@ -107,7 +107,7 @@ def _follow_improvement(own: Any, square: float, step: float) -> None:
 
 @kernel
 def _measure(
-    state: Records, gamma: Floats, is_sum: Bools, outcome: Outcome, valid: Bools, learn: bool
+    state: Records, gamma: Floats, is_sum: Bools, outcome: PredictedRows, valid: Bools, learn: bool
 ) -> None:
     for t in range(len(valid)):
         for k in range(len(state)):

@@ -1,7 +1,7 @@
 """Load or compile an engine's kernels before the rows of a stream come."""
 
 from nexting.prediction.engine import Engine
-from nexting.prediction.scores.scoreboard import Scoreboard
+from nexting.prediction.scores import Scoreboard
 from nexting.prediction.single_rows import SingleRows
 
 

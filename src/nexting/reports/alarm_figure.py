@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from nexting.prediction.alarms.log import Alarm
-from nexting.prediction.scores.bins import Bins
+from nexting.prediction.history import Bins
 from nexting.reports.prediction_figures import PIXELS, label_rows
 from nexting.reports.style import GREEN, ORANGE, SKY, plain, styled_figure
 

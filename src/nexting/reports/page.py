@@ -7,20 +7,49 @@ from typing import NamedTuple
 
 import jinja2
 import numpy as np
+import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 import nexting
-from nexting.files import PathLike, whole_file
-from nexting.prediction.scores.history import History
-from nexting.prediction.scores.moments import N_MOMENTS
-from nexting.prediction.scores.score import Score
-from nexting.prediction.scores.scoreboard import Result, Scoreboard
+from nexting import checks
+from nexting.files import PathLike, check_output, whole_file
+from nexting.prediction.engine import Engine
+from nexting.prediction.history import N_MOMENTS, History
+from nexting.prediction.predictor import Predictor
+from nexting.prediction.scores import Result, Score, Scoreboard
 from nexting.reports import summary
 from nexting.reports.alarm_figure import draw_alarms
-from nexting.reports.explanation import explanations
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
+
+
+def report(
+    predictor: Predictor, frame: pd.DataFrame, path: PathLike, *, title: str = "Predictions"
+) -> dict[str, Score]:
+    """Run a predictor over a log, and write the page that `nexting predict --report` writes.
+
+    The page is one HTML file that opens offline. It shows each prediction beside the signal and
+    the realised return, the error beside the best simple rule's, and the most surprising moments.
+
+    Args:
+        predictor: It learns from the rows, just as in `Predictor.run`.
+        frame: The log, such as `read_log` gives.
+        path: The file to write, whole or not at all.
+        title: The page's heading.
+
+    Returns:
+        Each prediction's score by its name, general questions included.
+    """
+    checks.instance("predictor", predictor, Predictor)
+    check_output(path)
+    binding, block, outcome = predictor._run(frame)
+    board = Scoreboard(binding.engine, drawn=True, most_rows=len(block.values))
+    board.add(outcome, block.stamp_texts())
+    board.finish()
+    write_page(path, board, title, binding.resolved())
+    return board.scores()
+
 
 _MOST_NAMED = 8  # predictions
 _MOST_ALARMS = 100
@@ -139,3 +168,42 @@ def _worded(value: object) -> str:
     if isinstance(value, float):
         return f"{value:g}"
     return "none" if value is None else str(value)
+
+
+_MOST_PREDICTIONS = 100
+_MOST_INPUTS = 20
+_LEAST_WEIGHT = 0.005  # A smaller weight would be shown as 0%.
+
+
+class ExplanationRow(NamedTuple):
+    """The cells of one line of the report's table."""
+
+    prediction: str
+    inputs: str
+    experts: str
+
+
+def explanations(engine: Engine) -> list[ExplanationRow]:
+    """A line for each of the first predictions. General questions have none."""
+    rows = []
+    for prediction, used in zip(engine.predictions, engine.explain(), strict=False):
+        names = [engine.columns.numeric[i] for i in used.inputs]
+        rows.append(ExplanationRow(prediction.name, _inputs(names), _experts(used.experts)))
+    return rows[:_MOST_PREDICTIONS]
+
+
+def _inputs(names: Sequence[str]) -> str:
+    if len(names) > _MOST_INPUTS:
+        return f"{', '.join(names[:_MOST_INPUTS])} and {len(names) - _MOST_INPUTS:,} more"
+    return ", ".join(names) or "only its own past"
+
+
+def _experts(weights: Mapping[str, float]) -> str:
+    """The experts that have a weight, greatest first.
+
+    >>> _experts({"persistence": 0.0, "ridge": 0.25, "neighbours": 0.75}), _experts({})
+    ('neighbours 75%, ridge 25%', 'none')
+    """
+    used = [name for name, weight in weights.items() if weight >= _LEAST_WEIGHT]
+    used.sort(key=lambda name: -weights[name])
+    return ", ".join(f"{name} {weights[name]:.0%}" for name in used) or "none"

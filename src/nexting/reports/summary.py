@@ -5,8 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nexting.prediction.alarms.log import Alarm
-from nexting.prediction.scores.score import Score
-from nexting.prediction.scores.scoreboard import Result, Scoreboard
+from nexting.prediction.scores import Result, Score, Scoreboard
 
 _CLEAR_WIN = 0.98  # The error over the best simple rule's must be below this.
 _MOST_WINS_TOLD = 8  # predictions

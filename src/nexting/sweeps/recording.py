@@ -16,7 +16,7 @@ from nexting.prediction.columns import Columns
 from nexting.prediction.feed import open_log_for
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.settings import Settings
-from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.targets import Prediction
 
 MAX_VALUES = 250_000_000
 

@@ -10,8 +10,7 @@ from nexting.arrays import Bools, Floats
 from nexting.features.changes import Changes
 from nexting.features.sparse import Sparse
 from nexting.prediction.models.tiles import Tiles
-from nexting.prediction.returns import realised_returns
-from nexting.prediction.targets.prediction import Prediction
+from nexting.prediction.targets import Prediction, realised_returns
 from nexting.sweeps.grid import Grid
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.log_errors import Problem, log_errors

@@ -13,7 +13,7 @@ from nexting.features.sparse import Sparse
 from nexting.features.tiles import TileCoder
 from nexting.papers.claims import Claim, Reproduction
 from nexting.papers.true_online import CONVENTIONAL, METHODS, NEGLIGIBLE, TRUE_ONLINE, paper_grid
-from nexting.prediction.returns import realised_returns
+from nexting.prediction.targets import realised_returns
 from nexting.sweeps.grid import Grid
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.log_errors import Errors, Problem, log_errors

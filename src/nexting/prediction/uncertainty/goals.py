@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nexting.prediction.returns import rows_to_fade
 from nexting.state import Records, records
 
 # The kinds of label. `labels.py` defines them.
@@ -60,7 +59,9 @@ def goal_table(goals: Sequence[Goal]) -> Records:
     )
     for entry, goal in zip(table, goals, strict=True):
         gamma = 1 - 1 / goal.rows if goal.kind == MEAN else 1.0
-        delay = rows_to_fade(gamma, _PREDICTED_SHARE) if goal.kind == MEAN else int(goal.rows)
+        delay = int(goal.rows)
+        if goal.kind == MEAN and gamma:
+            delay = math.ceil(math.log(_PREDICTED_SHARE) / math.log(gamma))
         density = min(1.0, SAMPLES / delay)
         for name, value in goal._asdict().items():
             entry[name] = value

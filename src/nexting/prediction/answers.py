@@ -1,6 +1,6 @@
-"""Learning the answer to one general question.
+"""Learning the answers to general questions: a learner for each, all on the same tiles.
 
-The learner is true online TD(λ), with a discount, a trace decay and a step size for each row. With
+Each learner is true online TD(λ), with a discount, a trace decay and a step size for each row. With
 W the usual number of rows until the event, and n the number of updates so far,
 
     λ = 1 − 1/(10 + W/5)
@@ -10,6 +10,8 @@ Where an action is supposed, any other action cuts the trace (Watkins, 1989), an
 importance ratio. No product of ratios arises, so the updates stay bounded.
 """
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ import numpy as np
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel, strict_helper
+from nexting.data.labels import labels
+from nexting.errors import InputError, unknown
 from nexting.features.changes import Deltas
 from nexting.features.rows import NO_ROWS, NO_VALUES, Rows
 from nexting.features.sparse import Sparse
@@ -25,11 +29,105 @@ from nexting.learners.block import Block
 from nexting.learners.signals import Signals
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.prediction.columns import Columns
+from nexting.prediction.models.task import Ranges
 from nexting.prediction.models.td_learners import restored
 from nexting.prediction.models.tiles import Tiles
-from nexting.prediction.outcome import Outcome
+from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.question import Question
+from nexting.prediction.targets import Prediction
 from nexting.state import Records, field_views, records, restore
+
+_TRENDS = (8, 128)  # rows. They tell rising from falling, and how long ago an event was.
+
+
+class QuestionBank:
+    """Fills in the last columns of each outcome."""
+
+    def __init__(self, asked: Sequence[Prediction], columns: Columns, ranges: Ranges) -> None:
+        self._tiles = Tiles(len(ranges), ranges, _TRENDS)
+        questions = [(own.question, own.gamma) for own in asked if own.question]
+        self._learners = [QuestionLearner(*pair, columns, self._tiles) for pair in questions]
+        self._ratios = {
+            k: ImportanceRatio(question, columns)
+            for k, (question, _) in enumerate(questions)
+            if question.action
+        }
+
+    def ratios(self, values: Floats, cells: Mapping[str, Any], rows: Sequence[Any]) -> Floats:
+        """The importance ratio of each row's action, `[row, question]`. Nothing changes.
+
+        Args:
+            cells: The columns of actions.
+            rows: What to call each row in an error.
+        """
+        rho = np.ones((len(values), len(self._learners)))
+        for k, ratio in self._ratios.items():
+            probabilities = values[:, ratio.probability].tolist()
+            rho[:, k] = list(map(ratio, labels(cells[ratio.action]), probabilities, rows))
+        return rho
+
+    def row_ratios(
+        self, values: Sequence[float], actions: Mapping[str, str], row: int
+    ) -> list[float]:
+        """The same for one row."""
+        rho = [1.0] * len(self._learners)
+        for k, ratio in self._ratios.items():
+            rho[k] = ratio(actions[ratio.action], float(values[ratio.probability]), row)
+        return rho
+
+    def fill(
+        self, outcome: PredictedRows, valid: Bools, deltas: Deltas, rho: Floats, learn: bool
+    ) -> None:
+        """Learn from a block, and fill in the questions' columns of `outcome` and `valid`."""
+        features = self._tiles(deltas, learn)
+        for k, learner in enumerate(self._learners):
+            learner.fill(outcome, valid, features, deltas, rho, k, learn)
+
+    def state(self) -> State:
+        """What a checkpoint stores."""
+        return {"tiles": self._tiles.state(), "each": [own.state() for own in self._learners]}
+
+    def load_state(self, state: Section) -> None:
+        """Continue from a stored `state`."""
+        self._tiles.load_state(state.section("tiles"))
+        if len(each := state.sections("each")) != len(self._learners):
+            raise InputError("its answers do not fit its questions")
+        for learner, section in zip(self._learners, each, strict=True):
+            learner.load_state(section)
+
+
+_LEAST_PROBABILITY = 1e-12
+
+
+class ImportanceRatio:
+    """It is 1/probability where the action was kept, 0 where not, and NaN where it is not known.
+
+    Attributes:
+        action: The column of actions.
+        probability: The index of the probability among a row's values.
+    """
+
+    def __init__(self, question: Question, columns: Columns) -> None:
+        self._question = question
+        self._known = [*map(str, question.actions or ())]
+        self.action = columns.find(str(question.action))
+        self.probability = columns.place(str(question.probability))
+
+    def __call__(self, taken: str, probability: float, row: Any) -> float:
+        """The ratio of one row. `row` is what to call it in an error."""
+        question = self._question
+        if not taken:
+            return math.nan
+        if taken not in self._known:
+            fault = unknown("action", taken, self._known)
+            raise InputError(f"{question.action!r} on row {row} holds an {fault}")
+        if probability <= 0 or probability > 1:
+            raise InputError(
+                f"{question.probability!r} is {probability:g} on row {row}; the probability "
+                "of an action that was taken must be above 0 and at most 1"
+            )
+        return (taken == question.keep) / max(probability, _LEAST_PROBABILITY)
+
 
 _SHORTEST_TRACE = 10  # rows
 _TRACE_SHARE = 0.2  # of the wait for the event
@@ -74,7 +172,7 @@ class QuestionLearner:
 
     def fill(
         self,
-        outcome: Outcome,
+        outcome: PredictedRows,
         valid: Bools,
         features: Sparse,
         deltas: Deltas,
@@ -169,7 +267,7 @@ def _pose(
     number: int,
     learn: bool,
     signals: Signals,
-    outcome: Outcome,
+    outcome: PredictedRows,
     valid: Bools,
     column: int,
 ) -> None:
