@@ -1,5 +1,5 @@
 from . import worlds as worlds
-from .data.reading import read_log as read_log
+from .data.opening import read_log as read_log
 from .errors import DivergenceError as DivergenceError
 from .errors import InputError as InputError
 from .errors import LogWarning as LogWarning

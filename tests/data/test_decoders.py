@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nexting.data.clock import Clock
-from nexting.data.decoding import Chunk, Decoder
+from nexting.data.decoding import Chunk, Decoder, RowDecoder
 from nexting.data.detection import decide_schema
 from nexting.data.log_warnings import WarningCounter
 from nexting.data.options import ReadOptions, Request
-from nexting.data.row_decoding import RowDecoder
 from nexting.data.schema import Sample
+from nexting.data.time import Clock
 
 HEADER = ["time", "a", "b", "trial"]
 ODD_CELLS = ["", " ", "NaN", "n/a", "ERR", "-9", "-0", "inf", "1e200", "true", " 7 ", None, 3, 2.5]

@@ -89,5 +89,5 @@ def test_neither_the_chunks_nor_the_parser_change_rows_or_warnings(saved, monkey
     monkeypatch.setattr(table, "CHUNK_ROWS", int(random.integers(1, 20)))
     monkeypatch.setattr(text_files, "_PIECE_CHARACTERS", int(random.integers(1, 50)))
     assert outcome(path) == whole
-    monkeypatch.setattr(delimited.DelimitedTable, "_split_by_pandas", lambda *_: None)
+    monkeypatch.setattr(delimited.DelimitedReader, "_split_by_pandas", lambda *_: None)
     assert outcome(path) == whole

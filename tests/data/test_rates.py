@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from nexting.data.rates import measure_rate, measure_timing
+from nexting.data.time import longest_step, measure_rate, measure_timing
 
 ROWS = np.arange(1000)
 
 
 def gaps(seconds):
-    return int((np.abs(np.diff(seconds)) > measure_timing(seconds).gap).sum())
+    return int((np.abs(np.diff(seconds)) > longest_step(measure_timing(seconds).step)).sum())
 
 
 @pytest.mark.parametrize("origin", [0, 1.7e9])

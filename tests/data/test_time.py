@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from nexting.data import dates
+from nexting.data import stamps as dates
 from nexting.data.log_warnings import Topic
 from nexting.data.stamps import TimeFormat
 from tests.data.logs import read_all

@@ -15,7 +15,7 @@ import pytest
 
 import nexting as nx
 from nexting import checkpoint
-from nexting.data.reading_state import ReadingState
+from nexting.data.log import ReadingState
 from nexting.loading import kind_named
 from tests.data.logs import read_all
 from tests.fuzz.logs import pick

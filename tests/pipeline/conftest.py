@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from nexting.data.formats import delimited
-from nexting.data.table_log import TableLog
+from nexting.data.log import TableLog
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def asked():
 @pytest.fixture
 def cut_small(monkeypatch):
     """From this call on, files come in blocks of 130 rows, and then perhaps fail."""
-    whole_chunks = delimited.DelimitedTable.chunks
+    whole_chunks = delimited.DelimitedReader.chunks
     whole_blocks = TableLog.blocks
 
     def small_chunks(table, schema):
@@ -60,7 +60,7 @@ def cut_small(monkeypatch):
             if failure:
                 raise failure
 
-        monkeypatch.setattr(delimited.DelimitedTable, "chunks", small_chunks)
+        monkeypatch.setattr(delimited.DelimitedReader, "chunks", small_chunks)
         monkeypatch.setattr(TableLog, "blocks", blocks)
 
     return cut

@@ -1,4 +1,4 @@
-"""What one cell means: a number, a missing value, or other text.
+"""What a cell means: a number, a missing value, a label, or other text.
 
 A cell is text, or a value from a format that has types. Only text is ever parsed.
 """
@@ -6,12 +6,16 @@ A cell is text, or a value from a format that has types. Only text is ever parse
 import math
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from nexting.arrays import Floats
+from nexting.data.log_warnings import warn
 from nexting.errors import InputError
 
 MISSING_WORDS = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "?")
@@ -137,3 +141,160 @@ def _parse(text: str, decimal: str | None) -> float | None:
     if decimal is None and "," in text:
         raise ambiguous_number(text)
     return with_comma if decimal == "," else with_point
+
+
+# A whole column
+
+
+class ParsedNumbers(NamedTuple):
+    """A column's numbers, with NaN where it has none; and, by row, the text that stood there."""
+
+    values: Floats
+    words: dict[int, str]
+
+
+def cells_of(column: "pd.Series[Any]") -> NDArray[Any]:
+    """A frame's column as NumPy numbers, NumPy times or objects, whatever its pandas type."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufmMO":
+        return column.to_numpy()
+    if dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if dtype.kind == "M":
+        return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy()
+    if dtype.kind == "m":
+        return pd.TimedeltaIndex(column).to_numpy()
+    return column.to_numpy(object)
+
+
+def parse_numbers(
+    cells: NDArray[Any], lines: Any, decimal: str | None, missing: Sequence[str]
+) -> ParsedNumbers:
+    """`to_number` on each cell. The words in `missing` count as blank."""
+    if cells.dtype.kind in "biuf":
+        return ParsedNumbers(cells.astype(np.float64, copy=False), {})
+    items = list(cells) if cells.dtype.kind in "mM" else cells.tolist()
+    if (values := plain_numbers(items, decimal)) is not None:
+        return ParsedNumbers(values, {})
+    if set(map(type, items)) <= {float, bool, type(None)}:
+        return ParsedNumbers(np.array(items, np.float64), {})
+    numbers = each_cell(lambda cell: to_number(cell, decimal), items, lines)
+    texts = {row: str(items[row]).strip() for row, number in enumerate(numbers) if number is None}
+    words = {row: text for row, text in texts.items() if text not in missing}
+    return ParsedNumbers(np.array(numbers, np.float64), words)
+
+
+def mark_missing(values: Floats, markers: frozenset[float], max_magnitude: float) -> None:
+    """In place, put NaN for each value that is infinite, too large or a marker."""
+    largest = min(max_magnitude, np.finfo(np.float64).max)
+    np.putmask(values, np.abs(values) > largest, np.nan)
+    for marker in markers:
+        np.putmask(values, values == marker, np.nan)
+    values += 0.0  # Parsers differ in whether −0 keeps its sign. Here it never does.
+
+
+def each_cell(parse: Callable[[Any], Any], cells: Sequence[Any], lines: Any) -> list[Any]:
+    """`parse` on each cell. An error gains the cell's line."""
+    results = []
+    try:
+        for cell in cells:
+            results.append(parse(cell))
+    except InputError as error:
+        raise InputError(f"line {lines[len(results)]}: {error}") from error
+    return results
+
+
+# The decimal mark
+
+_THOUSANDS_BY_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS_BY_POINT = re.compile(r"[1-9]\.\d{3}")
+_HUNDREDS = re.compile(r"[1-9]\d\d")
+
+
+class DecimalMark:
+    """The decimal mark, as far as the cells so far show it.
+
+    A cell such as `0,5` shows the mark. Until one does, `1,234` is ambiguous. So is `1.234`, in a
+    column that also holds whole hundreds such as `998`.
+
+    Attributes:
+        mark: `"."`, `","`, or None while it is not known.
+    """
+
+    def __init__(self, mark: str | None = None, with_hundreds: Iterable[str] = ()) -> None:
+        self.mark = mark
+        self.with_hundreds = set(with_hundreds)
+
+    def observe(self, columns: Mapping[str, Sequence[object]]) -> None:
+        """Look at further cells of numeric columns, by name. Refuse one that stays ambiguous."""
+        if self.mark:
+            return
+        texts = {
+            name: [cell.strip() for cell in cells if isinstance(cell, str)]
+            for name, cells in columns.items()
+        }
+        marks = _marks_shown(texts.values())
+        if len(marks) == 1:
+            self.mark = marks.pop()
+            return
+        for name, cells in texts.items():
+            if not marks and any(map(_HUNDREDS.fullmatch, cells)):
+                self.with_hundreds.add(name)
+            for cell in cells:
+                if _THOUSANDS_BY_COMMA.fullmatch(cell):
+                    raise ambiguous_number(cell)
+                if name in self.with_hundreds and _THOUSANDS_BY_POINT.fullmatch(cell):
+                    raise ambiguous_number(cell)
+
+
+def _marks_shown(columns: Iterable[list[str]]) -> set[str]:
+    """The marks that some cell needs as its decimal mark to be a number at all."""
+    marks: set[str] = set()
+    for cells in columns:
+        joined = "".join(cells)
+        if "," not in joined and ("." in marks or "." not in joined):
+            continue
+        for cell in cells:
+            fitting = [mark for mark in ".," if read_with_mark(cell, mark) is not None]
+            if len(fitting) == 1:
+                marks.add(fitting[0])
+    return marks
+
+
+# Labels: the text by which modes, episodes, actions and series are told apart
+
+Labels = NDArray[np.object_]
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
+_BLANK = ("", "nan", "NaN", "<NA>", "NaT")
+
+
+def cell_text(value: object) -> str:
+    """A cell as text, in one spelling. It is empty where the cell is blank.
+
+    >>> cell_text(1), cell_text(1.0), cell_text(" 1"), cell_text("left"), cell_text(float("nan"))
+    ('1', '1', '1', 'left', '')
+    """
+    text = str(value).strip()
+    if value is None or text in _BLANK:
+        return ""
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def column_labels(column: Any) -> Labels:
+    """The `cell_text` of each cell of a column."""
+    if len(column) == 1:
+        return np.array([cell_text(value) for value in column], object)
+    codes, values = pd.factorize(pd.Series(column))
+    return np.array([*map(cell_text, values), ""], object)[codes]  # A blank cell has the code −1.
+
+
+def warn_of_similar_labels(names: Iterable[str], column: str) -> None:
+    """Warn if two labels differ only in their case, their Unicode form or a last full stop."""
+    first: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := first.setdefault(plain, name)) != name:
+            warn(f"{other!r} and {name!r} in {column!r} count as different labels")
+            return

@@ -6,20 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexting.data.block import Block
-from nexting.data.cells import missing_numbers
+from nexting.data.cells import mark_missing, missing_numbers
 from nexting.data.channels import Channels
-from nexting.data.column_numbers import mark_missing
-from nexting.data.durations import rate_in_words
-from nexting.data.log import naming
+from nexting.data.log import ReadingState, naming
 from nexting.data.log_warnings import WarningCounter
 from nexting.data.merging import Batch
 from nexting.data.names import is_pattern, select_columns
 from nexting.data.options import ReadOptions, Request
-from nexting.data.reading_state import ReadingState
 from nexting.data.resampled_log import SECONDS, TickLog
 from nexting.data.resampling import check_row_count
-from nexting.data.schema import Schema
+from nexting.data.schema import Block, Schema
+from nexting.data.time import rate_in_words
 from nexting.errors import InputError
 
 _SAME_RATE = 0.01  # The share by which a later part's rate may differ without being resampled.

@@ -6,11 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nexting.data.block import Block
-from nexting.data.log import Log
+from nexting.data.log import Log, ReadingState
 from nexting.data.log_warnings import handled_by
-from nexting.data.reading_state import ReadingState
-from nexting.data.schema import Schema
+from nexting.data.schema import Block, Schema
 
 Opener = Callable[[str, ReadingState | None], AbstractContextManager[Log]]
 

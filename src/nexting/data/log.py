@@ -1,20 +1,163 @@
-"""What every open log offers, whatever its source."""
+"""An open log: a schema, and its rows as blocks. Here are the logs that have one clock."""
 
 import math
-from collections.abc import Iterator
+import re
+import reprlib
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import PurePath
+from typing import Any, Protocol, Self
 
-from nexting.data.block import Block
-from nexting.data.clock import Clock
-from nexting.data.durations import rate_in_words
-from nexting.data.log_warnings import WarningCounter, warn
-from nexting.data.names import find_column, listed
-from nexting.data.options import ReadOptions
-from nexting.data.reading_state import ReadingState
-from nexting.data.schema import Schema
+import numpy as np
+
+from nexting.checkpoint import Section, State
+from nexting.data.cells import to_number
+from nexting.data.decoding import Chunk, Decoder, RowDecoder
+from nexting.data.detection import advise_on_time, decide_schema
+from nexting.data.formats.stream import RowStream
+from nexting.data.formats.table import TableReader
+from nexting.data.log_warnings import Topic, WarningCounter, warn
+from nexting.data.names import distinct, find_column, is_known, listed, select_columns
+from nexting.data.options import ReadOptions, Request
+from nexting.data.schema import (
+    SAMPLE_ROWS,
+    Block,
+    Sample,
+    Schema,
+    stored_choice,
+    stored_names,
+    stored_positive,
+)
+from nexting.data.sentinels import SentinelCounter
+from nexting.data.series_check import SeriesCheck
+from nexting.data.stamps import UNITS, TimeFormat
+from nexting.data.time import Clock, rate_in_words
 from nexting.errors import InputError
+from nexting.options import given
+
+# The options that hold for a whole log. The others describe the layout of one file.
+_LASTING = (
+    "encoding", "decimal", "day_first", "time_unit", "time_format", "missing", "resample", "series",
+)  # fmt: skip
+_OPTIONAL_TEXT = (str, type(None))
+
+
+class HasState(Protocol):
+    """A part of reading that a checkpoint stores."""
+
+    def state(self) -> State: ...
+
+
+@dataclass
+class ReadingState:
+    """What a checkpoint keeps about its input.
+
+    Attributes:
+        options: What the user gave, never what was detected. None if only Python calls gave rows.
+        before_resampling: The same for the table that was resampled, if one was.
+        resampler: Where resampling stands: the resampler, or its stored state.
+    """
+
+    schema: Schema
+    clock: Clock
+    options: ReadOptions | None = None
+    before_resampling: "ReadingState | None" = None
+    resampler: HasState | State | None = None
+
+    def completed(self, options: ReadOptions) -> ReadOptions:
+        """These options, with the lasting ones that they leave out taken from the earlier part."""
+        earlier = {name: getattr(self.options, name, None) for name in _LASTING}
+        return replace(options, **(earlier | given(options)))
+
+    def continued_clock(self, schema: Schema, warnings: WarningCounter) -> Clock:
+        """A new clock that stands where this one does."""
+        clock = Clock(schema, warnings)
+        clock.load_state(Section(self.clock.state()))
+        return clock
+
+    def state(self) -> State:
+        """All of it, as JSON values and arrays."""
+        lasting = {name: getattr(self.options, name) for name in _LASTING} if self.options else None
+        return {
+            "schema": self.schema.state(),
+            "clock": self.clock.state(),
+            "options": lasting,
+            "before_resampling": self.before_resampling and self.before_resampling.state(),
+            "resampler": self.resampler_state(),
+        }
+
+    def resampler_state(self) -> State | None:
+        """Where resampling stands, if the log was resampled."""
+        resampler = self.resampler
+        return resampler if resampler is None or isinstance(resampler, dict) else resampler.state()
+
+    @classmethod
+    def restore(cls, state: Section) -> Self:
+        """What `state` stored."""
+        restored = cls._with_clock(Schema.restore(state.section("schema")), state.section("clock"))
+        if "options" in state:
+            options = state.section("options")
+            restored.options = ReadOptions(**{name: options.value(name) for name in _LASTING})
+        if "before_resampling" in state:
+            restored.before_resampling = cls.restore(state.section("before_resampling"))
+        restored.resampler = state.value("resampler", (dict, type(None)))
+        return restored
+
+    @classmethod
+    def from_format_1(cls, roles: Section, timeline: Section, log: Section | None) -> Self:
+        """What the first release stored in three sections. `log` came from a command only."""
+        time = roles.value("time", _OPTIONAL_TEXT)
+        day_first = roles.value("day_first", (bool, type(None)))
+        signals = stored_names(log.section("roles") if log else roles, "signals")
+        schema = Schema(
+            numbers=signals,
+            signals=signals,
+            time=TimeFormat(time, (time,), day_first=day_first) if time else None,
+            episode=roles.value("episode", _OPTIONAL_TEXT),
+            rate=stored_positive(roles, "rate"),
+            step=stored_positive(roles, "step"),
+        )
+        options = None
+        if log:
+            schema, options = _with_format_1_log(schema, log)
+        clock = {name: timeline.value(name) for name in ("episode", "second", "opening")} | {
+            "latest": log.value("latest") if log else 0,
+            "step": schema.step,
+            "starts_in_a_row": 0,
+            "measured_rows": SAMPLE_ROWS,
+        }
+        return replace(cls._with_clock(schema, Section(clock, "timeline")), options=options)
+
+    @classmethod
+    def _with_clock(cls, schema: Schema, clock_state: Section) -> Self:
+        clock = Clock(schema, WarningCounter())
+        clock.load_state(clock_state)
+        return cls(schema, clock)
+
+
+def _with_format_1_log(schema: Schema, log: Section) -> tuple[Schema, ReadOptions]:
+    """Format 1 stored detected formats as options. They go to the schema, and can be overruled."""
+    stored = log.section("options")
+    options = ReadOptions(
+        encoding=stored.value("encoding"), missing=stored.value("missing") or None
+    )
+    time = schema.time and replace(
+        schema.time,
+        unit=stored_choice(stored, "time_unit", *UNITS),
+        day_first=stored.value("day_first", (bool, type(None))),
+    )
+    schema = replace(
+        schema,
+        columns=tuple(distinct(stored_names(log, "header"))),
+        time=time,
+        decimal=stored_choice(stored, "decimal", ".", ","),
+        decimal_may_be_given=True,
+    )
+    return schema, options
+
 
 _ROWS_THAT_SHOW_A_RATE = 100
 _RATE_TOLERANCE = 0.2  # The share by which a later part's rate may differ.
@@ -152,3 +295,232 @@ def naming(source: str) -> Iterator[None]:
         if str(error).startswith("cannot read "):
             raise
         raise InputError(f"cannot read {source}: {error}") from error
+
+
+# Files and frames
+
+MAX_REVERSED_CELLS = 50_000_000
+"""A log that is newest first is held in memory."""
+
+_NUMBER_WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?([^\d\s.,:+-]\S*)")
+
+
+class TableLog(Log):
+    """Decides the schema from the table's sample, and decodes its chunks."""
+
+    def __init__(
+        self,
+        name: str,
+        table: TableReader,
+        warnings: WarningCounter,
+        options: ReadOptions,
+        request: Request,
+        earlier: ReadingState | None,
+    ) -> None:
+        self.name = name
+        self.description = table.description
+        self.warnings = warnings
+        self.warnings.place = table.place
+        self._table = table
+        self._request = request
+        schema = decide_schema(table.sample, options, request, earlier.schema if earlier else None)
+        if not schema.numbers and not schema.labels:
+            raise _no_numbers(table)
+        units = zip(schema.columns, table.sample.units, strict=False)
+        self.units = {column: unit.strip("()[] ") for column, unit in units if unit}
+        self._begin(schema, options, earlier)
+        self._series_check = SeriesCheck(schema, table.sample, request, options)
+        if not earlier:
+            advise_on_time(schema, table.sample, options)
+
+    def blocks(self) -> Iterator[Block]:
+        """All the rows, once. The warnings follow the last of them."""
+        schema = self.schema
+        decoder = Decoder(schema, schema.numbers, self.reading.clock, self._request.max_magnitude)
+        sentinels = SentinelCounter(schema)
+        n_rows = 0
+        with naming(self.name):
+            chunks = self._table.chunks(schema)
+            for chunk in _oldest_first(chunks, schema) if schema.newest_first else chunks:
+                self._series_check.add(chunk)
+                block = decoder.decode(chunk)
+                if len(block.lines):
+                    n_rows += len(block.lines)
+                    sentinels.add(block.values)
+                    yield block
+            if not n_rows:
+                raise InputError("it holds no rows")
+        if (parser := self.reading.clock.parser) and parser.only_date:
+            warn(
+                f"{parser.only_date!r} is read with the day first; if it is not, give --month-first"
+            )
+        sentinels.report()
+        self.warnings.discard(Topic.MISSING, n_rows)  # A column with no value is not a signal.
+        self.warnings.report()
+
+
+def _oldest_first(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
+    warn("the log is newest first, so it is read from its last row to its first")
+    held = []
+    n_cells = 0
+    for chunk in chunks:
+        held.append(chunk)
+        n_cells += len(chunk.lines) * len(schema.columns)
+        if n_cells > MAX_REVERSED_CELLS:
+            raise InputError(
+                f"it is newest first, and past the limit of {MAX_REVERSED_CELLS:,} cells for "
+                "reading backward; sort it by time"
+            )
+    for done, chunk in enumerate(reversed(held), 1):
+        columns = chunk.columns.values() if isinstance(chunk.columns, Mapping) else chunk.columns
+        frame = None if chunk.frame is None else chunk.frame[::-1]
+        yield Chunk([cells[::-1] for cells in columns], chunk.lines[::-1], done / len(held), frame)
+
+
+def _no_numbers(table: TableReader) -> InputError:
+    row = [str(cells[0]) for cells in table.sample.columns if len(cells)]
+    for cell in row:
+        if found := _NUMBER_WITH_UNIT.fullmatch(cell):
+            return InputError(
+                f"no signal holds plain numbers: cells such as {reprlib.repr(cell)} have the unit "
+                f"{reprlib.repr(found[1])} in them; move the unit to the header"
+            )
+    names = reprlib.repr(table.sample.header)
+    return InputError(
+        f"no signal holds plain numbers: it has the columns {names}, and rows such as "
+        f"{reprlib.repr(row)} ({table.description}); "
+        "if that layout is wrong, give --delimiter or --header"
+    )
+
+
+# Live streams
+
+_REVIEW_ROWS = 100
+
+
+class StreamLog(Log):
+    """The schema is decided from the header and the first row, by the same function as a file's.
+
+    After `_REVIEW_ROWS` rows it is decided once more. The columns in use can no longer change, so
+    any difference becomes a warning that names the flag to give next time.
+    """
+
+    is_live = True
+
+    def __init__(
+        self,
+        name: str,
+        stream: RowStream,
+        options: ReadOptions,
+        request: Request,
+        earlier: ReadingState | None,
+    ) -> None:
+        self.name = name
+        self.description = "live, a row at a time"
+        self.warnings = WarningCounter(stream.place, at_once=list(Topic))
+        self.units = {}
+        self._stream = stream
+        self._rows = stream.rows()
+        self._options = options
+        self._request = request
+        self._earlier = earlier
+        self._first_row: Sequence[Any] | None = None
+        self._decide([])
+
+    def wait_for_first_row(self) -> None:
+        """Complete the schema."""
+        if self._first_row is None and (first := next(self._rows, None)):
+            self._first_row = first[1]
+            self._rows = chain([first], self._rows)
+            with naming(self.name):
+                self._decide([self._first_row])
+
+    def blocks(self) -> Iterator[Block]:
+        """Each row as soon as it is complete. A row that cannot be used is reported and skipped."""
+        self.wait_for_first_row()
+        decoder = self._decoder()
+        first_rows: list[Sequence[Any]] = []
+        for line, cells in self._rows:
+            try:
+                block = decoder.block(cells, line)
+            except InputError as error:
+                self.report_skipped(line, error)
+                continue
+            yield block
+            if len(first_rows) < _REVIEW_ROWS:
+                first_rows.append(cells)
+                if len(first_rows) == _REVIEW_ROWS:
+                    self._review(first_rows)
+        self.warnings.report()
+
+    def _decide(self, rows: list[Sequence[Any]]) -> None:
+        self._begin(self._schema_from(rows), self._options, self._earlier)
+        if parser := self.reading.clock.parser:
+            parser.is_live = True
+
+    def _schema_from(self, rows: list[Sequence[Any]]) -> Schema:
+        earlier = self._earlier.schema if self._earlier else None
+        try:
+            return decide_schema(self._sample(rows), self._options, self._request, earlier)
+        except InputError:
+            if not rows or self._options.decimal:
+                raise
+        # The first row may have an ambiguous number. It is skipped later, with that cause.
+        as_points = replace(self._options, decimal=".")
+        return replace(
+            decide_schema(self._sample(rows), as_points, self._request, earlier), decimal=None
+        )
+
+    def _sample(self, rows: list[Sequence[Any]]) -> Sample:
+        header = self._stream.header
+        columns = [np.fromiter((row[at] for row in rows), object) for at in range(len(header))]
+        return Sample(header, columns, self._stream.units)
+
+    def _decoder(self) -> RowDecoder:
+        """Text is refused only in a column that is in use, and that began with a number."""
+        schema = self.schema
+        request = self._request
+        names = [name for name in request.named if is_known(name, schema.numbers)]
+        in_use = set(select_columns(names, schema.numbers))
+        if request.inputs is None:
+            in_use.update(schema.signals)
+        first_row = dict(zip(schema.columns, self._first_row or (), strict=False))
+        began_with_number = {name for name, cell in first_row.items() if _is_number(cell)}
+        lenient = set(schema.numbers) - (in_use & began_with_number)
+        keys = range(len(schema.columns))
+        clock = self.reading.clock
+        return RowDecoder(schema, schema.numbers, clock, request.max_magnitude, keys, lenient)
+
+    def _review(self, rows: list[Sequence[Any]]) -> None:
+        if self._earlier:
+            return
+        schema = self.schema
+        try:
+            better = self._schema_from(rows)
+        except InputError:  # Such rows have been reported one by one.
+            return
+        sample = self._sample(rows)
+        with naming(self.name):
+            SeriesCheck(better, sample, self._request, self._options)
+        advise_on_time(better, sample, self._options)
+        advice = []
+        if better.time and not schema.time:
+            advice.append(
+                f"{better.time.name!r} is the time (--time {shlex.quote(better.time.name)})"
+            )
+        if self._request.inputs is None:
+            needless = [n for n in schema.signals if n not in (*better.signals, better.time_name)]
+            if needless:
+                advice.append(f"{listed(needless)} should not be an input (--exclude)")
+            if absent := [name for name in better.signals if name not in schema.signals]:
+                advice.append(f"{listed(absent)} could be an input (--input)")
+        if advice:
+            warn(
+                f"the first {len(rows)} rows show what the first one did not: {'; '.join(advice)}. "
+                "Give those flags to get the predictions that a file would"
+            )
+
+
+def _is_number(cell: object) -> bool:
+    number = to_number(cell, ".")
+    return number is not None and not math.isnan(number)

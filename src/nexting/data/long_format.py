@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Floats, Ints
-from nexting.data.block import Block
+from nexting.data.cells import warn_of_similar_labels
 from nexting.data.channels import ListedChannels
+from nexting.data.detection import VALUE_NAME
 from nexting.data.formats.table import MAX_COLUMNS
-from nexting.data.labels import warn_of_similar_labels
 from nexting.data.log import Log
 from nexting.data.log_warnings import warn
 from nexting.data.merging import Batch
 from nexting.data.mixed_series import MixedSeriesCheck
 from nexting.data.names import find_column, is_known, is_pattern, listed
 from nexting.data.options import ReadOptions, Request
-from nexting.data.rates import measure_rate
 from nexting.data.recordings import Channel
 from nexting.data.resampling import Samples
 from nexting.data.sample_store import RECORD, SampleStore
-from nexting.data.schema import SAMPLE_ROWS, Schema
-from nexting.data.series_check import VALUE_NAME
+from nexting.data.schema import SAMPLE_ROWS, Block, Schema
+from nexting.data.time import measure_rate
 from nexting.errors import InputError, unknown
 
 _INFLUX_VALUE = "_value"  # Beside it, every other column is a tag, even one of numbers.

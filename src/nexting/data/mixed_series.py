@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Bools, Ints
-from nexting.data.block import Block
 from nexting.data.formats.table import MAX_COLUMNS
 from nexting.data.log_warnings import warn
+from nexting.data.schema import Block
 from nexting.errors import InputError
 
 _FEWEST_STEPS = 10  # of one kind, to be more than an accident

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any, Literal
 
 from nexting import checks
-from nexting.data.durations import UNITS, parse_rate
+from nexting.data.stamps import UNITS
+from nexting.data.time import parse_rate
 from nexting.errors import InputError, unknown
 from nexting.options import apply_checks, option
 

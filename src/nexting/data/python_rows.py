@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Bools
-from nexting.data.block import Block
-from nexting.data.clock import Clock
-from nexting.data.decoding import Decoder
+from nexting.data.decoding import Decoder, RowDecoder
 from nexting.data.detection import decide_schema
-from nexting.data.formats.frames import frame_chunk, frame_sample
+from nexting.data.formats.table import frame_chunk, frame_sample
+from nexting.data.log import ReadingState
 from nexting.data.log_warnings import Topic, WarningCounter
 from nexting.data.options import ReadOptions, Request
-from nexting.data.reading_state import ReadingState
-from nexting.data.row_decoding import RowDecoder
-from nexting.data.schema import Sample, Schema
+from nexting.data.schema import Block, Sample, Schema
+from nexting.data.time import Clock
 from nexting.errors import InputError
 
 _MOST_LAYOUTS = 64

@@ -10,15 +10,13 @@ import pandas as pd
 
 from nexting.arrays import Bools
 from nexting.checkpoint import Section
-from nexting.data.block import Block
-from nexting.data.durations import duration_in_words
-from nexting.data.log import Log, naming
+from nexting.data.log import Log, ReadingState, naming
 from nexting.data.log_warnings import Topic, WarningCounter, warn
 from nexting.data.options import ReadOptions
-from nexting.data.reading_state import ReadingState
 from nexting.data.resampling import MAX_ROWS, Resampler, Samples, Ticks, check_row_count
-from nexting.data.schema import Schema
+from nexting.data.schema import Block, Schema
 from nexting.data.stamps import TimeFormat
+from nexting.data.time import duration_in_words
 from nexting.errors import InputError
 
 SECONDS = TimeFormat("time", ("time",), "number")

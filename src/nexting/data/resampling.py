@@ -10,7 +10,7 @@ from nexting import checks
 from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel, strict_helper
-from nexting.data.rates import GAP_FACTOR, GAP_STEPS, MAX_PACKET_SPACING
+from nexting.data.time import GAP_FACTOR, GAP_STEPS, MAX_PACKET_SPACING
 from nexting.errors import InputError
 
 MAX_ROWS = 100_000_000

@@ -1,14 +1,18 @@
-"""What was decided about a log's columns."""
+"""The types that all stages share: a `Sample` decides a `Schema`, and rows leave as `Block`s."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from nexting import checks
+from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
-from nexting.data.durations import UNITS
-from nexting.data.stamps import KINDS, TimeFormat
+from nexting.data.cells import Labels
+from nexting.data.stamps import KINDS, UNITS, TimeFormat
 from nexting.errors import InputError
 
 SAMPLE_ROWS = 1000
@@ -49,6 +53,7 @@ class Schema:
         text: The columns that are left out.
         rate: Rows a second.
         step: The usual seconds between stamps, against which gaps are judged.
+        days_a_week: How many days of the week have rows, such as 5 in a log of working days.
         sample_rows: How many rows all this was decided from.
         decimal: The decimal mark, if it was given or some cell showed it.
         decimal_may_be_given: Format 1 of checkpoints did not store which of the two it was.
@@ -67,6 +72,7 @@ class Schema:
     episode: str | None = None
     rate: float | None = None
     step: float | None = None
+    days_a_week: int = 7
     sample_rows: int = SAMPLE_ROWS
     decimal: str | None = None
     decimal_may_be_given: bool = False
@@ -135,3 +141,53 @@ def _restore_time(state: Section) -> TimeFormat:
         day_first=state.value("day_first", (bool, type(None))),
         pattern=state.value("pattern", _OPTIONAL_TEXT),
     )
+
+
+class Block(NamedTuple):
+    """One row or many, in order. Nothing after this point parses or cleans them.
+
+    Attributes:
+        values: `[row, column]`, with NaN where a value is missing.
+        seconds: Each row's time, with NaN where it has none.
+        starts: The rows that start episodes.
+        labels: The columns that are kept as text, by name. A blank label is empty.
+        lines: What messages call each row: its line, its number or its index in a frame.
+        stamps: Each row's time as the source gave it, if there is a time column.
+        times: The same, parsed: numbers, `datetime64` or `timedelta64`. Files and frames only.
+        progress: The fraction of the source that has been read, or 0 if that is not known.
+    """
+
+    values: Floats
+    seconds: Floats
+    starts: Bools
+    labels: Mapping[str, Labels]
+    lines: Any
+    stamps: Any = None
+    times: Any = None
+    progress: float = 0.0
+
+    def rows(self, rows: slice) -> "Block":
+        """A view of some of the rows."""
+        return self._replace(
+            values=self.values[rows],
+            seconds=self.seconds[rows],
+            starts=self.starts[rows],
+            labels={name: labels[rows] for name, labels in self.labels.items()},
+            lines=self.lines[rows],
+            stamps=None if self.stamps is None else self.stamps[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+    def stamp_texts(self) -> list[str] | None:
+        """Each row's time as text, for outputs. It is empty where the row has no time."""
+        stamps = self.stamps
+        if stamps is None:
+            return None
+        if isinstance(stamps, np.ndarray):
+            stamps = pd.Index(stamps) if stamps.dtype.kind in "mM" else stamps.tolist()
+        return [stamp if type(stamp) is str else _as_text(stamp) for stamp in stamps]
+
+
+def _as_text(stamp: object) -> str:
+    text = str(stamp)
+    return "" if text in ("None", "nan", "NaT", "<NA>") else text

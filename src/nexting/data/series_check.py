@@ -6,16 +6,13 @@ import shlex
 import numpy as np
 import pandas as pd
 
+from nexting.data.cells import Labels, column_labels
 from nexting.data.decoding import Chunk
-from nexting.data.labels import Labels, labels
+from nexting.data.detection import VALUE_NAME, sample_seconds
 from nexting.data.names import listed
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import Sample, Schema
-from nexting.data.time_detection import sample_seconds
 from nexting.errors import InputError
-
-VALUE_NAME = re.compile(r"_?(value|val|state|reading|measurement)", re.IGNORECASE)
-"""How long-format exports name the column of values."""
 
 _SERIES_NAME = re.compile(
     r"_?(entity|sensor|series|metric|tag|signal|channel|variable|parameter|field|measurement|topic"
@@ -44,10 +41,12 @@ class SeriesCheck:
         named_like_series = [n for n in schema.columns if _SERIES_NAME.fullmatch(n)]
         candidates = [*schema.text, *(name for name in named_like_series if name in schema.signals)]
         seconds = sample_seconds(schema.time, cells, schema.decimal) if candidates else np.empty(0)
-        interleaved = [name for name in candidates if _is_interleaved(labels(cells[name]), seconds)]
+        interleaved = [
+            name for name in candidates if _is_interleaved(column_labels(cells[name]), seconds)
+        ]
         if interleaved := [name for name in interleaved if name not in request.named]:
             named = [name for name in interleaved if name in named_like_series] or interleaved
-            raise _long_format(named[0], labels(cells[named[0]]))
+            raise _long_format(named[0], column_labels(cells[named[0]]))
         if any(map(VALUE_NAME.fullmatch, schema.numbers)) and not schema.episode:
             self._watched = {name: "" for name in named_like_series if name in schema.text}
             self.add(Chunk(sample.columns, range(sample.n_rows)))
@@ -55,7 +54,9 @@ class SeriesCheck:
     def add(self, chunk: Chunk) -> None:
         """Look at further rows."""
         for name, first in self._watched.items():
-            found = np.append(first, labels(chunk.columns[self._places[name]])).astype(object)
+            found = np.append(first, column_labels(chunk.columns[self._places[name]])).astype(
+                object
+            )
             distinct = [text for text in pd.unique(found) if text and text != name]
             if len(distinct) > 1:
                 raise _long_format(name, np.array(distinct, object))

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nexting.data.block import Block
 from nexting.data.channel_log import ChannelLog
-from nexting.data.durations import rate_in_words
 from nexting.data.log import Log
 from nexting.data.log_warnings import Topic
 from nexting.data.opening import open_as_file
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import SAMPLE_ROWS
+from nexting.data.schema import SAMPLE_ROWS, Block
+from nexting.data.time import rate_in_words
 
 
 @dataclass(frozen=True)

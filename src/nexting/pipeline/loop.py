@@ -8,11 +8,11 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from nexting.data.block import Block
 from nexting.data.log import Log
 from nexting.data.log_warnings import warn
 from nexting.data.opening import as_paths
 from nexting.data.options import ReadOptions
+from nexting.data.schema import Block
 from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.pipeline.notes import Notes, logger

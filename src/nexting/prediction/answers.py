@@ -19,7 +19,7 @@ import numpy as np
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel, strict_helper
-from nexting.data.labels import labels
+from nexting.data.cells import column_labels
 from nexting.errors import InputError, unknown
 from nexting.features.changes import Deltas
 from nexting.features.rows import NO_ROWS, NO_VALUES, Rows
@@ -63,7 +63,7 @@ class QuestionBank:
         rho = np.ones((len(values), len(self._learners)))
         for k, ratio in self._ratios.items():
             probabilities = values[:, ratio.probability].tolist()
-            rho[:, k] = list(map(ratio, labels(cells[ratio.action]), probabilities, rows))
+            rho[:, k] = list(map(ratio, column_labels(cells[ratio.action]), probabilities, rows))
         return rho
 
     def row_ratios(

@@ -10,11 +10,10 @@ import pandas as pd
 
 from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
-from nexting.data.block import Block
 from nexting.data.cells import canonical_missing
+from nexting.data.log import ReadingState
 from nexting.data.python_rows import PythonRows
-from nexting.data.reading_state import ReadingState
-from nexting.data.schema import stored_names, stored_positive
+from nexting.data.schema import Block, stored_names, stored_positive
 from nexting.errors import InputError
 from nexting.prediction.columns import Columns
 from nexting.prediction.engine import Engine

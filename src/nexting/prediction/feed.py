@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from nexting.arrays import Floats
-from nexting.data.block import Block
 from nexting.data.cells import canonical_missing
 from nexting.data.log import Log
 from nexting.data.names import listed
 from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions
+from nexting.data.schema import Block
 from nexting.errors import InputError
 from nexting.options import given
 from nexting.prediction.binding import Binding

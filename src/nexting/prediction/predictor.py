@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 
 from nexting import checks
 from nexting.checkpoint import Saveable, Section, State
-from nexting.data.block import Block
-from nexting.data.formats.frames import as_frame, as_row, frame_sample
+from nexting.data.formats.table import as_frame, as_row, frame_sample
 from nexting.data.python_rows import first_reading, row_sample
-from nexting.data.schema import Sample
+from nexting.data.schema import Block, Sample
 from nexting.errors import InputError
 from nexting.locks import locked
 from nexting.prediction.binding import Binding

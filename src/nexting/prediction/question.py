@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from nexting import checks
-from nexting.data.labels import label
+from nexting.data.cells import cell_text
 from nexting.errors import InputError, unknown
 from nexting.prediction.horizons import Horizon
 
@@ -65,9 +65,11 @@ class Question:
 
     def _spell_actions(self) -> None:
         given = [*self.actions, self.keep] if checks.is_many(self.actions) else [None]
-        if not all(isinstance(action, str | numbers.Real) and label(action) for action in given):
+        if not all(
+            isinstance(action, str | numbers.Real) and cell_text(action) for action in given
+        ):
             raise self._refusal("needs a list of names or numbers as actions=, and one as keep=")
-        *actions, keep = (label(action) for action in given)
+        *actions, keep = (cell_text(action) for action in given)
         if keep not in actions:
             raise self._refusal(f"keeps an {unknown('action', keep, actions)}")
         object.__setattr__(self, "actions", tuple(actions))

@@ -1,1 +1,1 @@
-"""One adapter for each format of table. `opening.py` chooses among them."""
+"""A reader for each format of table. `data/opening.py` chooses among them."""

@@ -10,14 +10,20 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Bools
-from nexting.data.cells import MISSING_WORDS, to_number
-from nexting.data.column_numbers import cells_of
-from nexting.data.decimals import DecimalMark
+from nexting.data.cells import MISSING_WORDS, DecimalMark, cells_of, to_number
 from nexting.data.decoding import Chunk
 from nexting.data.formats import text as text_files
-from nexting.data.formats.layout import HEAD_LINES, Layout, decide_layout
-from nexting.data.formats.lines import COMMENT, QUOTED_LINES, Record, records, split_line
-from nexting.data.formats.table import Source
+from nexting.data.formats.layout import (
+    COMMENT,
+    HEAD_LINES,
+    QUOTED_LINES,
+    Layout,
+    Record,
+    decide_layout,
+    records,
+    split_line,
+)
+from nexting.data.formats.table import TableFile
 from nexting.data.log_warnings import Topic
 from nexting.data.schema import Sample, Schema
 from nexting.errors import InputError
@@ -30,12 +36,12 @@ _COMMENT_LINE = re.compile("^" + COMMENT.pattern, re.MULTILINE)
 _POINT_IN_NUMBER = re.compile(r"\.(?<![:.]\d\d\.)\d+(?![\d.])")  # Not in a date or a time.
 
 
-class DelimitedTable:
+class DelimitedReader:
     """A file of delimited text, compressed or not."""
 
     place = "line"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TableFile) -> None:
         chunks = text_files.line_chunks(source)
         text = ""
         for chunk in chunks:

@@ -1,19 +1,99 @@
-"""The layout of delimited text: its delimiter, its header, and where its rows begin."""
+"""The layout of delimited text: its cells, its delimiter, its header, and where its rows begin."""
 
+import csv
+import math
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from statistics import median_high, median_low, mode
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from nexting.data.cells import to_number
-from nexting.data.dates import is_time
-from nexting.data.formats.header import ColumnKinds, find_header, find_units
-from nexting.data.formats.lines import COMMENT, Record, filled_width, records, split_line
+from nexting.data.detection import Evidence, name_evidence
 from nexting.data.formats.table import check_width
 from nexting.data.options import DELIMITERS, ReadOptions
 from nexting.data.schema import SAMPLE_ROWS
+from nexting.data.stamps import UNITS, is_time
 from nexting.errors import InputError
+
+QUOTED_LINES = 100
+"""A quote that is not closed within this many lines is taken to be a stray one."""
+
+COMMENT = re.compile(r"[ \t]*(#(?![A-Z/0]+[!?]|N/A)|//|%|```)")
+"""How a comment starts. A spreadsheet's `#DIV/0!` is a cell."""
+
+ARROW = re.compile(r"^(\d\d:\d\d:\d\d\.\d+) -> ")
+"""How Arduino's serial monitor puts the time before a line."""
+
+
+class Record(NamedTuple):
+    """A row of cells, and the lines that it takes, from `start` up to `stop`, counted from 0."""
+
+    start: int
+    stop: int
+    text: str
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether it starts as a comment does."""
+        return COMMENT.match(self.text) is not None
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """One line's cells, without the spaces around them.
+
+    >>> split_line('1; "a;b" ;', ";"), split_line("  1 \\t 2 ", " ")
+    (['1', 'a;b', ''], ['1', '2'])
+    """
+    if ">" in line:
+        line = ARROW.sub(lambda time: time[1] + delimiter, line)
+    if delimiter == " ":
+        line = line.replace("\t", " ").strip(" ")
+    if '"' not in line:
+        cells = line.split(delimiter)
+        return list(map(str.strip, filter(None, cells) if delimiter == " " else cells))
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        cells = [line]
+    return [cell.strip() for cell in cells]
+
+
+def records(lines: list[str], delimiter: str) -> Iterator[Record]:
+    """Every row of some lines, which have no line ends. A quoted cell may span several."""
+    start = 0
+    while start < len(lines):
+        record = Record(start, start + 1, lines[start], split_line(lines[start], delimiter))
+        if record.text.count('"') % 2 and not record.is_comment:
+            record = _spanning(lines, start, delimiter) or record
+        yield record
+        start = record.stop
+
+
+def filled_width(cells: list[str]) -> int:
+    """How many cells there are, without the blank ones at the end."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
+
+
+def _spanning(lines: list[str], start: int, delimiter: str) -> Record | None:
+    """The record whose quoted cell continues on later lines, if that quote is ever closed."""
+    following = (line + "\n" for line in lines[start : start + QUOTED_LINES])
+    reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        cells = [cell.strip() for cell in next(reader)]
+    except csv.Error:
+        return None
+    stop = start + reader.line_num
+    return Record(start, stop, lines[start], cells) if stop > start + 1 else None
+
+
+# The layout
 
 HEAD_LINES = 4 * SAMPLE_ROWS
 """The lines that a layout is decided from: room for titles, and a blank line after each line."""
@@ -173,3 +253,168 @@ def _value_length(cells: list[str], tabbed: bool) -> int:
 
 def _is_value(cell: str) -> bool:
     return to_number(cell, ".") is not None or is_time(cell)
+
+
+# Which line names the columns, and which gives their units
+
+_UNIT = re.compile(
+    r"""
+    [(\[].*[)\]] | .*[°%²³].* | - | 1 | hh:mm\S* | (?i:(deg|rad)(ree|ian)?s?\ ?[CFT]?(/\S+)?)
+    | [pnuµμmcdhkMG]?(V|A|N|W|g|m|s|Hz|Pa|bar|T|J|L|l|S|Ω|rad|[Oo]hm|mol|Wh|Ah)([/*·.^]\S+|m)?
+    | (?i:[CFK]|a\.?u\.?|adc|counts?|raw|rpm|bpm|pp[mb]|psi|db[am]?|lu?x|in|ft|lb[fs]?|mph|mmhg
+      |volts?|amps?|newtons?|units?|secs?|seconds?|min|hr|dy|mo|yr|ts|rn)
+    """,
+    re.VERBOSE,
+)
+
+
+class _HeaderRank(NamedTuple):
+    """How much a line looks like the header. Earlier fields count more."""
+
+    fits_rows: bool
+    is_not_units: bool
+    is_not_comment: bool
+    n_names: int
+    names_time: bool
+    place: int
+
+
+class ColumnKinds:
+    """Which columns hold numbers or times in typical rows. Other lines are compared with that.
+
+    Attributes:
+        width: The usual number of cells in a row.
+        places: `"number"` or `"time"`, by the position of each column that holds values.
+    """
+
+    def __init__(self, rows: list[list[str]], missing: tuple[str, ...]) -> None:
+        self._missing = missing
+        rows = [row for row in rows if {*map(self._kind, row)} - {"word", None}] or rows
+        self.width = median_low(map(filled_width, rows))
+        votes: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        for row in rows:
+            for place, cell in enumerate(row):
+                if kind := self._kind(cell):
+                    votes[place][kind] += 1
+        usual = {place: kinds.most_common(1)[0][0] for place, kinds in votes.items()}
+        self.places = {place: kind for place, kind in usual.items() if kind != "word"}
+        self._usual = median_low(self.values(row) for row in rows)
+        self._starts_blank = not any(row[0] for row in rows)
+        self._fractional = all("." in cell for row in rows for cell in row)
+
+    def values(self, cells: list[str]) -> int:
+        """How many numbers and times a line has where those belong."""
+        return sum(found == wanted for found, wanted in self._found(cells))
+
+    def words(self, cells: list[str]) -> int:
+        """How many other things it has there."""
+        return sum(found not in (wanted, None) for found, wanted in self._found(cells))
+
+    def names(self, cells: list[str]) -> int:
+        """How many distinct words a line has in all."""
+        return len({cell for cell in cells[: self.width] if self._kind(cell) == "word"})
+
+    def is_row(self, cells: list[str]) -> bool:
+        """Whether a line is more like a row, if a faulty one, than like a header."""
+        if not self.places or self._is_from_pandas(cells):
+            return False
+        words = self.words(cells)
+        return not words or (self.values(cells) >= words and self._kind(cells[0]) != "word")
+
+    def is_typical(self, cells: list[str]) -> bool:
+        """Whether a line is a row beyond doubt."""
+        if self._starts_blank and cells[0]:
+            return False
+        full = self.values(cells) >= max(self._usual, 1)
+        return full and not self.words(cells) and self.is_row(cells)
+
+    def _is_from_pandas(self, cells: list[str]) -> bool:
+        """Whether a line is a header that has no word above any value, as pandas may write it."""
+        numbers = [str(number) for number in range(len(cells))]
+        if cells[0] or self._fractional:
+            return self._fractional and len(cells) > 1 and cells == numbers
+        return cells[1:] == numbers[:-1] or self.names(cells) == len(cells) - 1
+
+    def _found(self, cells: list[str]) -> list[tuple[str | None, str]]:
+        return [
+            (self._kind(cells[at]), kind) for at, kind in self.places.items() if at < len(cells)
+        ]
+
+    def _kind(self, cell: str) -> str | None:
+        number = math.nan if cell in self._missing else to_number(cell, ".")
+        if number is None:
+            return "time" if is_time(cell) else "word"
+        return None if math.isnan(number) else "number"
+
+
+def find_header(
+    head: list[Record], delimiter: str, kinds: ColumnKinds, given: int | None
+) -> Record | None:
+    """The header among a file's first records: on the line that was given, or the likeliest."""
+    if given == 0:
+        return None
+    if given is not None:
+        if not (found := [record for record in head if record.start == given - 1]):
+            raise InputError(f"line {given} is empty or past the end; give --header another line")
+        return _named(found[0], delimiter, kinds)
+    above = list(takewhile(lambda r: r.is_comment or not kinds.is_typical(r.cells), head))
+    if len(above) == len(head):
+        above = [record for record in head if not record.is_comment][:1]
+    return _likeliest([_named(record, delimiter, kinds) for record in above], delimiter, kinds)
+
+
+def find_units(header: Record, below: list[Record], kinds: ColumnKinds) -> list[Record]:
+    """The lines between a header and the rows. The first of them gives the units."""
+    worded = takewhile(lambda r: kinds.words(r.cells) and not kinds.values(r.cells), below)
+    return list(worded) or [record for record in below[:1] if _is_units(record, header, kinds)]
+
+
+def _named(record: Record, delimiter: str, kinds: ColumnKinds) -> Record:
+    """A line as names: without a comment's sign, and with `Time (s)` as one name among spaces."""
+    line = record.text
+    cells = record.cells
+    if record.is_comment and (delimiter == " " or cells[0] not in ("#", "%")):
+        line = COMMENT.sub("", line, count=1).lstrip("#%")
+        cells = split_line(line, delimiter)
+    if ARROW.match(line):
+        cells = ["time", *cells[1:]]
+    if delimiter == " " and len(cells) > kinds.width:
+        for pattern in (r"\s{2,}|\t", r"(?<!\s)\s++(?![(\[])"):
+            if len(names := re.split(pattern, line.strip())) == kinds.width:
+                cells = names
+    return record._replace(cells=cells)
+
+
+def _likeliest(above: list[Record], delimiter: str, kinds: ColumnKinds) -> Record | None:
+    """Of the lines that name half the columns, the last with the most names that is not units."""
+    ranks: dict[int, _HeaderRank] = {}
+    for place, record in enumerate(above):
+        cells = record.cells
+        fits = filled_width(cells) == kinds.width or (
+            delimiter != " " and len(cells) >= kinds.width
+        )
+        named = sum(map(bool, cells[: kinds.width]))
+        covers = 2 * named >= len(kinds.places) and len(cells) >= min(kinds.width, 2)
+        if covers and not kinds.is_row(cells) and (fits or not record.is_comment):
+            timed = any(name_evidence(cell) == Evidence.SURE_NAME for cell in cells)
+            units = place > 0 and not timed and _is_units(record, above[place - 1], kinds)
+            ranks[place] = _HeaderRank(
+                fits_rows=fits,
+                is_not_units=not units,
+                is_not_comment=not record.is_comment,
+                n_names=kinds.names(cells),
+                names_time=timed,
+                place=place,
+            )
+    return above[max(ranks, key=ranks.__getitem__)] if ranks else None
+
+
+def _is_units(record: Record, names: Record, kinds: ColumnKinds) -> bool:
+    """Whether a line gives the units of the line above: mostly known units, or one of time."""
+    cells = [cell for cell in record.cells if cell]
+    if record.start != names.stop or not (kinds.words(record.cells) or set(cells) == {"-"}):
+        return False
+    units = [cell for cell in cells if _UNIT.fullmatch(cell)]
+    pairs = zip(names.cells, record.cells, strict=False)
+    timed = any(name_evidence(name) and unit in UNITS for name, unit in pairs)
+    return timed or (2 * len(units) > len(cells) and set(units) != {"1"})

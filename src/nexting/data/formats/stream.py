@@ -8,17 +8,15 @@ from itertools import chain
 from typing import IO, Any, Protocol
 
 from nexting.data.cells import to_number
-from nexting.data.dates import is_time
 from nexting.data.decoding import reordered_header
 from nexting.data.formats import text
-from nexting.data.formats.frames import as_row
-from nexting.data.formats.json_rows import flattened, parse_row
-from nexting.data.formats.layout import declared_delimiter
-from nexting.data.formats.lines import COMMENT, filled_width, split_line
-from nexting.data.formats.table import check_width
+from nexting.data.formats.keyed import flattened, parse_row
+from nexting.data.formats.layout import COMMENT, declared_delimiter, filled_width, split_line
+from nexting.data.formats.table import as_row, check_width
 from nexting.data.log_warnings import warn
 from nexting.data.names import is_known, is_pattern
 from nexting.data.options import DELIMITERS, ReadOptions, Request
+from nexting.data.stamps import is_time
 from nexting.errors import InputError
 
 Lines = Iterator[tuple[int, str]]

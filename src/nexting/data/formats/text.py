@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from nexting.data.formats import table
-from nexting.data.formats.table import Source
+from nexting.data.formats.table import TableFile
 from nexting.data.names import listed
 from nexting.errors import InputError
 from nexting.extras import require
@@ -83,7 +83,7 @@ def wrong_encoding(encoding: str | None) -> InputError:
     )
 
 
-def pieces(source: Source) -> Iterator[str]:
+def pieces(source: TableFile) -> Iterator[str]:
     """The text, unpacked and cleaned, in pieces that may end anywhere."""
     encoding = source.options.encoding
     with _unpacked(source.stream, source.path) as stream:
@@ -100,7 +100,7 @@ def pieces(source: Source) -> Iterator[str]:
                 text.detach()  # Whoever opened the stream closes it.
 
 
-def line_chunks(source: Source) -> Iterator[str]:
+def line_chunks(source: TableFile) -> Iterator[str]:
     """The text in chunks of whole lines. Only the file's last line may lack its newline."""
     parts: list[str] = []
     unended = ""

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from nexting.arrays import Floats
-from nexting.data.durations import UNITS, duration_in_words, rate_in_words
+from nexting.data.detection import Evidence, name_evidence
 from nexting.data.names import find_column, is_known
-from nexting.data.rates import measure_rate
 from nexting.data.recordings.recording import Channel, Source, stamped_channel
-from nexting.data.stamps import TimeFormat, split_unit
-from nexting.data.time_detection import Evidence, name_evidence
+from nexting.data.stamps import UNITS, TimeFormat, split_unit
+from nexting.data.time import duration_in_words, measure_rate, rate_in_words
 from nexting.errors import InputError
 
 _FIRST_STAMPS = 20_000  # from which the rate is measured

@@ -14,8 +14,8 @@ from nexting.arrays import Floats, Ints
 from nexting.data.log_warnings import warn
 from nexting.data.merging import Batch, check_overlap, merge
 from nexting.data.names import find_column, is_known, listed
-from nexting.data.rates import measure_rate
 from nexting.data.resampling import Resampler, Samples, Ticks
+from nexting.data.time import measure_rate
 from nexting.errors import InputError
 
 MAX_ITEMS = 64

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nexting.arrays import Ints
-from nexting.data.labels import warn_of_similar_labels
+from nexting.data.cells import warn_of_similar_labels
 from nexting.errors import InputError
 from nexting.networks.symbols import Names
 

@@ -6,12 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from nexting.checkpoint import Section, State
-from nexting.data.log import Log, naming
+from nexting.data.log import Log, ReadingState, naming
 from nexting.data.log_warnings import Topic
 from nexting.data.names import find_column, listed
 from nexting.data.opening import open_as_file
 from nexting.data.options import ReadOptions, Request
-from nexting.data.reading_state import ReadingState
 from nexting.errors import InputError
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import BIT

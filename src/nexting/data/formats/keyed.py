@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from nexting.data.formats import text
-from nexting.data.formats.table import FrameTable, Source, Table, check_width, chunk_rows
+from nexting.data.formats.table import FrameReader, TableFile, TableReader, check_width, chunk_rows
 from nexting.data.log_warnings import Topic, WarningCounter
 from nexting.data.names import is_known
 from nexting.data.schema import SAMPLE_ROWS
@@ -21,7 +21,7 @@ _BETWEEN_OBJECTS = re.compile(r"[\s\[\],]*")
 _decode_at = json.JSONDecoder().raw_decode
 
 
-def open_json(source: Source) -> Table:
+def open_json(source: TableFile) -> TableReader:
     """The columns are the keys of the first rows, and any later key that the reader names."""
     rows = _rows(source, source.warnings)
     head = list(islice(rows, SAMPLE_ROWS))
@@ -31,7 +31,7 @@ def open_json(source: Source) -> Table:
     if len(head) == SAMPLE_ROWS and source.stream.seekable():
         keys += _late_keys(source, [n for n in source.request.named if not is_known(n, keys)])
     check_width(len(keys))
-    return FrameTable(_frames(chain(head, rows), keys, source.warnings), "JSON", "line")
+    return FrameReader(_frames(chain(head, rows), keys, source.warnings), "JSON", "line")
 
 
 def parse_row(line: str) -> Row | None:
@@ -54,7 +54,7 @@ def flattened(value: Any, prefix: str = "") -> Row:
     return row
 
 
-def _late_keys(source: Source, names: list[str]) -> list[str]:
+def _late_keys(source: TableFile, names: list[str]) -> list[str]:
     """Read the file once more, until each name is found."""
     keys: dict[str, None] = {}
     if names:
@@ -79,7 +79,7 @@ def _frames(
         yield pd.DataFrame(cells, [line for line, _ in chunk], keys, dtype=object)
 
 
-def _rows(source: Source, warnings: WarningCounter) -> Iterator[tuple[int, Row]]:
+def _rows(source: TableFile, warnings: WarningCounter) -> Iterator[tuple[int, Row]]:
     """Each object with the line on which it starts. After a fault, go on at the next line."""
     pieces = text.pieces(source)
     held = ""

@@ -1,0 +1,528 @@
+"""Time in seconds: durations, the rate of a log, its gaps, and where its episodes start.
+
+`stamps.py` turns what a file holds into these seconds.
+"""
+
+import datetime as dt
+import math
+import numbers
+import re
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numba.extending import register_jitable
+
+from nexting.arrays import Bools, Floats
+from nexting.checkpoint import Section, State
+from nexting.data.cells import Labels
+from nexting.data.log_warnings import Topic, WarningCounter
+from nexting.data.schema import SAMPLE_ROWS, Schema, stored_positive
+from nexting.data.stamps import UNITS, StampParser
+from nexting.errors import InputError
+
+_AMOUNT = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?) *([^\W\d]*)")
+_LONGEST_TEXT = 63  # characters
+_HERTZ = {"": 1.0, "hz": 1.0, "khz": 1e3}
+_DURATION_UNITS = UNITS | dict.fromkeys(("w", "week", "weeks"), 7 * UNITS["d"])
+
+
+@dataclass(frozen=True)
+class Duration:
+    """An amount of a unit of time or, where the unit is empty, of rows.
+
+    Attributes:
+        text: How it is written in a prediction's name, such as `33` or `250ms`.
+    """
+
+    text: str
+    amount: float
+    unit: str
+
+    @property
+    def seconds(self) -> float | None:
+        """Its length, or None if it is a number of rows."""
+        return float(f"{self.amount * _DURATION_UNITS[self.unit]:.15g}") if self.unit else None
+
+    def rows(self, rate: float, days_a_week: int = 7) -> float:
+        """Its length in rows, which need not be whole.
+
+        In a log of working days, a day is a working day and a week is `days_a_week` of them.
+
+        >>> [parse_duration(text).rows(1 / 86_400, days_a_week=5) for text in ("1d", "1w", "30d")]
+        [1.0, 5.0, 22.0]
+        """
+        if (seconds := self.seconds) is None:
+            return self.amount
+        if days_a_week < 7 and math.isfinite(seconds):
+            weeks, rest = divmod(seconds, _DURATION_UNITS["w"])
+            working_week = days_a_week * UNITS["d"]
+            seconds = weeks * working_week + min(rest, working_week)
+        # A rate measured from time stamps carries their rounding, which should not show.
+        return float(f"{seconds * rate:.6g}")
+
+
+def parse_duration(given: object) -> Duration | None:
+    """A number of rows, a text such as `250ms`, or a time delta. None if it is none of these.
+
+    >>> [parse_duration(given).text for given in (33.0, "1.5 h", dt.timedelta(minutes=90))]
+    ['33', '1.5h', '90min']
+    """
+    if isinstance(given, dt.timedelta | np.timedelta64):
+        given = _delta_as_text(given)
+    found = _amount_and_unit(given)
+    if not found or (found[1] and found[1] not in _DURATION_UNITS):
+        return None
+    return Duration("".join(found), float(found[0]), found[1])
+
+
+def parse_rate(given: object) -> float:
+    """Rows a second, from a number, a frequency or a period.
+
+    >>> parse_rate("100Hz"), parse_rate("10ms"), parse_rate(40)
+    (100.0, 100.0, 40.0)
+    """
+    rate = math.nan
+    period = parse_duration(given)
+    if period and period.seconds:
+        rate = 1 / period.seconds
+    elif (found := _amount_and_unit(given)) and found[1] in _HERTZ:
+        rate = float(found[0]) * _HERTZ[found[1]]
+    if not 1e-12 < rate < 1e12:
+        raise InputError(
+            f"resample is {reprlib.repr(given)}; give a rate such as 100Hz, "
+            "or a period such as 10ms or 1min"
+        )
+    return rate
+
+
+def _amount_and_unit(given: object) -> tuple[str, str] | None:
+    if isinstance(given, int) and abs(given) > 1e30:  # It may be too long even to print.
+        return None
+    if isinstance(given, numbers.Real):
+        given = str(given).removesuffix(".0")
+    if not isinstance(given, str) or len(given) > _LONGEST_TEXT:
+        return None
+    found = _AMOUNT.fullmatch(given.strip().lower())
+    return (found[1], found[2]) if found else None
+
+
+def _delta_as_text(delta: dt.timedelta | np.timedelta64) -> str | None:
+    """In the largest unit, up to days, of which it is a whole number."""
+    if isinstance(delta, np.timedelta64):
+        unit = np.datetime_data(delta.dtype)[0]
+        if np.isnat(delta) or unit in ("generic", "M", "Y"):  # These have no one length.
+            return None
+        if unit == "W":
+            return f"{delta // np.timedelta64(1, 'W')}w"
+    try:
+        nanoseconds = pd.Timedelta(delta).value
+    except (OverflowError, ValueError):
+        return None
+    sizes = {unit: round(UNITS[unit] * 1e9) for unit in ("d", "h", "min", "s", "ms", "us", "ns")}
+    unit = next(unit for unit, size in sizes.items() if nanoseconds % size == 0)
+    return f"{nanoseconds // sizes[unit]}{unit}"
+
+
+def duration_in_words(seconds: float) -> str:
+    """A duration in the largest unit that it fills.
+
+    >>> duration_in_words(0.025), duration_in_words(5400)
+    ('0.025 s', '1.5 h')
+    """
+    unit = next((unit for unit in ("d", "h", "min") if seconds >= UNITS[unit]), "s")
+    return f"{seconds / UNITS[unit]:.6g} {unit}"
+
+
+def rate_in_words(rate: float) -> str:
+    """A rate in Hz or, if it is slow, as the time between rows."""
+    return f"{rate:.6g} Hz" if rate >= 1 else f"a row every {duration_in_words(1 / rate)}"
+
+
+# Rates and gaps
+
+GAP_STEPS = 10
+"""A step of more than this many usual steps, forward or back, is a long gap."""
+
+GAP_FACTOR = GAP_STEPS + 0.01
+"""`GAP_STEPS` with a margin, so that rounding does not make a gap of exactly that many steps."""
+
+MAX_PACKET_SPACING = 2.0
+"""Seconds. Bursts of rows that are further apart are separate episodes, not packets."""
+
+_MAX_TINY_BURST = 5  # rows: too few for an episode, so they are a packet at any spacing
+_MIN_PACKETS = 3  # packets, where the steps inside them are uneven
+_MIN_EVEN_PACKETS = 8  # packets, where the steps inside them could be a real clock's
+_FEW_STEPS = 3  # steps that may be odd in an evenly stamped log of any length
+_FEW_SHARE = 0.01  # share of the steps that may be odd in a long one
+_MAX_ROUNDING = 5e-4  # share of the rate by which it may be moved to a round number
+_MIN_STEP = 1e-12  # seconds
+_MAX_STEP = 1e12  # seconds
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How fast the rows of a log come.
+
+    Attributes:
+        rate: Rows a second, outside long gaps.
+        step: The usual seconds between arrivals. This is `1 / rate`, unless rows come in packets
+            or share the stamps of a coarse clock.
+    """
+
+    rate: float
+    step: float
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def longest_step(usual_step: float) -> float:
+    """The one rule for gaps: a longer step than this, forward or back, is a long gap.
+
+    It also limits the age of a held sample. Kernels may call it.
+    """
+    return GAP_FACTOR * usual_step
+
+
+def measure_rate(seconds: Floats) -> float | None:
+    """Rows a second: the number of rows over the time they took, outside long gaps.
+
+    >>> measure_rate(1.7e9 + np.arange(100) / 1000)
+    1000.0
+    >>> measure_rate(np.round(np.arange(1000) / 256, 3))
+    256.0
+    """
+    timing = measure_timing(seconds)
+    return timing.rate if timing else None
+
+
+def measure_timing(seconds: Floats) -> Timing | None:
+    """The timing of stamps, of which some may be NaN. It is None if time does not move forward."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(seconds)
+    steps = steps[np.isfinite(steps)]
+    if not (steps > 0).any():
+        return None
+    median = float(np.median(steps))
+    if median < 0:
+        return None
+    sizes = np.abs(seconds[np.isfinite(seconds)])
+    noise = 2 * float(np.spacing(np.median(sizes)))
+    tolerance = max(4 * float(np.spacing(sizes.max())), 1e-6 * median)
+
+    spacing = _packet_spacing(steps, median, tolerance)
+    if spacing is not None:
+        step, error = _mean_step_of_packets(steps, median, spacing)
+    elif _is_even(steps, median, tolerance):
+        step = median
+        error = 0.0
+    else:
+        step, error = _mean_step(steps, median)
+    if not _MIN_STEP < step < _MAX_STEP:
+        return None
+    rate = _round_rate(step, max(noise, min(error, _MAX_ROUNDING * step)))
+    return Timing(rate, max(1 / rate, spacing or 0.0))
+
+
+def _is_even(steps: Floats, median: float, tolerance: float) -> bool:
+    """Whether all steps are equal, apart from gaps, restarts and a few lost or repeated rows."""
+    errors = np.abs(steps[(steps >= 0) & (steps <= longest_step(median))] - median)
+    odd = errors[errors > tolerance]
+    are_few = len(odd) <= max(_FEW_STEPS, _FEW_SHARE * len(steps)) and 2 * len(odd) <= len(errors)
+    return are_few and bool((odd >= median / 2 - tolerance).all())
+
+
+def _packet_spacing(steps: Floats, median: float, tolerance: float) -> float | None:
+    """The usual pause between packets of rows, or None if the rows do not come in packets."""
+    ends = np.flatnonzero(steps > longest_step(median))
+    if len(ends) < 2:
+        return None
+    spacing = float(np.median(steps[ends]))
+    if median == 0:  # A coarse clock, with several rows to each of its ticks.
+        return float(np.quantile(steps[ends], 0.75, method="lower"))
+    rows = float(np.median(np.diff(ends)))
+    may_be_episodes = rows > _MAX_TINY_BURST and _is_even(steps, median, tolerance)
+    needed = _MIN_EVEN_PACKETS if may_be_episodes else _MIN_PACKETS
+    are_short = rows * median < spacing
+    are_close = spacing <= MAX_PACKET_SPACING or rows <= _MAX_TINY_BURST
+    fill_the_log = rows * len(ends) >= len(steps) / 4
+    return spacing if len(ends) >= needed and are_short and are_close and fill_the_log else None
+
+
+def _mean_step_of_packets(steps: Floats, median: float, spacing: float) -> tuple[float, float]:
+    """The seconds a row, and their uncertainty, over whole packets that hold no long gap.
+
+    A packet is stamped when it arrives, so its rows were measured during the pause before it.
+    """
+    ends = np.flatnonzero(steps > longest_step(median))
+    inner = steps[ends[0] : ends[-1]]
+    firsts = ends[:-1] - ends[0]
+    durations = np.add.reduceat(inner, firsts)
+    whole = (np.maximum.reduceat(np.abs(inner), firsts) <= longest_step(spacing)) & (durations > 0)
+    if not whole.any():
+        return math.nan, 0.0
+    rows = int(np.diff(ends)[whole].sum())
+    return float(durations[whole].sum()) / rows, float(np.ptp(durations[whole])) / rows
+
+
+def _mean_step(steps: Floats, median: float) -> tuple[float, float]:
+    """The mean of the steps that are not long gaps, and its uncertainty."""
+    step = median
+    kept = steps
+    for _ in range(3):  # A gap is judged against the mean, which depends on the gaps.
+        kept = steps[np.abs(steps) <= longest_step(max(step, median))]
+        forward = kept[kept >= 0]
+        if not len(forward):
+            return math.nan, 0.0
+        if kept.sum() < forward.sum() / 2:  # The clock restarts; the rows are not just swapped.
+            kept = forward
+        step = float(kept.mean())
+    # The sum of a run of steps is wrong only by the errors of its first and last stamps.
+    runs = len(steps) - len(kept) + 1
+    return step, 4 * float(kept.std()) * math.sqrt(runs) / len(kept)
+
+
+def _round_rate(step: float, error: float) -> float:
+    """The rate, or the rate of the step, with the fewest digits within `error` seconds a step."""
+    for digits in range(17):
+        for rate in (1 / float(f"{step:.{digits}e}"), float(f"{1 / step:.{digits}e}")):
+            if abs(1 / rate - step) <= max(error, step * 1e-12):
+                return float(f"{rate:.15g}") if rate > 1 else rate
+    return 1 / step
+
+
+# The clock
+
+_UNEVEN = 0.51  # A step is uneven if it differs from the usual one by more than this share.
+_FEW_STAMPS = 16  # rows. Fewer may all belong to one packet, and then show too short a step.
+_LONG_RUN = 20  # rows. So many starts, or backward steps, one after another show a wrong clock.
+
+
+def usual_step(seconds: Floats, rate: float | None) -> float | None:
+    """The seconds between stamps against which gaps are judged, given the user's `rate` if any.
+
+    The stamps overrule a rate that is far from them, for they may be in another unit.
+    """
+    measured = measure_timing(seconds)
+    if measured is None:
+        return None
+    if rate and 0.5 < measured.step * rate < 2:
+        return 1 / rate
+    return measured.step
+
+
+class Clock:
+    """Starts an episode at a new episode label, after a long gap in time, or on request.
+
+    The usual step comes from the schema. If that was decided from fewer than `SAMPLE_ROWS` rows, as
+    a stream's is, the step is measured again from the rows so far until there are that many.
+
+    Attributes:
+        parser: Turns stamps into seconds. None while the rows have no time.
+        warnings: Where irregular steps are counted.
+        finds_gaps: False where the rows are resampled afterwards, which has its own rule for gaps.
+    """
+
+    def __init__(self, schema: Schema, warnings: WarningCounter, finds_gaps: bool = True) -> None:
+        self.warnings = warnings
+        self.finds_gaps = finds_gaps
+        self.parser: StampParser | None = None
+        self._latest_time_of_day = 0
+        self.use_format(schema)
+        self._rate = schema.rate
+        self._set_step(schema.step)
+        self._measured_rows = schema.sample_rows
+        self._first_seconds: tuple[float, ...] = ()
+        self._is_measuring = schema.time is not None and schema.sample_rows < SAMPLE_ROWS
+        self._second = math.nan
+        self._episode = ""
+        self._start_next = True
+        self._starts_in_a_row = 0
+        self._back_in_a_row = 0
+
+    def use_format(self, schema: Schema) -> None:
+        """Parse the next stamps as this schema says. A log may continue in another format."""
+        latest = self._latest()
+        self.parser = None
+        if schema.time:
+            self.parser = StampParser(schema.time, schema.decimal, schema.missing)
+        self._set_latest(latest)
+
+    def start(self) -> None:
+        """Let the next row start an episode."""
+        self._start_next = True
+
+    def restart(self) -> None:
+        """The same, for a row whose time has nothing to do with the last one's."""
+        self.start()
+        self._second = math.nan
+        self._set_latest(0)
+
+    def next_row(self, second: float, episode: str, line: Any) -> bool:
+        """Whether the next row starts an episode. `second` may be NaN, and `episode` empty."""
+        starts = False
+        if episode:
+            starts = self._episode not in ("", episode)
+            self._episode = episode
+        step = second - self._second
+        self._second = second
+        if self._is_measuring:
+            self._measure(second, step)
+        if abs(step - self._step) > self._tolerance and self.finds_gaps and not starts:
+            starts = self._judge_step(step, line)
+        else:
+            self._back_in_a_row = 0
+        if starts:
+            self._count_start(step, line)
+        else:
+            self._starts_in_a_row = 0
+        starts |= self._start_next
+        self._start_next = False
+        return starts
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def next_rows(self, seconds: Floats, episodes: Labels | None, lines: Any) -> Bools:
+        """What `next_row` gives for each row, but faster."""
+        n_rows = len(seconds)
+        starts = np.zeros(n_rows, bool)
+        first = 0
+        while first < n_rows and (self._is_measuring or not first):
+            episode = "" if episodes is None else episodes[first]
+            starts[first] = self.next_row(float(seconds[first]), episode, lines[first])
+            first += 1
+        if first < n_rows:
+            rest = None if episodes is None else episodes[first:]
+            starts[first:] = self._after_measuring(seconds[first:], rest, lines[first:])
+        return starts
+
+    def state(self) -> State:
+        """What a checkpoint stores."""
+        return {
+            "episode": self._episode,
+            "second": None if math.isnan(self._second) else self._second,
+            "opening": self._start_next,
+            "latest": self._latest(),
+            "step": None if math.isnan(self._step) else self._step,
+            "starts_in_a_row": self._starts_in_a_row,
+            "measured_rows": self._measured_rows,
+            "first_seconds": np.array(self._first_seconds) if self._is_measuring else None,
+        }
+
+    def load_state(self, state: Section) -> None:
+        """Continue from a `state`."""
+        self._episode = state.value("episode", str)
+        self._second = state.value("second", float) if "second" in state else math.nan
+        self._start_next = state.value("opening", bool)
+        self._set_latest(state.integer("latest"))
+        self._set_step(stored_positive(state, "step"))
+        self._starts_in_a_row = state.integer("starts_in_a_row")
+        self._measured_rows = state.integer("measured_rows")
+        self._is_measuring = "first_seconds" in state
+        if self._is_measuring:
+            seconds = state.array("first_seconds", (None,), finite=False)
+            self._first_seconds = tuple(seconds.tolist())
+
+    def _latest(self) -> int:
+        return self.parser.latest if self.parser else self._latest_time_of_day
+
+    def _set_latest(self, latest: int) -> None:
+        self._latest_time_of_day = latest
+        if self.parser:
+            self.parser.latest = latest
+
+    def _set_step(self, step: float | None) -> None:
+        """While the step is not known it is NaN, so that no comparison with it is true."""
+        self._step = step or math.nan
+        self._tolerance = _UNEVEN * self._step
+        self._gap = longest_step(self._step)
+
+    def _measure(self, second: float, step: float) -> None:
+        """Measure again when the stamps have doubled, and before calling a step a gap."""
+        count = len(self._first_seconds)
+        is_last = count >= SAMPLE_ROWS
+        is_due = is_last or count >= 2 * self._measured_rows or abs(step) > self._gap
+        if is_due and count > self._measured_rows:
+            self._measured_rows = count
+            measured = usual_step(np.array(self._first_seconds), self._rate)
+            if count >= _FEW_STAMPS:
+                self._set_step(measured)
+            elif measured and self._rate:
+                self._set_step(max(measured, 1 / self._rate))
+        self._is_measuring = not is_last
+        self._first_seconds = () if is_last else (*self._first_seconds, second)
+
+    def _judge_step(self, step: float, line: Any) -> bool:
+        """Count an irregular step, and say whether it is a long gap."""
+        self._back_in_a_row = self._back_in_a_row + 1 if step < 0 else 0
+        if self._back_in_a_row == _LONG_RUN:
+            what = "the rows come newest first, so the past is predicted; sort them. This shows"
+            self.warnings.add(Topic.NOT_LEARNING, what, line)
+        if abs(step) > self._gap:
+            self._count_gap(step, line)
+            return True
+        what = "it repeats" if step == 0 else "it runs backward" if step < 0 else "a step is uneven"
+        self.warnings.add(Topic.UNEVEN, what, line)
+        return False
+
+    def _count_gap(self, step: float, line: Any) -> None:
+        what = "time jumps forward" if step > 0 else "time jumps backward"
+        sizes = f"by {duration_in_words(abs(step))}, expected {duration_in_words(self._step)}"
+        self.warnings.add(Topic.GAP, what, line, example=sizes)
+
+    def _count_start(self, step: float, line: Any) -> None:
+        """Nothing is learned while every row starts an episode, so never let that pass silently."""
+        self._starts_in_a_row += 1
+        if self._starts_in_a_row != _LONG_RUN:
+            return
+        if abs(step) > self._gap and math.isfinite(step):
+            self._set_step(abs(step))
+            self._starts_in_a_row = 0
+            what = f"{_LONG_RUN} gaps came one after another, so their size becomes the usual step"
+            self.warnings.add(Topic.NOT_LEARNING, what, line, example=duration_in_words(abs(step)))
+        else:
+            what = "nothing is learned while the episode column changes on every row, as it does"
+            self.warnings.add(Topic.NOT_LEARNING, what, line)
+
+    def _after_measuring(self, seconds: Floats, episodes: Labels | None, lines: Any) -> Bools:
+        steps = np.diff(seconds, prepend=self._second)
+        changes, last_episode = _episode_changes(episodes, self._episode, len(seconds))
+        irregular = (np.abs(steps - self._step) > self._tolerance) & ~changes & self.finds_gaps
+        gaps = irregular & (np.abs(steps) > self._gap)
+        starts: Bools = changes | gaps
+        backward = irregular & (steps < 0)
+        starts_in_a_row = _run_lengths(starts, self._starts_in_a_row)
+        back_in_a_row = _run_lengths(backward, self._back_in_a_row)
+        if max(starts_in_a_row.max(), back_in_a_row.max()) >= _LONG_RUN:
+            labels = [""] * len(seconds) if episodes is None else episodes
+            return np.array([*map(self.next_row, seconds.tolist(), labels, lines)], bool)
+        for row in np.flatnonzero(gaps).tolist():
+            self._count_gap(steps[row], lines[row])
+        uneven = irregular & ~gaps
+        self.warnings.add_each(Topic.UNEVEN, "it repeats", lines[uneven & (steps == 0)])
+        self.warnings.add_each(Topic.UNEVEN, "it runs backward", lines[uneven & backward])
+        self.warnings.add_each(Topic.UNEVEN, "a step is uneven", lines[uneven & (steps > 0)])
+        self._second = float(seconds[-1])
+        self._episode = last_episode
+        self._starts_in_a_row = int(starts_in_a_row[-1])
+        self._back_in_a_row = int(back_in_a_row[-1])
+        return starts
+
+
+def _episode_changes(episodes: Labels | None, previous: str, n_rows: int) -> tuple[Bools, str]:
+    """The rows whose label differs from the last one given, and the last label of all."""
+    changes = np.zeros(n_rows, bool)
+    if episodes is None:
+        return changes, previous
+    given = episodes != ""
+    known = np.concatenate([np.array([previous], object), episodes[given]])
+    changes[given] = (known[1:] != known[:-1]) & (known[:-1] != "")
+    return changes, known[-1]
+
+
+def _run_lengths(mask: Bools, before: int) -> Any:
+    """For each row, how many rows up to it are true without a break. `before` came earlier."""
+    if not mask.any():
+        return np.zeros(1, np.int64)
+    rows = np.arange(len(mask))
+    return rows - np.maximum.accumulate(np.where(mask, -1 - before, rows))
