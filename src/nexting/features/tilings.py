@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Floats, Ints
 from nexting.compiled import entry_point, kernel, strict_helper
-from nexting.features.tile_vectors import LANES, SCRAMBLE_ROUNDS, add_axis, hash_numbers
+from nexting.vectors import LINE, if_less, load_line, store, whole_part
 
 HASH_VERSION = 1
 """Saved weights mean something only with the same tiles. Change nothing here under this number."""
@@ -39,7 +39,10 @@ AXIS = np.dtype(
 
 Unsigned = NDArray[np.uint64]
 
-_ROUNDS = tuple((np.uint64(shift), np.uint64(factor)) for shift, factor in SCRAMBLE_ROUNDS)
+_ROUNDS = tuple(
+    (np.uint64(shift), np.uint64(factor))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+)
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are spread evenly.
 
 
@@ -135,18 +138,18 @@ def find_tiles(
         for a in range(len(axes)):
             axis = axes[a]
             position = _position(axis, x[np.uint64(t * n_signals + axis["signal"])])
-            beyond = axis["tiles"] if axis["wraps"] else -1
+            n_tiles = axis["tiles"] + (not axis["wraps"])  # The tile after these is the first.
             to = t * n_active + first
             sums, start = (origins, first) if starts_group else (numbers, to)
-            for vector in range(n_tilings // LANES):
-                k = vector * LANES
-                own_shifts = shifts, a * n_tilings + k
-                steps = beyond, axis["stride"]
-                add_axis((numbers, to + k), (sums, start + k), own_shifts, position, steps)
-            for k in range(n_tilings // LANES * LANES, n_tilings):
+            for vector in range(n_tilings // LINE):
+                k = vector * LINE
+                tiles = whole_part(position + load_line(shifts, (a, k)))
+                tiles = if_less(tiles, n_tiles, tiles, 0)
+                store(numbers, to + k, load_line(sums, start + k) + tiles * axis["stride"])
+            for k in range(n_tilings // LINE * LINE, n_tilings):
                 tile = int(position + shifts[a, k])
                 numbers[to + k] = (
-                    sums[start + k] + np.uint64(tile * (tile != beyond)) * axis["stride"]
+                    sums[start + k] + np.uint64(tile * (tile < n_tiles)) * axis["stride"]
                 )
             starts_group = axis["ends_group"]
             first += n_tilings * starts_group
@@ -160,8 +163,14 @@ def find_tiles(
 
 @strict_helper
 def _hash(numbers: Unsigned, first: int, count: int, size: int) -> None:
-    for vector in range(count // LANES):
-        hash_numbers((numbers, first + vector * LANES), size)
-    for k in range(first + count // LANES * LANES, first + count):
-        high_half = scramble(numbers[k]) >> np.uint64(32)
-        numbers[k] = (high_half * np.uint64(size)) >> np.uint64(32)
+    for vector in range(count // LINE):
+        k = first + vector * LINE
+        store(numbers, k, _hashed(load_line(numbers, k), size))
+    for k in range(first + count // LINE * LINE, first + count):
+        numbers[k] = _hashed(numbers[k], size)
+
+
+@strict_helper
+def _hashed(number: Any, size: int) -> Any:
+    high_half = scramble(number) >> np.uint64(32)
+    return (high_half * np.uint64(size)) >> np.uint64(32)

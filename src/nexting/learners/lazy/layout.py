@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nexting.arrays import Ints
-from nexting.learners.lazy.intrinsics import LINE
 from nexting.learners.lazy.panel import MAX_WIDTH
 from nexting.learners.settings import Settings
+from nexting.vectors import LINE
 
 _PANEL_OVERHEAD = 16  # columns: a panel's fixed cost is about that of so many more.
 _WIDTHS = (1, 2, 3, 4, *range(LINE, MAX_WIDTH + 1, LINE))  # Wide panels take whole cache lines.

@@ -6,8 +6,8 @@ the same arguments as those for a panel, so that `transition` can use either.
 
 from nexting.arrays import Floats
 from nexting.compiled import helper, strict_helper
-from nexting.learners.lazy.intrinsics import LINE, add_to_line
 from nexting.learners.lazy.row_pairs import Row
+from nexting.vectors import LINE, load_line, store
 
 
 @strict_helper
@@ -57,7 +57,8 @@ def add_panel(matrix: Floats, width: int, row: Row, gains: Floats) -> None:
 def add_scaled(out: Floats, width: int, scale: float, vector: Floats) -> None:
     """out ← out + scale·vector"""
     for line in range(width // LINE):
-        add_to_line(out, line * LINE, (scale,), (vector,))
+        j = line * LINE
+        store(out, j, load_line(out, j) + scale * load_line(vector, j))
     for j in range(width // LINE * LINE, width):
         out[j] += scale * vector[j]
 
@@ -71,7 +72,10 @@ def _add_four_features(out: Floats, width: int, matrix: Floats, row: Row, k: int
     c = matrix[row.indices[k + 2]]
     d = matrix[row.indices[k + 3]]
     for line in range(width // LINE):
-        add_to_line(out, line * LINE, x, (a, b, c, d))
+        j = line * LINE
+        first_two = x[0] * load_line(a, j) + x[1] * load_line(b, j)
+        last_two = x[2] * load_line(c, j) + x[3] * load_line(d, j)
+        store(out, j, load_line(out, j) + (first_two + last_two))
     for j in range(width // LINE * LINE, width):
         out[j] += (x[0] * a[j] + x[1] * b[j]) + (x[2] * c[j] + x[3] * d[j])
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.compiled import strict_helper
-from nexting.learners.lazy.intrinsics import LINE
 from nexting.learners.lazy.row_pairs import Indices
 from nexting.learners.signals import Signals
+from nexting.vectors import LINE
 
 MAX_WIDTH = 128  # columns
 
