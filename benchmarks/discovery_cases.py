@@ -9,8 +9,8 @@ import numpy as np
 
 import nexting as nx
 from nexting.arrays import Floats, Ints
-from nexting.networks.curves import steps_to_stay_solved
 from nexting.worlds import POMDP
+from nexting.worlds.network_scores import steps_to_stay_solved
 
 _EARLY_BIN_ENDS = (50, 100, 150, 200, 250, 300, 400, 500, 600, 800, 1000, 1250, 1500, 2000, 2500)
 

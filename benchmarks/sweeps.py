@@ -13,7 +13,7 @@ from nexting.sweeps.runner import Runner
 from nexting.sweeps.sweep import sweep
 from nexting.sweeps.world_errors import Study, world_errors
 from nexting.worlds import random_process
-from nexting.worlds.state_features import REPRESENTATIONS
+from nexting.worlds.reward_process import REPRESENTATIONS
 
 GRID = paper_grid(quick=False)
 SAMPLED = np.arange(len(GRID)).reshape(GRID.shape)[:, 3::8, 2::5].ravel()

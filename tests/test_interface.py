@@ -56,8 +56,7 @@ def test_the_interface_is_as_recorded():
 
 def test_the_manual_lists_every_name():
     page = (RECORD.parents[1] / "docs" / "api.md").read_text("utf-8")
-    documented = set(nx.__all__) - {"Questions"}  # Another name of QuestionNetwork.
-    assert [name for name in documented if f"::: nexting.{name}\n" not in page] == []
+    assert [name for name in nx.__all__ if f"::: nexting.{name}\n" not in page] == []
 
 
 def test_help_loads_nothing_heavy():

@@ -19,15 +19,14 @@ from .loading import load as load
 from .networks.discovery.network import DiscoveringNetwork as DiscoveringNetwork
 from .networks.least_squares import LeastSquaresTDNetwork as LeastSquaresTDNetwork
 from .networks.questions import QuestionNetwork as QuestionNetwork
-from .networks.questions import Questions as Questions
 from .networks.td_network import TDNetwork as TDNetwork
 from .pipeline.run import run as run
 from .prediction.predictor import Predictor as Predictor
 from .prediction.question import Question as Question
 from .prediction.scores import Score as Score
 from .prediction.scores import score as score
+from .reports.network_figures import plot_network as plot_network
 from .reports.page import report as report
-from .reports.question_figure import plot_network as plot_network
 from .reports.sweep_figure import plot_sweep as plot_sweep
 from .sweeps.sweep import sweep as sweep
 from .worlds.network_scores import NetworkScore as NetworkScore

@@ -5,14 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nexting.networks.discovery import model as kernels
-from nexting.networks.discovery.answering import answer_steps
-from nexting.networks.discovery.buffer import CONTINUES, STARTS_EPISODE, Window
-from nexting.networks.discovery.change import Evidence
-from nexting.networks.discovery.merging import merge_losses
-from nexting.networks.discovery.misfit import memory_gain
+from nexting.networks.discovery.answering import Evidence, answer_steps, build_network
 from nexting.networks.discovery.model import Model, Tables
-from nexting.networks.discovery.passes import Passes
-from nexting.networks.discovery.selection import build_network
+from nexting.networks.discovery.passes import CONTINUES, STARTS_EPISODE, Passes, Window
+from nexting.networks.discovery.revision import memory_gain
+from nexting.networks.discovery.search import merge_losses
 from nexting.networks.symbols import Steps
 from nexting.worlds import POMDP
 from tests.reference import discovery as reference

@@ -7,16 +7,19 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nexting import LeastSquaresTDNetwork, QuestionNetwork, TDNetwork, load
-from nexting.papers.td_networks.costs import updates_a_step
-from nexting.papers.td_networks.problems import (
+from nexting.papers.td_networks.published import updates_a_step
+from nexting.papers.td_networks.trials import (
     CYCLE,
     FLOAT_RESET,
     LARGE_RING,
+    LEAST_SQUARES,
+    PRINTED,
     SMALL_RING,
     Problem,
+    Setting,
+    measure,
     ring_with_lines,
 )
-from nexting.papers.td_networks.trials import LEAST_SQUARES, PRINTED, Setting, measure
 from nexting.sweeps.runner import Runner
 from nexting.worlds import POMDP, cycle, random_walk, ring
 from tests.reference.pomdps import random_tables

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nexting import LeastSquaresTDNetwork, QuestionNetwork, TDNetwork
-from nexting.networks.curves import Curve
 from nexting.worlds import cycle
+from nexting.worlds.network_scores import Curve
 from tests.reference.td_networks import LeastSquaresTwin, TDNetworkTwin
 
 SHAPES = {  # Parents, conditions, what each ends in, and the kind of observation.

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nexting.papers import td_networks
-from nexting.papers.td_networks import lambdas, table_1, trials
-from nexting.papers.td_networks.baum_welch import improved
+from nexting.papers.td_networks import published, trials
+from nexting.papers.td_networks.published import improved
 from nexting.reports.network_figures import figures
 from nexting.reports.style import save_png
 from nexting.sweeps.runner import Runner
@@ -28,7 +28,7 @@ def test_em_recovers_the_ring_from_a_blurred_copy():
     model, steps = POMDP(transitions, emissions[:, 0], start), world.sample(3_000)[:2]
     errors = []
     for _ in range(21):
-        errors.append(table_1._test_error(table_1._one_step(model, *steps), world, *steps))
+        errors.append(published._test_error(published._one_step(model, *steps), world, *steps))
         model = improved(model, *steps)
     assert errors[0] > 0.2
     assert errors[-1] < 0.01
@@ -73,7 +73,7 @@ def test_verdicts_follow_the_measurements():
 
     def verdicts(*steps):
         best = trials.best_by_lambda(map(solved_at, steps, trials.LAMBDAS))
-        return [claim.holds for claim in lambdas._figure_7(best)]
+        return [claim.holds for claim in published._figure_7(best)]
 
     assert verdicts(5, 6, 7, 8, 99) == [True] * 4
     assert verdicts(7, 6, 99, 8, 9) == [False] * 4

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from nexting.networks.discovery.buffer import CONTINUES, STARTS_EPISODE
+from nexting.networks.discovery.passes import CONTINUES, STARTS_EPISODE
 
 
 def forward_backward(transitions, emissions, start, actions, observations, links):

@@ -1,7 +1,7 @@
 import pytest
 
 from nexting import InputError, QuestionNetwork, TDNetwork
-from nexting.reports.question_figure import plot_network
+from nexting.reports.network_figures import plot_network
 from nexting.reports.style import save_png
 from nexting.worlds.network_scores import score_network
 

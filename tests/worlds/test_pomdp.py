@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nexting import InputError, QuestionNetwork
 from nexting.worlds import POMDP, cycle, float_reset, random_walk, ring
-from nexting.worlds.pomdp_long_walk import LongWalk
+from nexting.worlds.pomdp import LongWalk
 from tests.reference import pomdps
 
 

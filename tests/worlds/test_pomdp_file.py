@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nexting import InputError, QuestionNetwork
-from nexting.worlds import float_reset, pomdp_file, pomdp_tables, read_pomdp
+from nexting.worlds import float_reset, pomdp_file, read_pomdp
 from nexting.worlds.pomdp_file import parse
 
 HEAD = """\
@@ -139,7 +139,7 @@ def test_a_file_cut_anywhere_is_refused():
 
 def test_limits_on_length_and_work(tmp_path, monkeypatch):
     (tmp_path / "long.pomdp").write_text(WHOLE + "O: * uniform\n" * 100)
-    monkeypatch.setattr(pomdp_tables, "_MAX_WRITES", 1_000)
+    monkeypatch.setattr(pomdp_file, "_MAX_WRITES", 1_000)
     with pytest.raises(InputError, match="wildcards have written over 1,000"):
         read_pomdp(tmp_path / "long.pomdp")
     monkeypatch.setattr(pomdp_file, "MAX_CHARACTERS", 1_000)

@@ -13,7 +13,7 @@ from nexting.checkpoint import Section
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.learners.lstd import dot
-from nexting.networks.memory import (
+from nexting.networks.network import (
     ANCESTOR,
     NO_INPUT,
     NODE,
@@ -22,6 +22,7 @@ from nexting.networks.memory import (
     TRACES,
     UPDATES,
     Memory,
+    Network,
     condition_met,
     count_binary_inputs,
     count_rows,
@@ -32,10 +33,8 @@ from nexting.networks.memory import (
     store_input,
     target,
 )
-from nexting.networks.network import Network
-from nexting.networks.questions import QuestionNetwork
+from nexting.networks.questions import OBSERVATION, QuestionNetwork, Wiring
 from nexting.networks.symbols import Steps
-from nexting.networks.wiring import OBSERVATION, Wiring
 
 _FIRST_VARIANCE = 10.0
 _MAX_VARIANCE = 1000.0  # Bounds the step along an input that has been 0 for a long time.

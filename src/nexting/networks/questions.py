@@ -1,17 +1,18 @@
 """Question networks: what each node of a TD network is asked to predict."""
 
 import copy
+import itertools
+import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
-from nexting.networks import families
 from nexting.networks.symbols import (
     BIT,
     MAX_SYMBOLS,
@@ -21,22 +22,45 @@ from nexting.networks.symbols import (
     mask,
     symbols,
 )
-from nexting.networks.wiring import (
-    ANY,
-    MAX_QUESTIONS,
-    OBSERVATION,
-    Wiring,
-    depths_and_roots,
-    node_entries,
-    realised_outcomes,
-)
+
+MAX_QUESTIONS = 10_000
+OBSERVATION = -1  # The parent of a node that asks about the next observation.
+ANY = -1  # The condition that every action meets.
+
+
+class Wiring(NamedTuple):
+    """A question network, with one entry a node in each array.
+
+    An observation is a row of channels: one that holds a symbol, or one for each bit.
+
+    Attributes:
+        parent: The node's parent, or `OBSERVATION`.
+        action: The action that the node is conditional on, or `ANY`.
+        channel: The channel of the future observation that the node asks about.
+        value: The node asks whether that channel will hold this value.
+        n_values: How many values a channel can hold.
+    """
+
+    parent: Ints
+    action: Ints
+    channel: Ints
+    value: Ints
+    n_actions: int
+    n_channels: int
+    n_values: int
+
+
+class Family(NamedTuple):
+    """Each node's parent, and the action that it is conditional on."""
+
+    parents: Ints
+    actions: Ints
 
 
 class QuestionNetwork:
     """A single-target question network.
 
     See section 1 of Tanner and Sutton (2005), https://doi.org/10.1145/1102351.1102463.
-    `Questions` is another name for this class.
 
     Node i asks: if the next action is `actions[i]`, what will node `parents[i]` say then? A node
     with no parent asks about the next observation. There may be up to 10,000 nodes.
@@ -112,7 +136,7 @@ class QuestionNetwork:
         With `n_observations` or `n_bits`, here and in `tree` and `lines`, the whole family is
         repeated for each symbol or bit in turn.
         """
-        return cls._from_family(families.chain(depth), n_actions, n_observations, n_bits)
+        return cls._from_family(chain_family(depth), n_actions, n_observations, n_bits)
 
     @classmethod
     def tree(
@@ -124,7 +148,7 @@ class QuestionNetwork:
         n_bits: int | None = None,
     ) -> Self:
         """What is observed after each sequence of up to `depth` actions (Figure 1)."""
-        return cls._from_family(families.tree(n_actions, depth), n_actions, n_observations, n_bits)
+        return cls._from_family(tree_family(n_actions, depth), n_actions, n_observations, n_bits)
 
     @classmethod
     def lines(
@@ -136,14 +160,14 @@ class QuestionNetwork:
         n_bits: int | None = None,
     ) -> Self:
         """What is observed after one action is repeated up to `depth` times (Figure 6)."""
-        return cls._from_family(families.lines(n_actions, depth), n_actions, n_observations, n_bits)
+        return cls._from_family(lines_family(n_actions, depth), n_actions, n_observations, n_bits)
 
     @classmethod
     def _from_family(
-        cls, family: families.Family, n_actions: int, n_observations: int | None, n_bits: int | None
+        cls, family: Family, n_actions: int, n_observations: int | None, n_bits: int | None
     ) -> Self:
         copies = _observation_count(n_observations, n_bits)
-        nodes = family if copies is None else families.repeated(family, copies)
+        nodes = family if copies is None else repeated(family, copies)
         return cls(*nodes, n_actions=n_actions, n_observations=n_observations, n_bits=n_bits)
 
     def __len__(self) -> int:
@@ -301,4 +325,102 @@ def _observation_count(n_observations: int | None, n_bits: int | None) -> int | 
     return None if n_observations is None else checked_count("n_observations", n_observations, 2)
 
 
-Questions = QuestionNetwork  # The name in the first release.
+def node_entries(
+    what: str, given: Iterable[int | None] | None, size: int | None, limit: int
+) -> Ints:
+    """One whole number below `limit` for each node, with -1 for None. `size` is the node count."""
+    if given is None and size is not None:
+        return np.full(size, -1)
+    if not isinstance(given, Iterable):
+        raise InputError(f"{what}s is {reprlib.repr(given)}; give a list with one for each node")
+    listed = list(itertools.islice(given, MAX_QUESTIONS + 1))
+    if size is None and not 1 <= len(listed) <= MAX_QUESTIONS:
+        raise InputError(f"{what}s must list from 1 to {MAX_QUESTIONS:,} nodes")
+    if size is not None and len(listed) != size:
+        raise InputError(f"{what}s has {len(listed):,} entries for {size:,} nodes; give one each")
+    checked = [
+        checks.whole_number(f"the {what} of node {node}", -1 if v is None else v, -1, limit - 1)
+        for node, v in enumerate(listed)
+    ]
+    return np.array(checked, np.int64)
+
+
+def depths_and_roots(parent: Ints) -> tuple[Ints, Ints]:
+    """How many steps ahead each node asks, and its ancestor whose parent is the observation."""
+    if (unknown := np.flatnonzero(parent >= len(parent))).size:
+        raise InputError(
+            f"the parent of node {unknown[0]} is {parent[unknown[0]]}; "
+            f"it must be a node from 0 to {len(parent) - 1}, or None"
+        )
+    is_root = parent == OBSERVATION
+    ancestor = np.where(is_root, np.arange(len(parent)), parent)
+    distance = np.where(is_root, 0, 1)
+    for _ in range(len(parent).bit_length()):  # Each pass doubles the distance to the ancestor.
+        distance = distance + distance[ancestor]
+        ancestor = ancestor[ancestor]
+    if (in_cycle := ancestor[~is_root[ancestor]]).size:
+        raise InputError(
+            f"node {in_cycle.min()} is its own ancestor; break the cycle, "
+            "so that every node's parents lead to the observation"
+        )
+    return distance + 1, ancestor
+
+
+def realised_outcomes(
+    wiring: Wiring, depths: Ints, actions: Ints, observations: Ints, starts: Bools
+) -> Floats:
+    """`[step, node]`: 1 or 0 where the node's actions were taken next, and NaN elsewhere."""
+    outcomes = np.full((len(depths), len(actions)), np.nan)
+    for node in np.argsort(depths):
+        parent = wiring.parent[node]
+        action = wiring.action[node]
+        if parent == OBSERVATION:
+            after = observations[1:, wiring.channel[node]] == wiring.value[node]
+        else:
+            after = outcomes[parent, 1:]
+        met = ~starts[1:] & ((actions[1:] == action) | (action == ANY))
+        outcomes[node, :-1] = np.where(met, after, np.nan)
+    return np.ascontiguousarray(outcomes.T)
+
+
+# The three families of question network in Tanner and Sutton (2005), whose figures are named.
+
+
+def chain_family(depth: int) -> Family:
+    """Figure 4: one line of nodes, with no condition on the actions."""
+    nodes = np.arange(checked_count("depth", depth))
+    return Family(parents=nodes - 1, actions=np.full_like(nodes, ANY))
+
+
+def tree_family(n_actions: int, depth: int) -> Family:
+    """Figure 1: every node has a child for each action. Nodes are numbered level by level."""
+    n_actions = checked_count("n_actions", n_actions)
+    size = 0
+    for _ in range(checked_count("depth", depth)):
+        size = n_actions * (size + 1)
+        _check_size(size, f"a tree of depth {depth} over {n_actions} actions")
+    nodes = np.arange(size)
+    return Family(parents=nodes // n_actions - 1, actions=nodes % n_actions)
+
+
+def lines_family(n_actions: int, depth: int) -> Family:
+    """Figure 6: a line of nodes for each action. Nodes are numbered level by level."""
+    size = checked_count("n_actions", n_actions) * checked_count("depth", depth)
+    _check_size(size, f"a set of {n_actions} lines of depth {depth}")
+    nodes = np.arange(size)
+    return Family(parents=np.maximum(nodes - n_actions, OBSERVATION), actions=nodes % n_actions)
+
+
+def repeated(family: Family, copies: int) -> tuple[Ints, Ints, Ints]:
+    """A copy of a family for each symbol or bit: each node's parent, action, and symbol or bit."""
+    size = len(family.parents)
+    _check_size(copies * size, f"a family of {size:,} for each of {copies:,} observations")
+    asked = np.repeat(np.arange(copies), size)
+    parents = np.tile(family.parents, copies)
+    parents = np.where(parents == OBSERVATION, OBSERVATION, parents + asked * size)
+    return parents, np.tile(family.actions, copies), asked
+
+
+def _check_size(size: int, what: str) -> None:
+    if size > MAX_QUESTIONS:
+        raise InputError(f"{what} is past the limit of {MAX_QUESTIONS:,} questions; ask fewer")

@@ -7,7 +7,7 @@ import numpy as np
 from nexting import checks
 from nexting.arrays import Floats
 from nexting.compiled import helper, kernel
-from nexting.networks.memory import (
+from nexting.networks.network import (
     ANCESTOR,
     NODE,
     STEP,
@@ -15,6 +15,7 @@ from nexting.networks.memory import (
     TRACES,
     UPDATES,
     Memory,
+    Network,
     condition_met,
     count_binary_inputs,
     finish_step,
@@ -24,10 +25,8 @@ from nexting.networks.memory import (
     store_input,
     target,
 )
-from nexting.networks.network import Network
-from nexting.networks.questions import QuestionNetwork
+from nexting.networks.questions import OBSERVATION, QuestionNetwork, Wiring
 from nexting.networks.symbols import Steps
-from nexting.networks.wiring import OBSERVATION, Wiring
 
 MAX_ALPHA = 1_000_000
 

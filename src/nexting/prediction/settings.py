@@ -177,7 +177,7 @@ class Settings:
             if not isinstance(question, Question):
                 raise InputError(
                     f"questions holds {reprlib.repr(question)}; give nexting.Question "
-                    "(nexting.Questions is for TD networks)"
+                    "(nexting.QuestionNetwork is for TD networks)"
                 )
         if self.limits and not self.ahead:
             raise InputError(

@@ -1,17 +1,122 @@
-"""Figures 5, 7 and 8 of the TD(λ) networks paper, and ours, drawn from what was measured."""
+"""Figures of TD networks: a question network with its answers, and the paper's learning curves."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nexting.networks.curves import SOLVED
+from nexting import checks
+from nexting.arrays import Floats, Ints
+from nexting.errors import InputError
+from nexting.networks.questions import OBSERVATION, QuestionNetwork
 from nexting.papers.claims import Reproduction
-from nexting.reports.style import GREY, styled_figure
+from nexting.reports.style import GREY, plain, styled_figure
+from nexting.worlds.network_scores import SOLVED, NetworkScore
 
-Label = Callable[[Any], str]  # Names a curve from its first row.
+_ROW = 0.42  # inches
+_LEVEL = 1.15  # inches
+_CURVE = 2.4  # inches
+_MOST_NODES = 128
+_MOST_LEVELS = 16
+_LONGEST_NAME = 14
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5}
+
+
+def plot_network(questions: QuestionNetwork, score: NetworkScore | None = None) -> Figure:
+    """Draw a question network. Each arrow leads to a node's target, and names its condition.
+
+    Of a network too large to read, only the first 16 levels, and at most 128 nodes, are drawn.
+
+    Args:
+        questions: The network. Its nodes show their numbers.
+        score: What `score_network` gave. The nodes then show their answers, below the curve.
+    """
+    checks.instance("questions", questions, QuestionNetwork)
+    fits = isinstance(score, NetworkScore) and len(score.questions) == len(questions)
+    if score is not None and not fits:
+        raise InputError("score is not one of these questions; give what score_network returned")
+    drawn = _nearest(questions)
+    rows = _rows(questions, drawn)
+    n_rows = rows[drawn].max() + 1
+    n_levels = questions._depths[drawn].max()
+    heights = [_CURVE] * (score is not None) + [_ROW * n_rows + 0.6]
+    with styled_figure(max(6.0, _LEVEL * (n_levels + 1.6)), sum(heights)) as figure:
+        *above, axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+        answers = None if score is None else score.questions["answer"].to_numpy()
+        _draw(axes, questions, drawn, rows, answers)
+        axes.set(xlim=(-1.1, n_levels + 0.4), ylim=(n_rows - 0.5, -0.5))
+        if len(drawn) < len(questions):
+            axes.set_title(f"{len(drawn):,} of the {len(questions):,} questions")
+        if score is not None:
+            above[0].plot(score.curve["steps"], score.curve["error"], marker=".")
+            above[0].set(xlabel="Steps", ylabel="Mean RMSE", ylim=(0, None))
+    return figure
+
+
+def _nearest(questions: QuestionNetwork) -> Ints:
+    """The nodes to draw, level by level."""
+    order = np.lexsort((questions._asked, questions._depths))[:_MOST_NODES]
+    return order[questions._depths[order] <= _MOST_LEVELS]
+
+
+def _rows(questions: QuestionNetwork, drawn: Ints) -> Floats:
+    """Each leaf has a row, in the order of a depth-first walk. A parent lies amid its leaves."""
+    parents = questions._wiring.parent
+    leaves = np.zeros(len(parents) + 1)  # The last entry is that of the observation.
+    for node in drawn[::-1]:
+        leaves[node] = max(leaves[node], 1)
+        leaves[parents[node]] += leaves[node]
+    rows = np.zeros(len(parents))
+    free = np.zeros(len(parents) + 1)
+    for node in drawn:
+        free[node] = free[parents[node]]
+        free[parents[node]] += leaves[node]
+        rows[node] = free[node] + (leaves[node] - 1) / 2
+    return rows
+
+
+def _draw(
+    axes: Axes, questions: QuestionNetwork, drawn: Ints, rows: Floats, answers: Floats | None
+) -> None:
+    axes.set_axis_off()
+    parents = questions._wiring.parent
+    depths = questions._depths
+    roots = drawn[parents[drawn] == OBSERVATION]
+    ends = {}
+    for asked in np.unique(questions._asked[roots]):
+        ends[asked] = rows[roots[questions._asked[roots] == asked]].mean()
+        name = f"{'bit' if questions._bits else 'observation'}\n"
+        name += _short(questions.observation_names[asked])
+        box: dict[str, Any] = {"boxstyle": "square", "facecolor": "#f0f0f0", "edgecolor": GREY}
+        axes.text(0.1, ends[asked], name, ha="right", va="center", bbox=box)
+    for node in drawn:
+        x = depths[node]
+        y = rows[node]
+        parent = parents[node]
+        onto = ends[questions._asked[node]] if parent == OBSERVATION else rows[parent]
+        arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 12, "shrinkB": 14}
+        axes.annotate("", (x - 1, onto), (x, y), arrowprops=arrow)
+        if (action := questions.actions(node)[0]) is not None:
+            label = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+            name = _short(questions.action_names[action])
+            axes.text(x - 0.45, y + 0.45 * (onto - y), name, bbox=label, **_CENTRED)
+        shade = 0.0 if answers is None else 0.6 * answers[node]
+        box = {"boxstyle": "round", "facecolor": colormaps["Blues"](shade), "edgecolor": GREY}
+        text = str(node) if answers is None else f"{answers[node]:.2f}"
+        axes.text(x, y, text, bbox=box, **_CENTRED)
+
+
+def _short(name: str) -> str:
+    return plain(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…")
+
+
+# Figures 5, 7 and 8 of the TD(λ) networks paper, and ours, drawn from what was measured.
+
+CurveName = Callable[[Any], str]  # Names a curve from its first row.
 
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 _INSIDE: dict[str, Any] = {"loc": "upper right", "fontsize": "small"}
@@ -19,7 +124,7 @@ _INSIDE: dict[str, Any] = {"loc": "upper right", "fontsize": "small"}
 
 def figures(result: Reproduction) -> dict[str, Figure]:
     """A figure for each table of curves, and one of the costs."""
-    labels: dict[str, Label] = {
+    curve_names: dict[str, CurveName] = {
         "figure-5": _lambda_and_alpha,
         "figure-7": _lambda_and_alpha,
         "figure-8": _lambda_and_alpha,
@@ -27,8 +132,8 @@ def figures(result: Reproduction) -> dict[str, Figure]:
         "history": lambda row: f"λ = {row.lam:g}, history {row.history}",
         "learners": lambda row: str(row.learner),
     }
-    stems = {f"td-networks-{stem}": label for stem, label in labels.items()}
-    drawn = {stem: _panels(result.tables[stem], label) for stem, label in stems.items()}
+    stems = {f"td-networks-{stem}": name for stem, name in curve_names.items()}
+    drawn = {stem: _panels(result.tables[stem], name) for stem, name in stems.items()}
     return drawn | {"td-networks-costs": _costs(result.tables["td-networks-costs"])}
 
 
@@ -36,7 +141,7 @@ def _lambda_and_alpha(row: Any) -> str:
     return f"λ = {row.lam:g}, α = {row.alpha:g}"
 
 
-def _panels(table: pd.DataFrame, label: Label) -> Figure:
+def _panels(table: pd.DataFrame, name: CurveName) -> Figure:
     """A panel for each problem."""
     problems = table.groupby("problem", sort=False)
     n_rows = 2 if len(problems) > 1 else 1
@@ -44,7 +149,7 @@ def _panels(table: pd.DataFrame, label: Label) -> Figure:
     with styled_figure(2.6 + 2.6 * n_columns + 1.2 * (n_columns < 3), 0.6 + 2.8 * n_rows) as figure:
         panels = figure.subplots(n_rows, n_columns, squeeze=False).flat
         for axes, (problem, curves) in zip(panels, problems, strict=True):
-            _curves(axes, curves, label)
+            _curves(axes, curves, name)
             axes.set(title=str(problem), xscale="log", ylim=(0, None))
             if n_columns < 3:
                 axes.legend(**(_BESIDE if n_rows == 1 else _INSIDE))
@@ -55,14 +160,14 @@ def _panels(table: pd.DataFrame, label: Label) -> Figure:
     return figure
 
 
-def _curves(axes: Axes, table: pd.DataFrame, label: Label) -> None:
+def _curves(axes: Axes, table: pd.DataFrame, name: CurveName) -> None:
     """Means with their 95% intervals, and the error below which a model is good."""
     axes.axhline(SOLVED, color=GREY, linestyle=":")
     for _, curve in table.groupby(["learner", "lam", "history"], sort=False, dropna=False):
         steps = curve["steps"]
         error = curve["error"]
         margin = curve["margin"]
-        (line,) = axes.plot(steps, error, label=label(curve.iloc[0]))
+        (line,) = axes.plot(steps, error, label=name(curve.iloc[0]))
         if margin.max() < 0.12:  # A wider band, from very few trials, would hide the lines.
             band = error - margin, error + margin
             axes.fill_between(steps, *band, color=line.get_color(), alpha=0.2, linewidth=0)

@@ -16,8 +16,7 @@ from nexting.arrays import Floats
 from nexting.features.rows import as_rows, without_zeros
 from nexting.sweeps.grid import DIVERGED_RATIO, Bank, Grid
 from nexting.sweeps.runner import Runner
-from nexting.worlds.chain import MAX_STEPS, Chain
-from nexting.worlds.reward_process import RewardProcess
+from nexting.worlds.reward_process import MAX_STEPS, Chain, RewardProcess
 
 MAX_ERRORS = 50_000_000
 _PART_WORK = 5e8  # Settings × steps × (features + 20), which is some tenths of a second.

@@ -5,8 +5,7 @@ from typing import Any
 import gymnasium
 
 from nexting.networks.symbols import Names, symbols
-from nexting.worlds.pomdp_rewards import Rewards
-from nexting.worlds.pomdp_walk import Dynamics, draw_outcome, draw_step
+from nexting.worlds.pomdp import Dynamics, Rewards, draw_outcome, draw_step
 
 
 class POMDPEnv(gymnasium.Env[int, int]):

@@ -2,17 +2,10 @@
 
 Read in this order:
 
-    network      The public class: takes steps, and decides when to search.
-    buffer       The recent steps that a search learns from.
+    network      The public class: takes steps, keeps the recent ones, and decides when to search.
     model        A hidden-state model as expected counts, and its priors.
     passes       Forward-backward over the steps. Nearly all the time is spent here.
-    fitting      EM and variational Bayes, made of passes.
-    proposals    Larger models to start a fit from.
-    merging      Makes a fitted model smaller.
-    search       Tries proposals, and keeps the model with the best score.
-    change       Notices that the world has changed.
-    misfit       Notices that the best model is too simple.
-    selection    Chooses the questions, and turns the best model into a network.
-    revision     One search, those checks and that choice, as a task that can be paused.
-    answering    Runs that network.
+    search       Proposes larger models, fits them, merges their states, and keeps the best.
+    answering    Chooses the questions, turns the best model into a network, and runs it.
+    revision     One search, with its tests for a change and for a misfit, which can be paused.
 """

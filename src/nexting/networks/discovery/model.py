@@ -54,7 +54,7 @@ class Model:
     """Expected counts, the strengths of their priors, and the score of the last fit.
 
     Attributes:
-        score: F in nats, as defined in `fitting`. Of two models of the same steps, the one with
+        score: F in nats, as defined in `search`. Of two models of the same steps, the one with
             the higher score is better.
     """
 

@@ -13,10 +13,14 @@ from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError, LogWarning
 from nexting.locks import locked
-from nexting.networks.discovery.answering import AnswerNetwork, answer_steps, fill_table
-from nexting.networks.discovery.buffer import AFTER_GAP, CONTINUES, STARTS_EPISODE, Buffer, Window
-from nexting.networks.discovery.change import ALARM_LEVEL, Evidence
-from nexting.networks.discovery.passes import Passes
+from nexting.networks.discovery.answering import (
+    ALARM_LEVEL,
+    AnswerNetwork,
+    Evidence,
+    answer_steps,
+    fill_table,
+)
+from nexting.networks.discovery.passes import AFTER_GAP, CONTINUES, STARTS_EPISODE, Passes, Window
 from nexting.networks.discovery.revision import Request, Revised, Revision
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import Names, Steps, checked_names, mask, symbols
@@ -31,9 +35,53 @@ _MIN_INTERVAL = 10  # Steps between searches.
 _INTERVAL_SHARE = 0.2  # Of the steps since the world last changed.
 _MIN_SUSPECT_INTERVAL = 100  # Steps between searches, while a change is suspected.
 _MIN_OLD_STEPS = 200  # A change is not suspected with fewer steps than this before it.
-_WORK_PER_STEP = 600.0  # When a search is spread; see `Task`.
+_WORK_PER_STEP = 600.0  # When a search is spread; see `Pausable`.
 _RESTART_STEPS = 1_000  # A new network's answers are computed from this many of the latest steps.
 _WORK_PER_CALL = 10**8  # Multiplications, so that Ctrl-C is heard within about 100 ms.
+
+
+class Buffer:
+    """A ring of the latest steps. Steps are numbered from 0, in the order added.
+
+    Attributes:
+        capacity: The most steps that it holds.
+        n_added: How many steps have ever been added.
+        first_valid: The number of the first step since the world last changed.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.n_added = 0
+        self.first_valid = 0
+        self._ring = np.zeros((len(Window._fields), capacity), np.int64)
+
+    @property
+    def oldest(self) -> int:
+        """The number of the oldest step that it holds."""
+        return max(self.first_valid, self.n_added - self.capacity)
+
+    def add(self, steps: Window) -> None:
+        """Add steps, in place of the oldest."""
+        n_added = self.n_added + steps.n_steps
+        slots = np.arange(self.n_added, n_added)[-self.capacity :] % self.capacity
+        self._ring[:, slots] = np.array(steps)[:, -self.capacity :]
+        self.n_added = n_added
+
+    def window(self) -> Window:
+        """A copy of the steps that it holds."""
+        in_order = np.roll(self._ring, -(self.oldest % self.capacity), axis=1)
+        return Window._make(in_order).part(0, self.n_added - self.oldest)
+
+    def state(self) -> State:
+        """What a checkpoint stores."""
+        return {"n_added": self.n_added, "first_valid": self.first_valid, **self.window()._asdict()}
+
+    def load_state(self, state: Section, n_actions: int, n_observations: int) -> None:
+        """Fill an empty buffer from a checkpoint."""
+        steps = Window.from_state(state, n_actions, n_observations)
+        self.n_added = state.integer("n_added", steps.n_steps) - steps.n_steps
+        self.first_valid = state.integer("first_valid", 0, self.n_added)
+        self.add(steps)
 
 
 class DiscoveringNetwork(Saveable):

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nexting.arrays import aligned_empty
+from nexting.arrays import Ints, aligned_empty
+from nexting.checkpoint import Section
 from nexting.compiled import helper, kernel
-from nexting.networks.discovery.buffer import AFTER_GAP, CONTINUES, STARTS_EPISODE, Window
 from nexting.networks.discovery.model import MIN_WEIGHT, Tables
 from nexting.networks.discovery.vectors import (
     LANES,
@@ -34,10 +34,50 @@ from nexting.networks.discovery.vectors import (
     total,
 )
 
+# What is known of the hidden state just before a step.
+STARTS_EPISODE = 0  # It is drawn from the start distribution.
+AFTER_GAP = 1  # Nothing: the step before was dropped, or was taken without learning.
+CONTINUES = 2  # It is the state that the step before reached.
+
+
+class Window(NamedTuple):
+    """Consecutive steps, oldest first. Each field has shape `(T,)`.
+
+    Attributes:
+        actions: The action taken.
+        observations: The symbol that it produced.
+        links: `STARTS_EPISODE`, `AFTER_GAP` or `CONTINUES`. The first is never `CONTINUES`.
+    """
+
+    actions: Ints
+    observations: Ints
+    links: Ints
+
+    @property
+    def n_steps(self) -> int:
+        """How many steps it holds."""
+        return len(self.actions)
+
+    def part(self, first: int, stop: int | None = None) -> "Window":
+        """A copy of the steps from `first` up to `stop`."""
+        part = Window._make(column[first:stop].copy() for column in self)
+        part.links[:1] = np.minimum(part.links[:1], AFTER_GAP)
+        return part
+
+    @classmethod
+    def from_state(cls, state: Section, n_actions: int, n_observations: int) -> "Window":
+        """The steps in a checkpoint, if a kernel can safely follow them."""
+        actions = state.array("actions", (None,), np.int64, low=0, high=n_actions - 1)
+        shape = actions.shape
+        observations = state.array("observations", shape, np.int64, low=0, high=n_observations - 1)
+        links = state.array("links", shape, np.int64, low=0, high=CONTINUES)
+        return cls(actions, observations, links).part(0)
+
+
 Result = TypeVar("Result")
 Singles = NDArray[np.float32]
 
-Task: TypeAlias = Generator[float, None, Result]
+Pausable: TypeAlias = Generator[float, None, Result]
 """A long computation that can be paused. After each short piece it yields the work done.
 
 Work is counted from the sizes of the arrays, never from a clock, so a pause comes at the same
@@ -119,14 +159,14 @@ class Passes:
         self._totals = np.empty(window.n_steps, np.float32)
         self._layouts: dict[tuple[int, ...], _Layout] = {}
 
-    def forward(self, weights: Tables) -> Task[float]:
+    def forward(self, weights: Tables) -> Pausable[float]:
         """The forward half of a pass, which gives ln Z."""
         layout = self._use_layout(weights)
         log_z = _forward(weights, self.window, self.packed, self.messages)
         yield layout.forward_work
         return log_z
 
-    def run(self, weights: Tables, counts: Tables) -> Task[float]:
+    def run(self, weights: Tables, counts: Tables) -> Pausable[float]:
         """A whole pass. It fills in the expected counts, and gives ln Z."""
         layout = self._use_layout(weights)
         log_z = _forward(weights, self.window, self.packed, self.messages)

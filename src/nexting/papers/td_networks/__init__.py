@@ -5,7 +5,8 @@ https://doi.org/10.1145/1102351.1102463.
 """
 
 from nexting.papers.claims import Reproduction
-from nexting.papers.td_networks import costs, lambdas, learners, open_questions, table_1
+from nexting.papers.td_networks.further import five_learners, open_questions
+from nexting.papers.td_networks.published import costs, effect_of_lambda, table_1
 from nexting.papers.td_networks.trials import FULL, QUICK
 from nexting.sweeps.runner import Runner
 
@@ -19,8 +20,8 @@ _QUICK_NOTE = "This quick run has fewer trials, step sizes, steps and EM restart
 def reproduce(runner: Runner, quick: bool) -> Reproduction:
     """Figures 5, 7 and 8, Table 1, the costs of section 5, the open questions, and our learners."""
     effort = QUICK if quick else FULL
-    modules = (lambdas, table_1, costs, open_questions, learners)
-    parts = [module.reproduce(runner, effort) for module in modules]
+    experiments = (effect_of_lambda, table_1, costs, open_questions, five_learners)
+    parts = [experiment(runner, effort) for experiment in experiments]
     return Reproduction(
         {f"td-networks-{stem}": table for part in parts for stem, table in part.tables.items()},
         [claim for part in parts for claim in part.claims],

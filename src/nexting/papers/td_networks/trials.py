@@ -1,4 +1,4 @@
-"""Learning curves of many learners on one problem, averaged over seeded trials."""
+"""The problems of the study, and learning curves on them, averaged over seeded trials."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,17 +8,46 @@ import numpy as np
 import pandas as pd
 
 from nexting.arrays import Floats, Ints
-from nexting.networks.curves import Curve, steps_to_solve
 from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
-from nexting.networks.questions import QuestionNetwork
+from nexting.networks.questions import Family, QuestionNetwork, chain_family, repeated, tree_family
 from nexting.networks.td_network import TDNetwork
-from nexting.papers.td_networks.problems import Problem
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.runner import Runner
-from nexting.worlds.network_scores import AnyNetwork
-from nexting.worlds.pomdp_long_walk import LongWalk
-from nexting.worlds.pomdp_walk import Experience
+from nexting.worlds.network_scores import AnyNetwork, Curve, steps_to_solve
+from nexting.worlds.pomdp import POMDP, Experience, LongWalk
+from nexting.worlds.pomdp_examples import cycle, float_reset, random_walk, ring
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A world and its questions."""
+
+    name: str
+    world: POMDP
+    questions: QuestionNetwork
+
+
+def ring_with_lines(n_states: int) -> Problem:
+    """Figure 6, at any size."""
+    return Problem(f"{n_states}-ring", ring(n_states), QuestionNetwork.lines(2, n_states))
+
+
+def _observable_walk(name: str, family: Family) -> Problem:
+    """The seven-state walk that shows its state, with a family of questions about each end."""
+    parents, actions, end = repeated(family, 2)
+    questions = QuestionNetwork(parents, actions, 6 * end, n_actions=2, n_observations=7)
+    return Problem(name, random_walk(observable=True), questions)
+
+
+CYCLE = Problem("6-cycle", cycle(6), QuestionNetwork.chain(5))
+SMALL_RING = Problem("5-ring", ring(5), QuestionNetwork.tree(2, 3))
+LARGE_RING = ring_with_lines(8)
+WALK = Problem("random walk", random_walk(), QuestionNetwork.tree(2, 4))
+FLOAT_RESET = Problem("float-reset", float_reset(), QuestionNetwork.tree(2, 3))
+SEEN_TREE = _observable_walk("observable walk, tree", tree_family(2, 4))
+SEEN_CHAIN = _observable_walk("observable walk, chain", chain_family(5))
+
 
 LAMBDAS = (1.0, 0.75, 0.5, 0.25, 0.0)
 

@@ -21,7 +21,7 @@ from nexting.sweeps.intervals import margin
 from nexting.sweeps.runner import Runner
 from nexting.sweeps.world_errors import Study, world_errors
 from nexting.worlds import random_process
-from nexting.worlds.state_features import REPRESENTATIONS
+from nexting.worlds.reward_process import REPRESENTATIONS
 
 PROCESSES = {(10, 3, 0.1): 100, (100, 10, 0.1): 1000, (100, 3, 0): 1000}  # (k, b, σ): steps
 RUNS = 50  # on each process

@@ -1,1 +1,1 @@
-"""`nexting network`: steps from a world or a file → a network → its score. `run.py` joins them."""
+"""`nexting network`: steps from a world or a file → a network → its score."""

@@ -1,31 +1,50 @@
-"""One pass of a network over some steps."""
+"""One pass of a network over some steps: choose the network, run it, and say what it came to."""
 
+import math
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nexting.arrays import Floats
+from nexting.data.names import listed
 from nexting.data.options import ReadOptions
+from nexting.errors import InputError, unknown
+from nexting.loading import load
+from nexting.networks.discovery.network import DiscoveringNetwork
+from nexting.networks.least_squares import LeastSquaresTDNetwork
 from nexting.networks.network import Network
 from nexting.networks.questions import QuestionNetwork
-from nexting.pipeline.networks import models
+from nexting.networks.symbols import checked_names
+from nexting.networks.td_network import TDNetwork
+from nexting.options import given
 from nexting.pipeline.networks.options import (
     ColumnOptions,
     ModelOptions,
     ResultOptions,
     WalkOptions,
 )
-from nexting.pipeline.networks.results import NetworkResult
-from nexting.pipeline.networks.sources import Source, open_source
-from nexting.pipeline.networks.walk import Walk
+from nexting.pipeline.networks.steps import StepSource, Walk, open_steps
 from nexting.pipeline.notes import logger
 from nexting.pipeline.output_checks import check_outputs
 from nexting.pipeline.signals import Stopped, StopSignals
 from nexting.tables import as_text, csv_file
-from nexting.worlds.network_scores import AnyNetwork, NetworkScore, NetworkScorer, StepsWithTruth
+from nexting.worlds import POMDP
+from nexting.worlds.network_scores import (
+    SOLVED,
+    AnyNetwork,
+    NetworkScore,
+    NetworkScorer,
+    StepsWithTruth,
+    scored_questions,
+    steps_to_solve,
+    steps_to_stay_solved,
+)
+from nexting.worlds.pomdp import LongWalk
 
 # A signal is noticed between blocks, so a block is short where steps are slow.
 _TD_BLOCK = 2**16  # steps
@@ -42,17 +61,17 @@ def run_network(
     results: ResultOptions,
     reading: ReadOptions,
     progress: Progress,
-) -> NetworkResult:
+) -> "NetworkResult":
     """Do what `nexting network` does. `progress` is told the steps done, and their total."""
     outputs = {"out": results.out, "figure": results.figure, "save": results.save}
     check_outputs([file, walk.world], results.resume, **outputs)
-    saved = models.load_network(results.resume) if results.resume else None
+    saved = load_network(results.resume) if results.resume else None
     seed = walk.seed
-    if file and model.learner == models.DISCOVER and not file.lower().endswith(".pomdp"):
+    if file and model.learner == DISCOVER and not file.lower().endswith(".pomdp"):
         walk = replace(walk, seed=None)  # It is only the network's.
-    source = open_source(file, walk, columns, reading, saved)
-    network = models.choose_network(source, model, seed or 0, saved)
-    logger.info("network: %s", models.describe(network))
+    source = open_steps(file, walk, columns, reading, saved)
+    network = choose_network(source, model, seed or 0, saved)
+    logger.info("network: %s", describe(network))
 
     scorer = NetworkScorer(network, source.steps, results.bin, learn=not results.frozen)
     _take_steps(source, network, scorer, results, progress)
@@ -64,7 +83,7 @@ def run_network(
 
 
 def _take_steps(
-    source: Source,
+    source: StepSource,
     network: AnyNetwork,
     scorer: NetworkScorer,
     results: ResultOptions,
@@ -97,7 +116,7 @@ def _take_steps(
             _save(network, source, results.save)
 
 
-def _save(network: AnyNetwork, source: Source, path: str) -> None:
+def _save(network: AnyNetwork, source: StepSource, path: str) -> None:
     network._source = source.state()
     network.save(path)
 
@@ -118,9 +137,297 @@ def _draw(
     questions: QuestionNetwork | None, scored: QuestionNetwork, score: NetworkScore, path: str
 ) -> None:
     """A network that found no questions is drawn with its predictions of the next observation."""
-    from nexting.reports.question_figure import plot_network  # Matplotlib is slow to import.
+    from nexting.reports.network_figures import plot_network  # Matplotlib is slow to import.
     from nexting.reports.style import save_png
 
     if questions is None and score.next_observation is not None:
         score = replace(score, questions=score.next_observation)
     save_png(plot_network(questions or scored, score), path)
+
+
+# The network that the flags ask for: a new one, or a saved one that fits them.
+
+DISCOVER = "discover"
+LEARNERS: dict[str, Any] = {
+    "least-squares": LeastSquaresTDNetwork,
+    "td": TDNetwork,
+    DISCOVER: DiscoveringNetwork,
+}
+
+# The learners that take each option.
+_TAKEN_BY = {
+    "questions": ("least-squares", "td"),
+    "alpha": ("td",),
+    "lam": ("least-squares", "td"),
+    "lookahead": ("least-squares", "td"),
+    "history": ("least-squares", "td"),
+    "gradient": ("td",),
+    "answer_network": ("td",),
+    "max_states": (DISCOVER,),
+}
+_USUAL_QUESTIONS = 32
+_USUAL_DEPTH = 16
+_MOST_FOR_LEAST_SQUARES = 64  # questions. Past this it is slow, so it must be asked for.
+_FAMILY = re.compile(r"(chain|tree|lines)(?:[-:]?(\d{1,9}))?")
+
+
+def load_network(path: str) -> AnyNetwork:
+    """A saved network."""
+    if not isinstance(saved := load(path), AnyNetwork):
+        raise InputError(f"{path} holds a {type(saved).__name__}; resume from a saved network")
+    return saved
+
+
+def learner_name(network: AnyNetwork) -> str:
+    """The name that `--learner` has for a network."""
+    return next(name for name, kind in LEARNERS.items() if isinstance(network, kind))
+
+
+def describe(network: AnyNetwork) -> str:
+    """The learner, and the questions if they were given to it."""
+    if not isinstance(network, Network):
+        return f"{DISCOVER}, which searches for its questions"
+    questions = network.questions
+    return f"{learner_name(network)}, questions: {len(questions)}, depth: {questions.depth}"
+
+
+def choose_network(
+    source: StepSource, options: ModelOptions, seed: int, saved: AnyNetwork | None
+) -> AnyNetwork:
+    """The saved network if it fits the options and the steps, or else a new one."""
+    settings = given(options)
+    learner = settings.pop("learner", None)
+    if learner not in (None, *LEARNERS):
+        raise unknown("learner", learner, LEARNERS)
+    if saved:
+        _check_names(source, scored_questions(saved))
+        _check_options(source, options, saved)
+        return saved
+    if learner == DISCOVER:
+        _check_taken(settings, learner)
+        return _discovering(source, seed, settings)
+    questions = _questions(source, settings.pop("questions", source.family))
+    if learner is None:
+        needs_td = any(_TAKEN_BY[name] == ("td",) for name in settings)
+        learner = "td" if needs_td or len(questions) > _MOST_FOR_LEAST_SQUARES else "least-squares"
+    _check_taken(settings, learner)
+    network: Network = LEARNERS[learner](questions, **settings)
+    return network
+
+
+def _check_taken(settings: dict[str, Any], learner: str) -> None:
+    for name in settings:
+        if learner not in _TAKEN_BY[name]:
+            learners = " or ".join(_TAKEN_BY[name])
+            raise InputError(f"{_flag(name)} applies only to --learner {learners}; leave one out")
+
+
+def _discovering(source: StepSource, seed: int, settings: dict[str, Any]) -> DiscoveringNetwork:
+    if source.bits:
+        raise InputError(
+            "--learner discover takes one column of observations; join the bits into one label"
+        )
+    return DiscoveringNetwork(
+        len(source.action_names),
+        len(source.observation_names),
+        seed,
+        action_names=source.action_names,
+        observation_names=source.observation_names,
+        **settings,
+    )
+
+
+def _questions(source: StepSource, family: str | None) -> QuestionNetwork:
+    """Of two symbols, only the second is asked about. Of more, or of bits, each is."""
+    n_actions = len(source.action_names)
+    n_seen = len(source.observation_names)
+    copies = n_seen if source.bits or n_seen > 2 else 1
+    parsed = _FAMILY.fullmatch((family or ("tree" if n_actions > 1 else "chain")).lower())
+    if parsed is None:
+        raise InputError(f"--questions is {family!r}; write it as chain:5, tree:3 or lines:8")
+    depth = int(parsed[2] or _usual_depth(parsed[1], n_actions, _USUAL_QUESTIONS // copies))
+    each = {"n_bits": n_seen} if source.bits else {"n_observations": n_seen} if copies > 1 else {}
+    make = getattr(QuestionNetwork, parsed[1])
+    questions: QuestionNetwork = make(depth=depth, n_actions=n_actions, **each)
+    return questions.named(actions=source.action_names, observations=source.observation_names)
+
+
+def _usual_depth(family: str, n_actions: int, room: int) -> int:
+    """The deepest that has no more than `room` questions, or 1."""
+    levels = np.arange(1.0, _USUAL_DEPTH + 1)
+    widths = n_actions ** (levels if family == "tree" else np.full_like(levels, family == "lines"))
+    return max(1, int((np.cumsum(widths) <= room).sum()))
+
+
+def _check_names(source: StepSource, questions: QuestionNetwork) -> None:
+    """A network whose names are numerals fits any names, if there are as many."""
+    for what, here, saved in (
+        ("actions", source.action_names, questions.action_names),
+        ("observations", source.observation_names, questions.observation_names),
+    ):
+        if saved not in (here, checked_names(what, None, len(here))):
+            raise InputError(
+                f"the {what} are {listed(here)}, but the network was saved with {listed(saved)}"
+            )
+    if source.bits != questions._bits:
+        raise InputError("of the saved network and these steps, only one observes a vector of bits")
+
+
+def _check_options(source: StepSource, options: ModelOptions, saved: AnyNetwork) -> None:
+    before = saved._settings() | {"learner": learner_name(saved)}
+    settings = given(options)
+    if isinstance(saved, Network):
+        _check_family(source, settings.pop("questions", None), saved.questions)
+        longest = 1 if before["lam"] == 0 else saved.questions.depth
+        if settings.get("lookahead", 0) > longest == before["lookahead"]:
+            del settings["lookahead"]  # It was cut down to the same number before.
+    for name, value in settings.items():
+        if before.get(name) != value:
+            raise InputError(
+                f"{_flag(name)} is {value}, but the network was saved with "
+                f"{before.get(name, 'none')}; leave it out"
+            )
+
+
+def _check_family(source: StepSource, family: str | None, saved: QuestionNetwork) -> None:
+    if family and _structure(_questions(source, family)) != _structure(saved):
+        raise InputError(
+            f"--questions is {family}, but the network was saved with "
+            f"{len(saved)} others, of depth {saved.depth}; leave it out"
+        )
+
+
+def _structure(questions: QuestionNetwork) -> list[list[int]]:
+    wiring = questions._wiring
+    return [wiring.parent.tolist(), wiring.action.tolist(), questions._asked.tolist()]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+# What a run of a network came to, as JSON and as text.
+
+_CURVE_ROWS = 12
+_LONGEST_BAR = 40  # characters
+_MOST_STATES_RANKED = 200  # A larger world's linear dimension takes too long to find.
+
+
+class PrintedTable(NamedTuple):
+    """Text to print."""
+
+    headings: list[str]
+    rows: list[list[str]]
+
+
+class NetworkResult:
+    """The learning curve and the last answers. `course` is None for steps from a file.
+
+    Attributes:
+        json: What `nexting network --json` prints.
+        tables: The tables that the command prints.
+        sentences: What it prints below them.
+    """
+
+    def __init__(
+        self,
+        network: AnyNetwork,
+        scored: QuestionNetwork,
+        score: NetworkScore,
+        course: LongWalk | None,
+    ) -> None:
+        questions = network.questions
+        tables = {"questions": _with_exact(score.questions, questions, course)}
+        self.sentences: list[str] = []
+        if score.next_observation is not None:
+            tables["next_observation"] = _with_exact(score.next_observation, scored, course)
+            self.sentences.append(_what_was_found(questions))
+        self.tables = [_curve_table(score.curve)]
+        self.tables += [_as_text(table) for table in tables.values() if len(table)]
+        self.json: dict[str, Any] = {
+            "learner": learner_name(network),
+            "steps": int(score.curve["steps"].iloc[-1]),
+            "steps_to_solve": None,
+            "steps_to_stay_solved": None,
+            "linear_dimension": None,
+            "question_rank": None,
+            "curve": _records(score.curve),
+            **{name: _records(table) for name, table in tables.items()},
+        }
+        if course:
+            self._add_solving(score.curve)
+        else:
+            self.sentences.append(
+                "Errors are RMSE against what followed, where a question's actions were taken."
+            )
+        self.sentences.append(
+            "The base error is that of always answering the base rate; late is the last fifth."
+        )
+        if course and course.world.n_states <= _MOST_STATES_RANKED:
+            self._add_ranks(course.world, questions)
+
+    def _add_solving(self, curve: pd.DataFrame) -> None:
+        bins = curve["steps"].to_numpy(), curve["error"].to_numpy()
+        first = steps_to_solve(*bins)
+        lasting = steps_to_stay_solved(*bins)
+        when = f"never below {SOLVED}"
+        if first < math.inf:
+            self.json["steps_to_solve"] = int(first)
+            when = f"first below {SOLVED} by step {first:,.0f}"
+        if lasting < math.inf:
+            self.json["steps_to_stay_solved"] = int(lasting)
+            when += f", and always below from step {lasting:,.0f}"
+        elif first < math.inf:
+            when += ", but it does not stay below"
+        self.sentences.append(f"Errors are RMSE against the exact belief: {when}.")
+
+    def _add_ranks(self, world: POMDP, questions: QuestionNetwork | None) -> None:
+        dimension = world.linear_dimension()
+        rank = world.question_rank(questions) if questions else 1
+        self.json |= {"linear_dimension": dimension, "question_rank": rank}
+        verdict = "they suffice"
+        if rank < dimension:
+            verdict = "some predictions are not linear functions of their answers"
+        self.sentences.append(
+            f"The world's linear dimension is {dimension}. With the constant 1, the questions have "
+            f"rank {rank}, so {verdict}."
+        )
+
+
+def _what_was_found(questions: QuestionNetwork | None) -> str:
+    scoring = "The errors are those of its predictions of the next observation."
+    if questions is None:
+        return f"It found that it needs no question: the past does not help to predict. {scoring}"
+    return f"It found {len(questions)} question{'s' * (len(questions) > 1)}. {scoring}"
+
+
+def _with_exact(
+    table: pd.DataFrame, questions: QuestionNetwork | None, course: LongWalk | None
+) -> pd.DataFrame:
+    table = table.copy()
+    if course and questions:
+        table.insert(2, "exact", course.belief @ course.world.answers(questions))
+    return table
+
+
+def _curve_table(curve: pd.DataFrame) -> PrintedTable:
+    """Some of the bins, closer together at the start, where most is learned."""
+    shown = curve.iloc[np.unique(np.geomspace(1, len(curve), _CURVE_ROWS).round().astype(int)) - 1]
+    errors = shown["error"].fillna(0)
+    scale = _LONGEST_BAR / max(1e-9, errors.max())
+    return _as_text(shown.assign(**{"": ["#" * round(scale * error) for error in errors]}))
+
+
+def _as_text(table: pd.DataFrame) -> PrintedTable:
+    headings = [name.replace("_", " ") for name in table.columns]
+    return PrintedTable(headings, [[*map(_cell, row)] for row in table.itertuples(index=False)])
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
