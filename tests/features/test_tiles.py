@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nexting as nx
-from nexting.features.tilings import offsets
+from nexting.features.tiles import offsets
 from tests.reference.tiles import tile_coordinates
 
 

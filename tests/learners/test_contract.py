@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nexting as nx
-from nexting.features.rows import as_rows, without_zeros
+from nexting.features.sparse import as_rows, without_zeros
 from tests.learners.streams import (
     N,
     assert_close,

@@ -13,8 +13,8 @@ import pandas as pd
 import nexting as nx
 from nexting.checkpoint import FORMAT_VERSION
 from nexting.cli.app import main
+from nexting.learners import LEARNERS
 from nexting.learners.base import Learner
-from nexting.learners.names import LEARNERS
 from nexting.networks.network import Network
 
 BEFORE, AFTER = slice(300), slice(300, 310)

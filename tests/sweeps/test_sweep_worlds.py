@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import nexting as nx
-from nexting.learners.names import LEARNERS
+from nexting.learners import LEARNERS
 from nexting.sweeps import world_errors
 from nexting.worlds import RewardProcess, one_state, random_process
 from tests.reference.reward_processes import mean_squared_error

@@ -1,15 +1,16 @@
-"""Feature rows given by their active indices."""
+"""Rows of features: `Sparse`, and the one checked form in which kernels read rows of any kind."""
 
 import reprlib
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nexting import checks
 from nexting.arrays import Floats, Ints
+from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 
 
@@ -88,3 +89,154 @@ def _checked_indices(indices: ArrayLike) -> Ints:
     if array.ndim not in (1, 2):
         raise InputError(f"indices has shape {array.shape}; it must be (m,) or (T, m)")
     return array.astype(np.int64, order="C", copy=not array.flags.carray)
+
+
+MAX_ROW_ENTRIES = 2**27
+
+NO_INDICES: Ints = np.empty(0, np.int64)
+NO_VALUES: Floats = np.empty(0)
+
+
+class Rows(NamedTuple):
+    """Row t is the entries from `bounds[t]` up to `bounds[t + 1]`.
+
+    For dense rows `indices` is empty, because an entry's place in its row is its index. For binary
+    rows `values` is empty, because every value is 1.
+    """
+
+    bounds: Ints  # [row + 1]
+    indices: Ints  # [entry]
+    values: Floats  # [entry]
+
+
+class Checked(NamedTuple):
+    """Checked features, and whether they were given as a block or as one row."""
+
+    rows: Rows
+    is_block: bool
+
+
+NO_ROWS = Rows(np.zeros(1, np.int64), NO_INDICES, NO_VALUES)
+EMPTY_ROW = Rows(np.zeros(2, np.int64), NO_INDICES, NO_VALUES)
+
+
+@helper
+def entry(indices: Ints, values: Floats, first: int, k: int) -> tuple[int, float]:
+    """The index and value of entry k, in the row whose entries begin at `first`."""
+    index = indices[k] if len(indices) else k - first
+    value = values[k] if len(values) else 1.0
+    return index, value
+
+
+@helper
+def scatter(rows: Rows, t: int, dense: Floats) -> None:
+    """Add row t to a dense row."""
+    for k in range(rows.bounds[t], rows.bounds[t + 1]):
+        i, value = entry(rows.indices, rows.values, rows.bounds[t], k)
+        dense[i] += value
+
+
+@helper
+def is_valid(indices: Ints, values: Floats, n_features: int) -> bool:
+    """Whether every index is in range and every value finite."""
+    n_invalid = 0
+    for k in range(len(indices)):
+        n_invalid += (indices[k] < 0) | (indices[k] >= n_features)
+    for k in range(len(values)):
+        n_invalid += not abs(values[k]) < np.inf
+    return n_invalid == 0
+
+
+@kernel
+def _is_valid(indices: Ints, values: Floats, n_features: int) -> bool:
+    return is_valid(indices, values, n_features)
+
+
+def as_rows(name: str, x: Any, n_features: int) -> Checked:
+    """Check features of any accepted kind. `name` is the argument's name, for messages."""
+    if isinstance(x, Sparse):
+        values = NO_VALUES if x.values is None else x.values.ravel()
+        rows = Rows(_even_bounds(x.indices), x.indices.ravel(), values)
+        is_block = x.indices.ndim == 2
+    elif hasattr(x, "tocsr"):
+        _check_shape(name, x.shape, n_features)
+        rows = _from_csr(name, x.tocsr())
+        is_block = x.ndim == 2
+    else:
+        dense = checks.floats(name, x)
+        _check_shape(name, dense.shape, n_features)
+        rows = Rows(_even_bounds(dense), NO_INDICES, dense.ravel())
+        is_block = dense.ndim == 2
+    if rows.bounds[-1] > MAX_ROW_ENTRIES and longest_row(rows) > MAX_ROW_ENTRIES:
+        raise InputError(f"{name} has a row past the limit of {MAX_ROW_ENTRIES:,} entries")
+    if not _is_valid(rows.indices, rows.values, n_features):
+        raise _invalid_entry(name, rows, is_block, n_features)
+    return Checked(rows, is_block)
+
+
+def one_row(name: str, x: Any, n_features: int) -> Rows:
+    """As `as_rows`, for a call that takes no block."""
+    rows, is_block = as_rows(name, x, n_features)
+    is_matrix_row = hasattr(x, "tocsr") and len(rows.bounds) == 2  # SciPy gives rows as 1 × n.
+    if is_block and not is_matrix_row:
+        raise InputError(f"{name} is a block of rows, and this call takes one row; use run")
+    return rows
+
+
+def longest_row(rows: Rows) -> int:
+    """The most entries in any row."""
+    if len(rows.bounds) == 2:  # One row. This is much quicker than `np.diff`.
+        return count_entries(rows)
+    return int(np.diff(rows.bounds).max(initial=0))
+
+
+def count_entries(rows: Rows) -> int:
+    """The number of entries in all the rows."""
+    return int(rows.bounds[-1] - rows.bounds[0])
+
+
+def without_zeros(rows: Rows) -> Rows:
+    """The same rows, without the zeros of dense ones."""
+    if len(rows.indices) or not len(rows.values):
+        return rows
+    kept = np.flatnonzero(rows.values)
+    n_features = rows.bounds[1]
+    return Rows(kept.searchsorted(rows.bounds), kept % n_features, rows.values[kept])
+
+
+def _even_bounds(array: Ints | Floats) -> Ints:
+    """The bounds of rows that all have the same length."""
+    if array.ndim == 1:
+        return np.array((0, len(array)))
+    return np.arange(len(array) + 1, dtype=np.int64) * int(array.shape[1])
+
+
+def _check_shape(name: str, shape: tuple[int, ...], n_features: int) -> None:
+    if len(shape) not in (1, 2) or shape[-1] != n_features:
+        raise InputError(
+            f"{name} has shape {shape}; a row needs {n_features} values, "
+            "or give its active indices as nexting.Sparse"
+        )
+
+
+def _from_csr(name: str, matrix: Any) -> Rows:
+    bounds = matrix.indptr.astype(np.int64)
+    indices = matrix.indices.astype(np.int64)
+    values = checks.floats(name, matrix.data)
+    n_entries = bounds[-1]
+    rises_from_zero = bounds[0] == 0 and (np.diff(bounds) >= 0).all()
+    if not (rises_from_zero and n_entries <= len(indices) == len(values)):
+        raise InputError(f"{name} is a malformed CSR matrix: its row pointers do not fit its data")
+    return Rows(bounds, indices[:n_entries], values[:n_entries])
+
+
+def _invalid_entry(name: str, rows: Rows, is_block: bool, n_features: int) -> InputError:
+    """The error for the first index out of range, or else for the first value not finite."""
+    outside = np.flatnonzero((rows.indices < 0) | (rows.indices >= n_features))
+    k = int(outside[0] if len(outside) else np.argmin(np.isfinite(rows.values)))
+    t = int(rows.bounds.searchsorted(k, "right")) - 1
+    index, value = entry(rows.indices, rows.values, rows.bounds[t], k)
+    place = f"row {t} of {name}" if is_block else name
+    if len(outside):
+        return InputError(f"{place} has index {index}; it must be from 0 to {n_features - 1}")
+    return InputError(f"feature {index} in {place} is {value}; it must be finite")

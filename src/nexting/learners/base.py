@@ -1,4 +1,4 @@
-"""The interface that every linear learner has."""
+"""The interface that every linear learner has, and a base for those with plain weights."""
 
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -8,20 +8,27 @@ from numpy.typing import ArrayLike
 from nexting import checks
 from nexting.arrays import Bools, Floats, aligned_empty
 from nexting.checkpoint import Saveable, Section, State
+from nexting.compiled import helper, kernel
 from nexting.errors import DivergenceError, InputError
-from nexting.features.rows import (
+from nexting.features.sparse import (
     EMPTY_ROW,
     NO_ROWS,
     NO_VALUES,
     Rows,
+    Sparse,
     as_rows,
+    entry,
     one_row,
     without_zeros,
 )
-from nexting.features.sparse import Sparse
-from nexting.learners.block import Block, mark_divergence, pieces
-from nexting.learners.settings import Settings
-from nexting.learners.signals import checked_signals, episode_starts
+from nexting.learners.arguments import (
+    Block,
+    Settings,
+    checked_signals,
+    episode_starts,
+    mark_divergence,
+    pieces,
+)
 from nexting.locks import locked
 
 Features = ArrayLike | Sparse
@@ -400,3 +407,57 @@ class Learner(Saveable):
         learner._diverged_at = state.array("diverged_at", (len(weights),), np.int64, low=-1).copy()
         learner._load_extra_state(state.section("memory"), finite=not np.any(learner.diverged))
         return learner
+
+
+@helper
+def probe(w: Floats, probes: Rows, targets: Floats, probed: Floats, k: int) -> None:
+    """Fill in prediction k's part of one row of `Block.probed`, from its weights w."""
+    if len(targets):
+        error = 0.0
+        for q in range(len(targets)):
+            error += (_product(w, probes, q) - targets[q]) ** 2
+        probed[0, k] = error
+    else:
+        for q in range(len(probed)):
+            probed[q, k] = _product(w, probes, q)
+
+
+@helper
+def _product(w: Floats, rows: Rows, t: int) -> float:
+    """w times row t."""
+    total = 0.0
+    for place in range(rows.bounds[t], rows.bounds[t + 1]):
+        i, value = entry(rows.indices, rows.values, rows.bounds[t], place)
+        total += value * w[i]
+    return total
+
+
+@kernel
+def _predict_rows(weights: Floats, plain_rows: tuple[Any, ...], out: Floats) -> None:
+    rows = Rows(*plain_rows)
+    for k in range(len(weights)):
+        for t in range(len(out)):
+            out[t, k] = _product(weights[k], rows, t)
+
+
+class PlainLearner(Learner):
+    """Keeps `_w` as [prediction, feature], and each prediction's last TD error in `_delta`."""
+
+    def _reset(self, weights: Floats) -> None:
+        self._w = weights.copy()
+        self._delta = np.zeros(len(weights))
+
+    def _predict(self, rows: Rows, out: Floats) -> None:
+        _predict_rows(self._w, tuple(rows), out)
+
+    def _plain_weights(self) -> Floats:
+        return self._w.copy()
+
+    def _td_errors(self) -> Floats:
+        return self._delta
+
+    def _extra_state(self) -> State:
+        return {"td_error": self._delta}
+
+    def _load_extra_state(self, stored: Section, finite: bool) -> None:
+        self._delta[:] = stored.array("td_error", self._delta.shape, finite=finite)

@@ -7,9 +7,9 @@ https://arxiv.org/abs/1507.07147
 from numpy.typing import ArrayLike
 
 from nexting.compiled import strict_helper
+from nexting.learners.arguments import OnDivergence, resolve
 from nexting.learners.lazy.learner import LazyLearner
 from nexting.learners.rule import Rule, Transition, Update, update
-from nexting.learners.settings import OnDivergence, resolve
 
 
 @strict_helper

@@ -24,11 +24,9 @@ from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
-from nexting.features.rows import scatter
-from nexting.learners.block import Block, named_block
-from nexting.learners.plain import PlainLearner, probe
-from nexting.learners.settings import OnDivergence, check_size, resolve
-from nexting.learners.signals import at
+from nexting.features.sparse import scatter
+from nexting.learners.arguments import Block, OnDivergence, at, check_size, named_block, resolve
+from nexting.learners.base import PlainLearner, probe
 
 _NEGLIGIBLE = 1e-100
 """Smaller values are set to 0. Left to decay they would become subnormal, which is very slow."""

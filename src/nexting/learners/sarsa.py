@@ -15,8 +15,7 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.errors import InputError
-from nexting.features.rows import one_row, without_zeros
-from nexting.features.sparse import Sparse
+from nexting.features.sparse import Sparse, one_row, without_zeros
 from nexting.learners.base import Features
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.locks import locked

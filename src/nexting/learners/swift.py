@@ -30,11 +30,9 @@ from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel, strict_helper
-from nexting.features.rows import Rows, entry, scatter
-from nexting.learners.block import Block, named_block
-from nexting.learners.plain import PlainLearner, probe
-from nexting.learners.settings import OnDivergence, check_size, resolve
-from nexting.learners.signals import at
+from nexting.features.sparse import Rows, entry, scatter
+from nexting.learners.arguments import Block, OnDivergence, at, check_size, named_block, resolve
+from nexting.learners.base import PlainLearner, probe
 
 _NAMES = (
     "beta",  # The logarithm of the step size

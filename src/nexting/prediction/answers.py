@@ -22,11 +22,9 @@ from nexting.compiled import helper, kernel, strict_helper
 from nexting.data.cells import column_labels
 from nexting.errors import InputError, unknown
 from nexting.features.changes import Deltas
-from nexting.features.rows import NO_ROWS, NO_VALUES, Rows
-from nexting.features.sparse import Sparse
+from nexting.features.sparse import NO_ROWS, NO_VALUES, Rows, Sparse
+from nexting.learners.arguments import Block, Signals
 from nexting.learners.base import Learner
-from nexting.learners.block import Block
-from nexting.learners.signals import Signals
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.prediction.columns import Columns
 from nexting.prediction.models.task import Ranges

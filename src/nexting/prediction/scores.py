@@ -21,7 +21,7 @@ from nexting.compiled import kernel
 from nexting.data.options import Request
 from nexting.data.python_rows import read_episodes
 from nexting.errors import InputError
-from nexting.learners.signals import episode_starts
+from nexting.learners.arguments import episode_starts
 from nexting.prediction.alarms.log import AlarmEvent, AlarmLog
 from nexting.prediction.baselines import SettledRows
 from nexting.prediction.engine import Engine

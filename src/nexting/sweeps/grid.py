@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.errors import InputError, unknown
+from nexting.learners import LEARNERS, WITH_ALPHA
 from nexting.learners.base import Learner
-from nexting.learners.names import LEARNERS, WITH_ALPHA
 
 MAX_SETTINGS = 100_000
 

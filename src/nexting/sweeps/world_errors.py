@@ -13,7 +13,7 @@ import numpy as np
 
 from nexting import checks
 from nexting.arrays import Floats
-from nexting.features.rows import as_rows, without_zeros
+from nexting.features.sparse import as_rows, without_zeros
 from nexting.sweeps.grid import DIVERGED_RATIO, Bank, Grid
 from nexting.sweeps.runner import Runner
 from nexting.worlds.reward_process import MAX_STEPS, Chain, RewardProcess

@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Floats, Ints
 from nexting.compiled import kernel, strict_helper
-from nexting.features.rows import Rows, is_valid
-from nexting.learners.block import DIVERGED, named_block
-from nexting.learners.lazy.panel import CUMULANT, Panel, copy_from_bank, copy_to_bank
-from nexting.learners.lazy.predictions import predict, probe
+from nexting.features.sparse import Rows, is_valid
+from nexting.learners.arguments import DIVERGED, Signals, named_block
+from nexting.learners.lazy.panel import (
+    CUMULANT,
+    Panel,
+    copy_from_bank,
+    copy_to_bank,
+    predict,
+    probe,
+)
 from nexting.learners.lazy.row_pairs import (
     Buffer,
     GivenRow,
@@ -28,7 +34,6 @@ from nexting.learners.lazy.row_pairs import (
 )
 from nexting.learners.lazy.transition import transition_for
 from nexting.learners.rule import Rule
-from nexting.learners.signals import Signals
 from nexting.vectors import LINE, as_column, prefetch
 
 DECLINED = np.inf

@@ -12,15 +12,12 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import entry_point
-from nexting.features.rows import NO_INDICES, NO_VALUES, Rows, count_entries, longest_row
-from nexting.features.sparse import Sparse
+from nexting.features.sparse import NO_INDICES, NO_VALUES, Rows, Sparse, count_entries, longest_row
+from nexting.learners.arguments import Block, OnDivergence, Settings, pieces, resolve
 from nexting.learners.base import Learner
-from nexting.learners.block import Block, pieces
-from nexting.learners.lazy import kernels, stored_state
-from nexting.learners.lazy.layout import lay_out
-from nexting.learners.lazy.store import Store
+from nexting.learners.lazy import kernels
+from nexting.learners.lazy.store import Store, lay_out, load_state, state
 from nexting.learners.rule import Rule
-from nexting.learners.settings import OnDivergence, Settings, resolve
 
 _ENTRIES_PER_PIECE = 2**19
 """Each panel of a bank goes through about this many entries while its weights are in the cache."""
@@ -166,10 +163,10 @@ class LazyLearner(Learner):
         return {"threads": self._threads}
 
     def _extra_state(self) -> State:
-        return stored_state.state(self._store)
+        return state(self._store)
 
     def _load_extra_state(self, stored: Section, finite: bool) -> None:
-        stored_state.load_state(self._store, stored, finite)
+        load_state(self._store, stored, finite)
 
 
 def _is_plain_row(x: Any, length: int) -> bool:

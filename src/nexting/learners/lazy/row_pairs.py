@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Floats, Ints
 from nexting.compiled import helper, strict_helper
-from nexting.features.rows import Rows, entry
+from nexting.features.sparse import Rows, entry
 
 ROW_PAIR = np.dtype(
     [

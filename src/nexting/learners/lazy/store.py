@@ -1,16 +1,61 @@
-"""A learner's arrays: allocating them, and converting between the lazy form and plain vectors."""
+"""A learner's arrays: their layout, their plain form, and what a checkpoint holds of them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nexting.arrays import Floats, Ints, aligned_zeros
+from nexting.checkpoint import Section, State
+from nexting.errors import InputError
+from nexting.learners.arguments import Settings
 from nexting.learners.lazy.kernels import Memory
-from nexting.learners.lazy.layout import Layout
-from nexting.learners.lazy.panel import SCALARS
-from nexting.learners.lazy.row_pairs import ROW_PAIR, room_for
-from nexting.learners.settings import Settings
+from nexting.learners.lazy.panel import FOLD_EVERY, MAX_WIDTH, SCALARS
+from nexting.learners.lazy.row_pairs import LONGEST_STREAK, ROW_PAIR, room_for
+from nexting.vectors import LINE
+
+_PANEL_OVERHEAD = 16  # columns: a panel's fixed cost is about that of so many more.
+_WIDTHS = (1, 2, 3, 4, *range(LINE, MAX_WIDTH + 1, LINE))  # Wide panels take whole cache lines.
+
+
+class Layout(NamedTuple):
+    """Each panel's predictions, and how many columns its weights and its traces have."""
+
+    panels: list[Ints]
+    width: int
+    trace_width: int
+
+
+def lay_out(settings: Settings) -> Layout:
+    """Give each panel one shared trace, unless so few share one that a trace each is cheaper.
+
+    A panel folds as often as its shortest trace needs, and keeps features live for as long as its
+    longest trace needs. So predictions are sorted by γλ.
+    """
+    decay = (settings.rates["gamma"] * settings.rates["lam"])[0]
+    order = np.lexsort((settings.trace_of, decay))
+    shared_cost, shared_width = _cheapest_width(np.bincount(settings.trace_of), n_matrices=1)
+    own_cost, own_width = _cheapest_width(np.array([len(order)]), n_matrices=2)
+    if own_cost < shared_cost:
+        return Layout(_cut(order, own_width), own_width, trace_width=own_width)
+    groups = np.split(order, np.flatnonzero(np.diff(settings.trace_of[order])) + 1)
+    panels = [panel for group in groups for panel in _cut(group, shared_width)]
+    return Layout(panels, shared_width, trace_width=1)
+
+
+def _cheapest_width(group_sizes: Ints, n_matrices: int) -> tuple[int, int]:
+    """The least cost of cutting these groups into panels, and the width that has it."""
+
+    def cost(width: int) -> int:
+        n_panels = int(np.ceil(group_sizes / width).sum())
+        return n_panels * (n_matrices * width + _PANEL_OVERHEAD)
+
+    return min((cost(width), width) for width in _WIDTHS)
+
+
+def _cut(members: Ints, width: int) -> list[Ints]:
+    return np.split(members, range(width, len(members), width))
+
 
 Vector = Literal["w", "h"]
 _LAYER = {"w": 0, "h": 1}
@@ -158,3 +203,125 @@ class Store:
 def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """A copy with a quarter more room than `length`."""
     return np.concatenate([array, np.zeros(length + length // 4 - len(array), array.dtype)])
+
+
+_LAZY_VERSION = 1
+_PLAIN_SCALARS = {  # The key in a checkpoint, and the field of `SCALARS`.
+    "td_error": "delta",
+    "v": "w.at_x",
+    "v_old": "v_old",
+    "e_x": "e_x",
+    "h_x": "h.at_x",
+    "gamma": "gamma",
+    "lam": "lam",
+    "interest": "interest",
+    "carried_0": "carried_0",
+    "carried_1": "carried_1",
+}
+_LAZY_SCALARS = ("g", "E", "w.S", "w.U", "h.s", "h.S", "h.U")
+
+
+def state(store: Store) -> State:
+    """Everything but the plain weights, which every learner stores."""
+    indices, values = store.current_row()
+    return {
+        "traces": store.traces(),
+        "h": store.vectors("h") if store.auxiliary else None,
+        "x_indices": indices,
+        "x_values": values,
+        **{key: store.scalar(name) for key, name in _PLAIN_SCALARS.items()},
+        "lazy": _lazy_state(store),
+    }
+
+
+def load_state(store: Store, stored: Section, finite: bool) -> None:
+    """Fill a new store that has the plain weights already. `finite` is False after divergence."""
+    settings = store.settings
+    for key, name in _PLAIN_SCALARS.items():
+        store.set_scalar(name, stored.array(key, (settings.n_predictions,), finite=finite))
+    indices = _distinct(_features(store, stored, "x_indices"))
+    store.set_current_row(indices, stored.array("x_values", indices.shape))
+    if "lazy" in stored and _fits(store, stored.section("lazy")):
+        _load_lazy_state(store, stored.section("lazy"), finite)
+        return
+    if store.auxiliary:
+        shape = (settings.n_predictions, settings.n_features)
+        store.set_vectors("h", stored.array("h", shape, finite=finite))
+    shape = (settings.n_traces, settings.n_features)
+    store.set_traces(stored.array("traces", shape, finite=finite))
+
+
+def _lazy_state(store: Store) -> State:
+    memory = store.memory
+    last = memory.pairs[0]
+    is_known = np.arange(store.settings.n_features) < memory.scalars["n_known"][:, None]
+    return {
+        "version": _LAZY_VERSION,
+        "panel_of": store.panel_of,
+        "weights": memory.weights,
+        "traces": memory.traces,
+        "order": memory.features[is_known],
+        "n_live": memory.scalars["n_live"],
+        "n_known": memory.scalars["n_known"],
+        "age": memory.scalars["age"],
+        "streak": last["streak"].item(),
+        "binary": last["next_is_binary"].item(),
+        "whole": last["next_is_dense"].item(),
+        "next_next": last["next_next"].item(),
+        **{name: store.scalar(name) for name in _LAZY_SCALARS},
+    }
+
+
+def _fits(store: Store, lazy: Section) -> bool:
+    return (
+        lazy.integer("version") == _LAZY_VERSION
+        and lazy.value("weights", np.ndarray).shape == store.memory.weights.shape
+        and np.array_equal(lazy.value("panel_of", np.ndarray), store.panel_of)
+    )
+
+
+def _load_lazy_state(store: Store, lazy: Section, finite: bool) -> None:
+    memory = store.memory
+    memory.weights[:] = lazy.array("weights", memory.weights.shape, finite=finite)
+    memory.traces[:] = lazy.array("traces", memory.traces.shape, finite=finite)
+    for name in _LAZY_SCALARS:
+        store.set_scalar(name, lazy.array(name, store.panel_of.shape, finite=finite))
+    memory.scalars["age"] = _counts(store, lazy, "age", FOLD_EVERY)
+    _load_features(store, lazy)
+    last = memory.pairs[0]
+    last["streak"] = lazy.integer("streak", 0, LONGEST_STREAK)
+    last["next_is_binary"] = lazy.value("binary", bool)
+    last["next_is_dense"] = lazy.value("whole", bool)
+    last["next_next"] = lazy.value("next_next", float)
+    if last["next_is_dense"] and not _can_be_dense(store):
+        raise InputError("its last row of features is marked as dense, but is not")
+
+
+def _can_be_dense(store: Store) -> bool:
+    indices, _ = store.current_row()
+    return np.array_equal(indices, np.arange(store.settings.n_features))
+
+
+def _load_features(store: Store, lazy: Section) -> None:
+    n_live = _counts(store, lazy, "n_live", store.settings.n_features)
+    n_known = _counts(store, lazy, "n_known", store.settings.n_features)
+    features = _features(store, lazy, "order")
+    if len(features) != n_known.sum() or (n_live > n_known).any():
+        raise InputError("its lists of features do not fit together")
+    for index, known in enumerate(np.split(features, n_known.cumsum()[:-1])):
+        store.set_features(index, _distinct(known), n_live[index])
+
+
+def _counts(store: Store, lazy: Section, key: str, most: int) -> Ints:
+    """One count for each panel."""
+    return lazy.array(key, store.memory.scalars.shape, np.int64, low=0, high=most)
+
+
+def _features(store: Store, stored: Section, key: str) -> Ints:
+    return stored.array(key, (None,), np.int64, low=0, high=store.settings.n_features - 1)
+
+
+def _distinct(features: Ints) -> Ints:
+    if len(np.unique(features)) != len(features):
+        raise InputError("it lists a feature twice")
+    return features

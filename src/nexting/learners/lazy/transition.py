@@ -4,15 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from nexting.compiled import strict_helper
-from nexting.learners.lazy.folding import (
-    clear_trace,
-    fold,
-    fold_auxiliary,
-    fold_is_due,
-    keep_s_in_range,
-    mark_live,
-)
-from nexting.learners.lazy.matrices import add_panel, add_single, multiply_panel, multiply_single
 from nexting.learners.lazy.panel import (
     ALPHA,
     BETA,
@@ -23,6 +14,16 @@ from nexting.learners.lazy.panel import (
     LEARN,
     RHO,
     Panel,
+    add_panel,
+    add_single,
+    clear_trace,
+    fold,
+    fold_auxiliary,
+    fold_is_due,
+    keep_s_in_range,
+    mark_live,
+    multiply_panel,
+    multiply_single,
 )
 from nexting.learners.lazy.row_pairs import Buffer, RowPair, row_at
 from nexting.learners.rule import Rule, Transition, Update, update

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nexting.arrays import Floats
 from nexting.features.sparse import Sparse
-from nexting.learners.accumulating import AccumulatingTD
+from nexting.learners.conventional import AccumulatingTD
 from nexting.learners.lazy.learner import LazyLearner
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.papers.claims import Claim, Reproduction

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nexting.checkpoint import Section
 from nexting.errors import InputError
-from nexting.learners.names import LEARNERS, WITH_ALPHA
+from nexting.learners import LEARNERS, WITH_ALPHA
 from nexting.prediction.models.ahead.model import WithAheads
 from nexting.prediction.models.fast.model import Fast
 from nexting.prediction.models.full.model import Full

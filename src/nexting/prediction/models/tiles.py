@@ -9,8 +9,7 @@ from nexting.features.changes import Deltas
 from nexting.features.memory import Memory
 from nexting.features.scaling import Scaling
 from nexting.features.sparse import Sparse
-from nexting.features.tiles import TileCoder
-from nexting.features.tilings import HASH_VERSION
+from nexting.features.tiles import HASH_VERSION, TileCoder
 from nexting.prediction.models.task import Ranges
 from nexting.state import Records, restore
 

@@ -1,15 +1,18 @@
-"""GTD(λ), gradient TD with eligibility traces.
+"""Gradient TD with eligibility traces: GTD(λ), and TDRC(λ), which regularises its corrections.
 
 Maei (2011), "Gradient temporal-difference learning algorithms", PhD thesis, chapter 7.
 https://webdocs.cs.ualberta.ca/~sutton/papers/maei-thesis-2011.pdf
+
+Ghiassian and others (2020), "Gradient temporal-difference learning with regularized corrections".
+https://arxiv.org/abs/2007.00611
 """
 
 from numpy.typing import ArrayLike
 
 from nexting.compiled import strict_helper
+from nexting.learners.arguments import OnDivergence, resolve
 from nexting.learners.lazy.learner import LazyLearner
 from nexting.learners.rule import Rule, Transition, Update, update
-from nexting.learners.settings import OnDivergence, resolve
 
 
 @strict_helper
@@ -80,3 +83,19 @@ class GTD(LazyLearner):
             rates["beta"] = beta
         settings = resolve(n_features, n_predictions, independent, on_divergence, **rates)
         self._build(settings, initial_weights, threads)
+
+
+@strict_helper
+def _tdrc(t: Transition) -> Update:
+    """e and w are updated as in GTD(λ), and h ← h + α[δe − (h·x)x − h]."""
+    return gradient_td(t, kappa=1.0)
+
+
+class TDRC(LazyLearner):
+    """Off-policy TD(λ) that is stable, with one step size. Give each transition's ratio as `rho=`.
+
+    The arguments are those of `TrueOnlineTD`.
+    """
+
+    _rule = Rule(_tdrc, auxiliary=True)
+    _overrides = ("gamma", "lam", "alpha", "rho")
