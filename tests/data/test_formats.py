@@ -23,7 +23,7 @@ from tests.data.forms import CLEAN, FORMS, TEXT
 )
 def test_a_missing_extra_is_named(read, monkeypatch, form, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(nx.InputError, match=rf"nexting\[{extra}\]"):
+    with pytest.raises(nx.InputError, match=f"'{extra}'; install it with: pip install py"):
         read(*FORMS[form][:2])
 
 

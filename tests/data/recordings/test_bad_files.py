@@ -81,4 +81,5 @@ def test_a_missing_library_names_its_extra(folder, monkeypatch, name):
     module, extra = EXTRAS[name]
     monkeypatch.setitem(sys.modules, module, None)
     (message,) = messages_from_reading(folder / name)
-    assert f"pip install 'nexting[{extra}]'" in message
+    library = module.partition(".")[0]
+    assert message.endswith(f"of the extra '{extra}'; install it with: pip install {library}")
