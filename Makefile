@@ -3,7 +3,12 @@ BIN := .venv/bin
 BENCHMARKS := learners machine step networks discovery sweeps reading formats logs \
 	accuracy forecasting robustness uncertainty alarms
 
-.PHONY: demo test lint docs bench test-wheel test-extras test-lowest
+# Every library comes in the version that the lock names, and so does the build backend.
+LOCK := constraints.txt
+INSTALL := PIP_CONSTRAINT=$(LOCK) PIP_BUILD_CONSTRAINT=$(LOCK) \
+	$(BIN)/pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint docs bench lock test-wheel test-extras test-lowest test-newest
 .PRECIOUS: .venv/with-%
 
 demo: .venv/installed
@@ -35,16 +40,23 @@ test-wheel:
 test-extras:
 	PYTHON=$(PYTHON) .ci/extras
 
-test-lowest:
-	PYTHON=$(PYTHON) .ci/lowest
+test-lowest test-newest:
+	PYTHON=$(PYTHON) .ci/versions $(@:test-%=%)
+
+# One lock serves every system, and every Python from 3.11 on.
+lock: | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --upgrade uv
+	printf 'hatchling\neditables\n' | $(BIN)/uv pip compile - pyproject.toml \
+		--extra test --extra lint --extra docs --universal --python-version 3.11 --upgrade \
+		--quiet --no-annotate --custom-compile-command 'make lock' --output-file $(LOCK)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+.venv/installed: pyproject.toml $(LOCK) | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+.venv/with-%: pyproject.toml $(LOCK) | $(BIN)/python
+	$(INSTALL) --editable ".[$*]"
 	touch $@

@@ -25,7 +25,16 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: .ci/lowest
+      - run: make test-lowest
+
+  newest-versions:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make test-newest
 
   newest-python:
     runs-on: ubuntu-latest
@@ -35,7 +44,7 @@ jobs:
         with:
           python-version: "3.15"
       - run: sudo apt-get update && sudo apt-get install -y libhdf5-dev  # h5py has no wheel yet.
-      - run: pip install --editable ".[all]" hypothesis openpyxl pytest pytest-xdist
+      - run: pip install --constraint constraints.txt --editable ".[all]" hypothesis openpyxl pytest pytest-xdist
       - run: pytest -q -n auto
 
   installed-with-all-extras:
@@ -59,7 +68,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install --editable ".[all]" hypothesis openpyxl pytest pytest-xdist
+      - run: pip install --constraint constraints.txt --editable ".[all]" hypothesis openpyxl pytest pytest-xdist
       - run: nexting demo
       - run: >-
           pytest -q -n auto tests/data tests/features tests/networks tests/prediction tests/stored
