@@ -1,0 +1,61 @@
+"""What `read_log` knows about a frame's rows that its cells cannot show.
+
+The marks are plain JSON values in `attrs`, so pandas can copy and save them. They go by the rows'
+numbers, so they also hold for a slice of the frame.
+"""
+
+import base64
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nexting.arrays import Bools
+from nexting.data.names import is_known, select_columns
+
+
+def mark(frame: pd.DataFrame, starts: Bools, held: Mapping[str, Bools]) -> None:
+    """Note the rows that start episodes, and by column the rows that only hold an older sample."""
+    packed = {name: _packed(rows) for name, rows in held.items() if rows.any()}
+    later = np.append(False, starts[1:])
+    if packed or later.any():
+        frame.attrs["marks"] = {"rows": len(frame), "starts": _packed(later), "held": packed}
+
+
+def marked_starts(frame: pd.DataFrame) -> Bools:
+    """For each row, whether it was marked as the start of an episode."""
+    if "marks" not in frame.attrs:
+        return np.zeros(len(frame), bool)
+    return _unpacked(frame.attrs["marks"]["starts"], frame)
+
+
+def without_held(frame: pd.DataFrame, targets: Iterable[str]) -> pd.DataFrame:
+    """The frame with NaN for each held value of some columns, given by names or patterns."""
+    held = frame.attrs.get("marks", {}).get("held")
+    if not held:
+        return frame
+    columns = list(frame.columns)
+    names = select_columns([name for name in targets if is_known(name, columns)], columns)
+    masked = frame.copy(deep=False)
+    for name in held.keys() & names:
+        values = frame[name].to_numpy(float, na_value=np.nan)
+        repeats = np.diff(values, prepend=values[:1]) == 0  # The user may have changed the frame.
+        masked[name] = np.where(_unpacked(held[name], frame) & repeats, np.nan, values)
+    return masked
+
+
+def _packed(rows: Bools) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(rows).tobytes())).decode()
+
+
+def _unpacked(text: str, frame: pd.DataFrame) -> Any:
+    bits = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
+    marked = np.unpackbits(bits, count=frame.attrs["marks"]["rows"]).astype(bool)
+    if len(frame) == len(marked):
+        return marked
+    if frame.index.dtype.kind not in "iu":
+        return np.zeros(len(frame), bool)
+    numbers = frame.index.to_numpy()
+    return marked.take(numbers, mode="clip") & (numbers >= 0) & (numbers < len(marked))
