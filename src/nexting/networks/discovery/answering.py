@@ -22,6 +22,7 @@ from nexting.networks.discovery.model import Model, Tables
 from nexting.networks.discovery.passes import STARTS_EPISODE, Passes, Pausable
 from nexting.networks.questions import OBSERVATION, QuestionNetwork
 from nexting.networks.symbols import MAX_SYMBOLS, Steps
+from nexting.state import between
 
 # Each step is tested for a change of the world, by the CUSUM test of Page (1954),
 # https://doi.org/10.1093/biomet/41.1-2.100, of the network's prediction p against a flatter one,
@@ -51,13 +52,7 @@ class Evidence(NamedTuple):
     @classmethod
     def none(cls) -> "Evidence":
         """Before any step."""
-        return cls(np.zeros(2), np.zeros(2, np.int64))
-
-    @classmethod
-    def from_state(cls, state: Section, n_steps: int) -> "Evidence":
-        """The evidence in the checkpoint of a network that has learned from `n_steps` steps."""
-        lengths = state.array("lengths", (2,), np.int64, low=0, high=n_steps)
-        return cls(state.array("sums", (2,), low=0), lengths)
+        return cls(np.zeros(2, between(0, math.inf, float)), np.zeros(2, np.int64))
 
 
 @helper

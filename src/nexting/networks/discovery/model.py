@@ -44,6 +44,10 @@ class Tables(NamedTuple):
         """S."""
         return len(self.transitions[0])
 
+    def copy(self) -> "Tables":
+        """The same numbers in new tables."""
+        return Tables._make(table.copy() for table in self)
+
     def empty_like(self) -> "Tables":
         """New tables of the same shapes, not filled in."""
         return Tables._make(np.empty(table.shape) for table in self)

@@ -24,6 +24,7 @@ from nexting.networks.discovery.passes import AFTER_GAP, CONTINUES, STARTS_EPISO
 from nexting.networks.discovery.revision import Request, Revised, Revision
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import Names, Steps, checked_names, mask, symbols
+from nexting.state import restore, stored
 
 MAX_ACTIONS = 64
 MAX_OBSERVATIONS = 256
@@ -358,7 +359,7 @@ class DiscoveringNetwork(Saveable):
             "network": self._network.state(),
             "answers": self._answers,
             "next_link": self._next_link,
-            "evidence": self._evidence._asdict(),
+            "evidence": stored(self._evidence),
             "next_search": self._next_search,
             "suspected_at": self._suspected_at,
             "request": self._revision.request.state() if self._revision else None,
@@ -383,7 +384,7 @@ class DiscoveringNetwork(Saveable):
         )
         self._answers = state.array("answers", self._network.matrices.start.shape, low=0, high=1)
         self._next_link = state.integer("next_link", 0, CONTINUES)
-        self._evidence = Evidence.from_state(state.section("evidence"), now)
+        restore(self._evidence, state.section("evidence"))
         self._next_search = state.integer("next_search")
         if "suspected_at" in state:
             self._suspected_at = state.integer("suspected_at", 0, now)

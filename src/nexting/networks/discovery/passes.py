@@ -17,19 +17,19 @@ from collections.abc import Generator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nexting.arrays import Ints, aligned_empty
 from nexting.checkpoint import Section
 from nexting.compiled import helper, kernel
 from nexting.networks.discovery.model import MIN_WEIGHT, Tables
-from nexting.networks.discovery.vectors import (
-    LANES,
-    add,
-    load,
-    multiply,
+from nexting.vectors import (
+    SINGLE_LINE,
+    Singles,
+    filled_line,
+    load_line,
     multiply_add,
-    repeat,
+    padded,
+    repeat_line,
     store,
     total,
 )
@@ -75,7 +75,6 @@ class Window(NamedTuple):
 
 
 Result = TypeVar("Result")
-Singles = NDArray[np.float32]
 
 Pausable: TypeAlias = Generator[float, None, Result]
 """A long computation that can be paused. After each short piece it yields the work done.
@@ -153,7 +152,7 @@ class Passes:
     def __init__(self, window: Window, max_states: int) -> None:
         self.window = window
         self.max_states = max_states
-        size = window.n_steps * _padded(max_states, LANES)
+        size = window.n_steps * padded(max_states, SINGLE_LINE)
         self._forward = aligned_empty((size,), np.float32)
         self._backward = aligned_empty((size,), np.float32)
         self._totals = np.empty(window.n_steps, np.float32)
@@ -177,7 +176,7 @@ class Passes:
 
     def _use_layout(self, weights: Tables) -> _Layout:
         n_layers, n_states, _ = weights.emissions.shape
-        key = (n_layers, _padded(n_states, _ROWS_AT_ONCE))
+        key = (n_layers, padded(n_states, _ROWS_AT_ONCE))
         if key not in self._layouts:
             self._layouts[key] = self._new_layout(weights)
         layout = self._layouts[key]
@@ -187,8 +186,8 @@ class Passes:
 
     def _new_layout(self, weights: Tables) -> _Layout:
         n_layers, n_states, n_observations = weights.emissions.shape
-        n_rows = _padded(n_states, _ROWS_AT_ONCE)
-        width = _padded(n_states, LANES)
+        n_rows = padded(n_states, _ROWS_AT_ONCE)
+        width = padded(n_states, SINGLE_LINE)
         square = (len(weights.transitions), n_rows, width)
         columns = (n_layers, n_observations, width)
         shapes = [square, square, columns, (CONTINUES, width), square, columns, (width,), (width,)]
@@ -200,13 +199,9 @@ class Passes:
         )
         packing = _ENTRY_WORK * (math.prod(square) + math.prod(columns))
         either_half = _CALL_WORK + packing + _STEP_WORK * n_steps
-        product = _VECTOR_WORK * n_steps * n_rows * width / LANES
+        product = _VECTOR_WORK * n_steps * n_rows * width / SINGLE_LINE
         packed = Packed._make(_carve(shapes))
         return _Layout(packed, messages, either_half + product, either_half + 3 * product)
-
-
-def _padded(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
 
 
 def _carve(shapes: list[tuple[int, ...]]) -> list[Singles]:
@@ -230,12 +225,12 @@ def _forward(weights: Tables, window: Window, packed: Packed, messages: Messages
         before, scale = _belief_before(window, packed, messages, t)
         transitions = packed.transitions[np.uint64(window.actions[t])]
         emissions = packed.emissions[emission_index(packed, window, t)]
-        sums = repeat(0.0)
-        for first in range(0, len(before), LANES):
-            scaled = multiply(load(emissions, first), repeat(scale))
-            v = multiply(_times_matrix(before, transitions, first), scaled)
+        sums = filled_line(before, 0.0)
+        for first in range(0, len(before), SINGLE_LINE):
+            scaled = load_line(emissions, first) * scale
+            v = _times_matrix(before, transitions, first) * scaled
             store(messages.forward[t], first, v)
-            sums = add(sums, v)
+            sums = sums + v
         messages.totals[t] = total(sums)
         product *= messages.totals[t]
         if product < _SMALLEST_PRODUCT:
@@ -260,15 +255,17 @@ def _backward(
         emissions = packed.emissions[emission_index(packed, window, t)]
         emission_sums = packed.emission_sums[emission_index(packed, window, t)]
         g = messages.backward[np.uint64(t)]
-        inverse_total = repeat(np.float32(1) / messages.totals[np.uint64(t)])
-        for first in range(0, len(beta), LANES):
-            scaled_beta = multiply(load(beta, first), inverse_total)
-            store(g, first, multiply(load(emissions, first), scaled_beta))
-            v = load(messages.forward[np.uint64(t)], first)
-            store(emission_sums, first, multiply_add(v, scaled_beta, load(emission_sums, first)))
-        for first in range(0, len(beta), LANES):
+        inverse_total = np.float32(1) / messages.totals[np.uint64(t)]
+        for first in range(0, len(beta), SINGLE_LINE):
+            scaled_beta = load_line(beta, first) * inverse_total
+            store(g, first, load_line(emissions, first) * scaled_beta)
+            v = load_line(messages.forward[np.uint64(t)], first)
+            store(
+                emission_sums, first, multiply_add(v, scaled_beta, load_line(emission_sums, first))
+            )
+        for first in range(0, len(beta), SINGLE_LINE):
             store(beta, first, _times_matrix(g, packed.transposed[action], first))
-            scaled_g = multiply(load(g, first), repeat(scale))
+            scaled_g = load_line(g, first) * scale
             _add_outer_product(packed.transition_sums[action], before, scaled_g, first)
         if window.links[np.uint64(t)] != CONTINUES:
             if window.links[t] == STARTS_EPISODE:
@@ -300,25 +297,29 @@ def _belief_before(
 @helper
 def _times_matrix(row: Singles, matrix: Singles, first: int) -> Any:
     """One vector of `row @ matrix`. Four separate sums let the processor work on four at once."""
-    sum_0 = sum_1 = sum_2 = sum_3 = repeat(0.0)
+    sum_0 = sum_1 = sum_2 = sum_3 = filled_line(row, 0.0)
     for group in range(len(matrix) // _ROWS_AT_ONCE):
         i = group * _ROWS_AT_ONCE
         sum_0 = _add_row(sum_0, row, matrix, np.uint64(i), first)
         sum_1 = _add_row(sum_1, row, matrix, np.uint64(i + 1), first)
         sum_2 = _add_row(sum_2, row, matrix, np.uint64(i + 2), first)
         sum_3 = _add_row(sum_3, row, matrix, np.uint64(i + 3), first)
-    return add(add(sum_0, sum_1), add(sum_2, sum_3))
+    return (sum_0 + sum_1) + (sum_2 + sum_3)
 
 
 @helper
 def _add_row(sums: Any, row: Singles, matrix: Singles, i: np.uint64, first: int) -> Any:
-    return multiply_add(repeat(row[i]), load(matrix[i], first), sums)
+    return multiply_add(repeat_line(row, i), load_line(matrix[i], first), sums)
 
 
 @helper
 def _add_outer_product(matrix: Singles, column: Singles, vector: Any, first: int) -> None:
     for i in range(len(matrix)):
-        store(matrix[i], first, multiply_add(repeat(column[i]), vector, load(matrix[i], first)))
+        store(
+            matrix[i],
+            first,
+            multiply_add(repeat_line(column, i), vector, load_line(matrix[i], first)),
+        )
 
 
 @helper

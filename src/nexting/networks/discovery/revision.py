@@ -15,7 +15,7 @@ from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.networks.discovery.answering import AnswerNetwork, build_network
 from nexting.networks.discovery.model import Model
-from nexting.networks.discovery.passes import Passes, Pausable, Singles, Window
+from nexting.networks.discovery.passes import Passes, Pausable, Window
 from nexting.networks.discovery.search import (
     REFIT_EM_PASSES,
     learned_nothing,
@@ -23,6 +23,7 @@ from nexting.networks.discovery.search import (
     refit,
     search,
 )
+from nexting.vectors import Singles
 
 _CHANGE_GAIN = 10.0  # Nats. Two models must gain this much over one, for old steps to be dropped.
 _NO_CHANGE_GAIN = -10.0  # Nats. A gain below this ends a suspicion,

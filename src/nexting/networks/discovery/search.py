@@ -22,10 +22,10 @@ from nexting.networks.discovery.passes import (
     Packed,
     Passes,
     Pausable,
-    Singles,
     Window,
     emission_index,
 )
+from nexting.vectors import Singles
 
 REFIT_EM_PASSES = 8
 
@@ -90,7 +90,7 @@ _POLISH_WORK = 60.0
 
 def fit_by_em(passes: Passes, model: Model, max_passes: int) -> Pausable[Model]:
     """Climb ln Z from a model's counts. Steps are lengthened for as long as ln Z rises."""
-    counts = Tables._make(table.copy() for table in model.counts)
+    counts = model.counts.copy()
     weights = counts.empty_like()
     work = _EM_ENTRY_WORK * _size(counts)
     previous = -math.inf
@@ -115,7 +115,7 @@ def fit_balanced(passes: Passes, model: Model) -> Pausable[Model]:
     at a model in which two distant states are one, and this constraint keeps them apart. It only
     gives a starting point: the fits that follow are free of it.
     """
-    counts = Tables._make(table.copy() for table in model.counts)
+    counts = model.counts.copy()
     weights = counts.empty_like()
     work = _EM_ENTRY_WORK * _size(counts) * (1 + _BALANCING_ROUNDS)
     for _ in range(_BALANCED_PASSES):
@@ -129,7 +129,7 @@ def fit_balanced(passes: Passes, model: Model) -> Pausable[Model]:
 
 def fit_by_vb(passes: Passes, model: Model, max_passes: int = _VB_MAX_PASSES) -> Pausable[Model]:
     """Climb F from a model's counts, under its priors. The result has its score."""
-    counts = Tables._make(table.copy() for table in model.counts)
+    counts = model.counts.copy()
     weights = counts.empty_like()
     work = _VB_ENTRY_WORK * _size(counts)
     previous = score = -math.inf
