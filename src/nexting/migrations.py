@@ -27,4 +27,13 @@ def _to_format_2(kind: type[Saveable], state: State) -> None:
 
 
 def _to_format_3(kind: type[Saveable], state: State) -> None:
-    pass
+    if state.get("alarm"):
+        _detector_to_format_3(state["alarm"])
+
+
+def _detector_to_format_3(detector: State) -> None:
+    """Format 2 had one alarm at a time. Now each signal is a member of a numbered one."""
+    kinds = detector["monitors"]["kind"]
+    detector["members"] = {"alarm": kinds, "kind": kinds, "blame": detector["monitors"]["strength"]}
+    detector["alarm"] |= dict.fromkeys(["period", "latest", "joined", "rows"])
+    detector["alarm"]["count"] = kinds.max(keepdims=True)

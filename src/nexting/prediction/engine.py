@@ -13,13 +13,13 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
 from nexting.features.changes import Changes, Deltas
-from nexting.prediction.alarms.detector import Detector
+from nexting.prediction.alarms.detector import WATCHED, Detector
 from nexting.prediction.answers import QuestionBank
 from nexting.prediction.columns import Columns
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
 from nexting.prediction.models.task import Explanation, Task
-from nexting.prediction.outputs import OutputTable, PredictedRows, copy_columns
+from nexting.prediction.outputs import OutputTable, PredictedRows
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import Surprise
 from nexting.prediction.targets import DiscountedMean, Prediction, ValueAhead
@@ -88,7 +88,6 @@ class Engine:
         if period := settings.alarm_rows(columns.rate):
             self._watched = task.targets[: len(settings.targets)]
             self.detector = Detector(self._watched, period)
-        self._watched_pairs = np.column_stack([self._watched, np.arange(len(self._watched))])
 
         questions = [prediction for prediction in self.predictions if prediction.question]
         self.answers = None
@@ -134,8 +133,7 @@ class Engine:
         if self._chances:
             self._chances.fill(deltas, forecast, learn, outcome.predicted)
         if self.detector:
-            copy_columns(values, self._watched_pairs, outcome.watched)
-            self.detector.fill(values, starts, learn, outcome.alarm_rows)
+            self.detector.fill(values, starts, learn, outcome.alarm, outcome.watched)
         self._outputs.fill(outcome)
 
     def empty_rows(self, n_rows: int) -> PredictedRows:
@@ -151,10 +149,8 @@ class Engine:
             cuts=np.empty(shape, bool),
             low=np.empty((n_rows, self.n_intervals)),
             high=np.empty((n_rows, self.n_intervals)),
-            watched=np.empty((n_rows, len(self._watched))),
+            watched=np.empty((n_rows, len(self._watched)), WATCHED),
             alarm=np.empty(alarm_shape),
-            alarm_kind=np.empty(alarm_shape, np.int64),
-            alarm_signal=np.empty(alarm_shape, np.int64),
             outputs=np.empty((n_rows, len(self.output_names))),
         )
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import kernel
-from nexting.prediction.alarms.detector import AlarmRows
 from nexting.prediction.targets import Prediction
+from nexting.state import Records
 
 
 class PredictedRows(NamedTuple):
@@ -23,11 +23,9 @@ class PredictedRows(NamedTuple):
         low: The interval's lower bound, `[row, prediction with an interval]`. Those predictions
             come first.
         high: Its upper bound.
-        watched: The targets' values, `[row, target]`. Without alarms, this and the next three
-            have no column.
+        watched: What the detector says, `[row, target]`. Without alarms, this and the next have
+            no column.
         alarm: 1 while an alarm is on, `[row, 1]`.
-        alarm_kind: As `AlarmRows.kind`, `[row, 1]`.
-        alarm_signal: As `AlarmRows.signal`, `[row, 1]`.
         outputs: What the user gets, `[row, column]`, in the order of `Settings.output_names`.
     """
 
@@ -39,16 +37,9 @@ class PredictedRows(NamedTuple):
     cuts: Bools
     low: Floats
     high: Floats
-    watched: Floats
+    watched: Records
     alarm: Floats
-    alarm_kind: Ints
-    alarm_signal: Ints
     outputs: Floats
-
-    @property
-    def alarm_rows(self) -> AlarmRows:
-        """A view of the fields about alarms."""
-        return AlarmRows(self.alarm[:, 0], self.alarm_kind[:, 0], self.alarm_signal[:, 0])
 
     def rows(self, rows: slice) -> "PredictedRows":
         """A view of some of the rows."""

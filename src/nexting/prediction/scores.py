@@ -307,7 +307,6 @@ def _condition(question: Question) -> str:
 
 
 MAX_DRAWN = 12  # predictions
-MAX_WATCHED_DRAWN = 32  # signals
 
 MAX_WAITING_BYTES = 8 * 10**9
 """The limit on the memory for rows whose realised value is not known yet."""
@@ -338,7 +337,6 @@ class Scoreboard:
         rows: The number of rows so far.
         surprise: The greatest surprise of any prediction, over the run.
         alarms: The run's alarms, if the engine has a detector.
-        watched: If it is drawn, the series of the signals `watched_names` that can raise an alarm.
     """
 
     def __init__(
@@ -354,9 +352,7 @@ class Scoreboard:
         self.histories = [tally.history for tally in self._tallies if tally.history]
         self._is_drawn = drawn
         targets = [engine.columns.find(name) for name in engine.settings.targets]
-        self.alarms = AlarmLog(targets) if engine.detector else None
-        self.watched_names = targets[:MAX_WATCHED_DRAWN] if self.alarms and drawn else []
-        self.watched = Bins(len(self.watched_names))
+        self.alarms = engine.detector and AlarmLog(targets, engine.detector, drawn=drawn)
         self.time_labels = TimeLabels()
         self.surprise = Bins(1)
         shortest = min((history.horizon for history in self.histories), default=0)
@@ -373,8 +369,6 @@ class Scoreboard:
             self._fields += ["low", "high"]
         if drawn:
             self._fields.append("surprise")
-        if self.watched_names:
-            self._fields.append("watched")
 
     def add(self, outcome: PredictedRows, stamps: Sequence[object] | None) -> list[AlarmEvent]:
         """Take in the next rows, and their times if the log has any. Return what to announce."""
@@ -393,7 +387,7 @@ class Scoreboard:
             if self._n_gathered == self._batch_rows:
                 self._score_batch()
         self.rows += n_rows
-        return self.alarms.add(outcome.alarm_rows, stamps) if self.alarms else []
+        return self.alarms.add(outcome.watched, stamps) if self.alarms else []
 
     def finish(self) -> None:
         """The run has ended: score the rows that are still waiting."""
@@ -433,8 +427,6 @@ class Scoreboard:
             surprise = np.where(has_surprise, batch.surprise, 0.0)
             self.surprise.add(np.fmax.reduce(surprise, axis=1, keepdims=True))
             self.moments.add(surprise, self._stamps or None)
-        if self.watched_names:
-            self.watched.add(batch.watched[:, :MAX_WATCHED_DRAWN])
         self.time_labels.add(self._stamps)
         self._n_gathered = 0
         self._stamps = []

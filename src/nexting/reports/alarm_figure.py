@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from nexting.prediction.alarms.log import Alarm
-from nexting.prediction.history import Bins
+from nexting.prediction.alarms.log import MAX_DRAWN, Alarm, AlarmLog
 from nexting.reports.prediction_figures import PIXELS, label_rows
 from nexting.reports.style import GREEN, ORANGE, SKY, plain, styled_figure
 
@@ -19,15 +18,14 @@ _COLOURS = {"unexpected": ORANGE, "stuck": SKY, "no data": GREEN}
 _OPACITY = 0.45
 
 
-def draw_alarms(
-    signals: Bins, names: Sequence[str], alarms: Sequence[Alarm], times: Mapping[int, str]
-) -> Figure:
+def draw_alarms(log: AlarmLog, times: Mapping[int, str]) -> Figure:
     """A lane for each signal, shaded where it is blamed. Of many, those blamed most are drawn.
 
     Args:
-        signals: A series for each of `names`.
         times: The times of some rows. It is empty if the log has none.
     """
+    signals, names, alarms = log.history, log.signals[:MAX_DRAWN], log.alarms
+    assert signals is not None
     blamed = Counter(alarm.signal for alarm in alarms)
     by_blame = sorted(range(len(names)), key=lambda i: -blamed[names[i]])
     shown = sorted(by_blame[:_MOST_LANES])

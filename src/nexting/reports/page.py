@@ -82,7 +82,7 @@ def write_page(
             pictures.append(_Picture(result, _caption(history, result.score), source))
     alarm_picture = None
     if board.alarms and board.rows:
-        figure = draw_alarms(board.watched, board.watched_names, board.alarms.alarms, times)
+        figure = draw_alarms(board.alarms, times)
         alarm_picture = _png(figure)
     page = _template().render(
         title=title,

@@ -1,10 +1,8 @@
 """A run's scores as a JSON document, as a table, and in sentences."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
-from nexting.prediction.alarms.log import Alarm
 from nexting.prediction.scores import Result, Score, Scoreboard
 
 _CLEAR_WIN = 0.98  # The error over the best simple rule's must be below this.
@@ -19,7 +17,7 @@ def json_document(board: Scoreboard) -> dict[str, Any]:
     entries = [_json_entry(result, has_interval) for result in board.results()]
     document = {"rows": board.rows, "predictions": entries}
     if board.alarms:
-        document["alarms"] = [_json_alarm(alarm) for alarm in board.alarms.alarms]
+        document["alarms"] = [alarm.as_json() for alarm in board.alarms.alarms]
     return document
 
 
@@ -126,12 +124,6 @@ def _json_entry(result: Result, with_interval: bool) -> dict[str, Any]:
         fields.append("note")
     entry = {"name": prediction.name, "target": prediction.target, "horizon": prediction.horizon}
     return entry | {field: getattr(score, field) for field in fields}
-
-
-def _json_alarm(alarm: Alarm) -> dict[str, Any]:
-    """Its times are text, as the log wrote them, or null without a clock."""
-    times = {"start": alarm.start, "end": alarm.end}
-    return asdict(alarm) | {key: str(time) for key, time in times.items() if time is not None}
 
 
 def _figure(value: float | None) -> str:

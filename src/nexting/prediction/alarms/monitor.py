@@ -18,13 +18,18 @@ from nexting.prediction.alarms.statistics import (
     track,
 )
 from nexting.prediction.alarms.tail import MAX_GROWTH, end_block, fit, has_threshold, raise_peak
-from nexting.state import Records, records
+from nexting.state import Records, between, records
 
 # The kinds of alarm, from the least definite to the most.
 NORMAL = 0
 UNEXPECTED = 1
 STUCK = 2
 NO_DATA = 3
+
+# How a signal leaves an alarm, from the best way to the worst.
+RECOVERED = 0
+ACCEPTED = 1
+REPLACED = 2  # by an alarm of another kind
 
 BLOCKS = (16, 32, 16, 128)  # values, for each statistic. Slower statistics have longer blocks.
 IGNORED_VALUES = 8  # at the start, where loggers write placeholders
@@ -60,7 +65,7 @@ def monitors(n_signals: int) -> Records:
     """The condition of each signal. `strength` is its largest statistic, in thresholds."""
     return records(
         n_signals,
-        kind=np.int64,
+        kind=between(NORMAL, NO_DATA),
         strength=float,
         values=np.int64,
         last_value=float,
