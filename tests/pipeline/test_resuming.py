@@ -10,7 +10,6 @@ import pytest
 
 import nexting as nx
 from nexting import checkpoint
-from nexting.prediction.feed import Feed
 
 
 @pytest.fixture
@@ -68,7 +67,7 @@ def test_a_model_saved_before_its_first_row_resumes(command, lines, asked, unbro
         (["--target", "emg"], "targets ['force'], not ['emg']"),
         (["--horizon", "1s"], "horizons ['0.25s'], not ['1s']"),
         (["--input", "emg"], "inputs ['emg', 'force'], not ['emg']"),
-        (["--learner", "lstd"], "learner 'auto', not 'lstd'"),
+        (["--learner", "lstd"], "learner 'full', not 'lstd'"),
         (["--rate", "50"], "rate 40.0, not 50.0"),
         (["--missing", "-1"], "missing none, not [-1.0]"),
         (["--episode", "emg"], "emg"),
@@ -107,14 +106,14 @@ def test_a_signal_saves_a_replay_between_blocks_and_writes_nothing_else(
     command, log, lines, asked, unbroken, cut_small, monkeypatch, number
 ):
     cut_small()
-    run, usual = Feed.advance, signal.getsignal(number)
+    run, usual = nx.Predictor._advance, signal.getsignal(number)
 
-    def signalled(*arguments):
+    def signalled(*arguments, **named):
         signal.raise_signal(number)
-        return run(*arguments)
+        return run(*arguments, **named)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Feed, "advance", signalled)
+        patch.setattr(nx.Predictor, "_advance", signalled)
         result = command("predict", log, *asked, "--save=model.nx", "--out=o", "--report=r")
     assert (result.code, result.out, signal.getsignal(number)) == (1, "", usual)
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "model.nx"]
@@ -149,7 +148,9 @@ def test_a_stream_that_fails_keeps_what_was_learned(
 
 
 def test_with_nothing_to_save_a_signal_stops_a_replay_at_once(command, log, asked, monkeypatch):
-    monkeypatch.setattr(Feed, "advance", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        nx.Predictor, "_advance", lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+    )
     result = command("predict", log, *asked, "--out", "out.csv")
     assert (result.code, result.err.splitlines()[-1]) == (1, "stopped by SIGTERM")
     assert [path.name for path in Path().iterdir()] == ["log.csv"]
@@ -223,10 +224,10 @@ def test_a_full_disk_does_not_stop_a_stream(command, feed, lines, full_disk):
 
 
 def test_a_model_that_diverged_never_replaces_its_checkpoint(command, log, saved, monkeypatch):
-    def diverge(*_):
+    def diverge(*_, **__):
         raise nx.DivergenceError(7, 0, "lower alpha")
 
-    monkeypatch.setattr(Feed, "advance", diverge)
+    monkeypatch.setattr(nx.Predictor, "_advance", diverge)
     monkeypatch.setattr(checkpoint, "write", pytest.fail)
     result = command("predict", log, *saved, "--save", "model.nx")
     assert (result.code, result.err.splitlines()[-1]) == (

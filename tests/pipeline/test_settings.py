@@ -8,7 +8,7 @@ import typer
 
 import nexting as nx
 from nexting.cli.app import app
-from nexting.pipeline import config as config_files
+from nexting.pipeline import options as config_files
 
 QUESTIONS = """
 [[question]]
@@ -74,7 +74,7 @@ def test_general_questions_are_answered_scored_and_resumed(command, frame):
     printed = command("predict", "first.csv", *config(QUESTIONS), *flags).out
     table = command("predict", "rest.csv", "--resume", "model.nx", "--out", "2.csv").out
 
-    questions = config_files.read_config("run.toml").predictor.questions
+    questions = config_files.read_config("run.toml").asked["questions"]
     assert questions[0] == nx.Question("rows_to_peak", until="peak")
     written = pd.concat([pd.read_csv(f"{n}.csv", dtype=object).astype(float) for n in (1, 2)])
     expected = nx.Predictor(questions=questions).run(frame)

@@ -40,7 +40,7 @@ def test_a_sum_runs_up_to_the_next_event_and_is_unknown_after_the_last():
 
 
 def scores_in_blocks(predictor, outcome, length):
-    board = Scoreboard(predictor._binding.engine)
+    board = Scoreboard(predictor._engine)
     for first in range(0, len(outcome.signal), length):
         board.add(outcome.rows(slice(first, first + length)), None)
     board.finish()

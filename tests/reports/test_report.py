@@ -116,8 +116,8 @@ def test_the_page_refers_to_nothing_outside_itself(made):
 def test_one_odd_row_in_a_million_shows_and_times_are_not_typeset():
     predictor = nx.Predictor("x", 5, learner="fast")
     predictor.step({"x": 0.0})
-    board = Scoreboard(predictor._binding.engine, drawn=True)
-    outcome = predictor._binding.engine.empty_rows(10**6)
+    board = Scoreboard(predictor._engine, drawn=True)
+    outcome = predictor._engine.empty_rows(10**6)
     for array in outcome:
         array.fill(0)
     outcome.signal[654_321] = 77

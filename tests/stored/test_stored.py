@@ -25,7 +25,7 @@ def expected(path):
 
 def tolerance(model):
     """`full` computes in float32, and another processor rounds its sums in another order."""
-    is_full = isinstance(model, nx.Predictor) and model._settings.model.name == "full"
+    is_full = isinstance(model, nx.Predictor) and model._settings.model == "full"
     return {"rtol": 1e-9, "atol": 1e-4 if is_full else 1e-12, "equal_nan": False}
 
 

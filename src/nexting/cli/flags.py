@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -33,17 +33,21 @@ def flag(panel: str | None, metavar: str | None, help: str, *names: str) -> Any:
 def with_options(**panels: str) -> Callable[[Command], Command]:
     """Replace some of a command's parameters, each a dataclass of options, by their flags.
 
+    A parameter of the type `Annotated[dict, Group]` gets only the values that were given.
+
     Args:
         panels: For each such parameter, the heading of its flags in `--help`.
     """
 
     def decorate(command: Command) -> Command:
         own = inspect.signature(command).parameters
-        groups = {name: own[name].annotation for name in panels}
+        kinds = {name: get_args(own[name].annotation) or [own[name].annotation] for name in panels}
+        makers = {name: kinds[name][0] for name in panels}
+        groups = {name: kinds[name][-1] for name in panels}
 
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
-            built = {name: _take_group(group, arguments) for name, group in groups.items()}
+            built = {name: makers[name](**_take(groups[name], arguments)) for name in groups}
             command(**arguments, **built)
 
         parameters = []
@@ -61,7 +65,7 @@ def _parameters(group: type, panel: str) -> list[inspect.Parameter]:
     for name, option in declared(group).items():
         if option.has_flag:
             annotations[name] = _annotation(name, option, panel)
-        if option.off_help:
+        if option.has_flag and option.off_help:
             off = flag(panel, None, option.off_help, f"--no-{name}")
             annotations[f"no_{name}"] = Annotated[bool | None, off]
     return [
@@ -73,17 +77,21 @@ def _parameters(group: type, panel: str) -> list[inspect.Parameter]:
 def _annotation(name: str, option: Option, panel: str) -> Any:
     kind: Any = list[option.kind] if option.repeats else option.kind  # type: ignore[name-defined]
     help = f"{option.help} {REPEATS}" if option.repeats else option.help
+    panel = option.panel or panel
     return Annotated[kind | None, flag(panel, option.metavar, help, flag_name(name, option))]
 
 
-def _take_group(group: type, arguments: dict[str, Any]) -> Any:
-    """Remove a group's flags from `arguments`, and return them as an instance of the group."""
+def _take(group: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Remove a group's flags from `arguments`, and return those that were given."""
     values = {}
     for name, option in declared(group).items():
-        value = arguments.pop(name, None)
+        if not option.has_flag:
+            continue
+        value = arguments.pop(name)
         if option.off_help and arguments.pop(f"no_{name}", None):
             if value is not None:
                 raise InputError(f"--{name} and --no-{name} contradict each other; give one")
             value = False
-        values[name] = None if value == [] else value
-    return group(**values)
+        if value is not None and value != []:
+            values[name] = value
+    return values

@@ -15,7 +15,7 @@ Json = Annotated[
 @with_options(options=READING)
 def inspect(file: Files, *, json: Json = False, options: ReadOptions) -> None:
     """Show how a log is read: layout, rates, signals and gaps. Or describe a checkpoint."""
-    from nexting.pipeline.checkpoint_summary import describe_checkpoint
+    from nexting.pipeline.configured import describe_checkpoint
     from nexting.pipeline.inspection import inspect_log
     from nexting.pipeline.suggestion import suggested_command
 

@@ -1,6 +1,6 @@
 """`nexting predict`: learn from a log or a live stream, row by row, and score the predictions."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,7 +8,8 @@ from nexting.cli.console import print_scores
 from nexting.cli.flags import READING, Files, flag, with_options
 from nexting.cli.progress import progress_bar
 from nexting.data.options import ReadOptions
-from nexting.pipeline.options import PredictorOptions, RunOptions
+from nexting.pipeline.options import Config, RunOptions, with_config_file
+from nexting.prediction.settings import Settings
 
 _PREDICTING = "What to predict"
 
@@ -22,7 +23,7 @@ ConfigFile = Annotated[
 def predict(
     file: Files,
     *,
-    asked: PredictorOptions,
+    asked: Annotated[dict[str, Any], Settings],
     config: ConfigFile = None,
     results: RunOptions,
     options: ReadOptions,
@@ -31,8 +32,7 @@ def predict(
 
     With - as FILE, answer each row of standard input as it arrives.
     """
-    from nexting.pipeline.config import Config
-    from nexting.pipeline.configured import destinations, run_configured, with_config_file
+    from nexting.pipeline.configured import destinations, run_configured
     from nexting.pipeline.signals import Stopped
 
     chosen = with_config_file(Config(asked, results, options), config)

@@ -20,20 +20,15 @@ from nexting.data.detection import advise_on_time, decide_schema
 from nexting.data.formats.stream import RowStream
 from nexting.data.formats.table import TableReader
 from nexting.data.log_warnings import Topic, WarningCounter, warn
-from nexting.data.names import distinct, find_column, is_known, listed, select_columns
+from nexting.data.names import find_column, is_known, listed, select_columns
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import (
-    SAMPLE_ROWS,
     Block,
     Sample,
     Schema,
-    stored_choice,
-    stored_names,
-    stored_positive,
 )
 from nexting.data.sentinels import SentinelCounter
 from nexting.data.series_check import SeriesCheck
-from nexting.data.stamps import UNITS, TimeFormat
 from nexting.data.time import Clock, rate_in_words
 from nexting.errors import InputError
 from nexting.options import given
@@ -107,56 +102,10 @@ class ReadingState:
         return restored
 
     @classmethod
-    def from_format_1(cls, roles: Section, timeline: Section, log: Section | None) -> Self:
-        """What the first release stored in three sections. `log` came from a command only."""
-        time = roles.value("time", _OPTIONAL_TEXT)
-        day_first = roles.value("day_first", (bool, type(None)))
-        signals = stored_names(log.section("roles") if log else roles, "signals")
-        schema = Schema(
-            numbers=signals,
-            signals=signals,
-            time=TimeFormat(time, (time,), day_first=day_first) if time else None,
-            episode=roles.value("episode", _OPTIONAL_TEXT),
-            rate=stored_positive(roles, "rate"),
-            step=stored_positive(roles, "step"),
-        )
-        options = None
-        if log:
-            schema, options = _with_format_1_log(schema, log)
-        clock = {name: timeline.value(name) for name in ("episode", "second", "opening")} | {
-            "latest": log.value("latest") if log else 0,
-            "step": schema.step,
-            "starts_in_a_row": 0,
-            "measured_rows": SAMPLE_ROWS,
-        }
-        return replace(cls._with_clock(schema, Section(clock, "timeline")), options=options)
-
-    @classmethod
     def _with_clock(cls, schema: Schema, clock_state: Section) -> Self:
         clock = Clock(schema, WarningCounter())
         clock.load_state(clock_state)
         return cls(schema, clock)
-
-
-def _with_format_1_log(schema: Schema, log: Section) -> tuple[Schema, ReadOptions]:
-    """Format 1 stored detected formats as options. They go to the schema, and can be overruled."""
-    stored = log.section("options")
-    options = ReadOptions(
-        encoding=stored.value("encoding"), missing=stored.value("missing") or None
-    )
-    time = schema.time and replace(
-        schema.time,
-        unit=stored_choice(stored, "time_unit", *UNITS),
-        day_first=stored.value("day_first", (bool, type(None))),
-    )
-    schema = replace(
-        schema,
-        columns=tuple(distinct(stored_names(log, "header"))),
-        time=time,
-        decimal=stored_choice(stored, "decimal", ".", ","),
-        decimal_may_be_given=True,
-    )
-    return schema, options
 
 
 _ROWS_THAT_SHOW_A_RATE = 100

@@ -1,26 +1,27 @@
-"""`run`, with its arguments taken from flags and a config file."""
+"""`run`, with its arguments and its predictor taken from flags, a config file and a checkpoint."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from nexting.checkpoint import Section, is_checkpoint
+from nexting.data.names import select_columns
 from nexting.errors import InputError
+from nexting.loading import load
 from nexting.options import given
-from nexting.pipeline.config import Config, read_config
 from nexting.pipeline.loop import DEFAULT_SAVE_INTERVAL
+from nexting.pipeline.notes import logger
+from nexting.pipeline.options import Config
 from nexting.pipeline.output_checks import check_outputs
 from nexting.pipeline.results import Scores, ScoresByFile
-from nexting.pipeline.resuming import predictor_of
 from nexting.pipeline.run import run
 from nexting.pipeline.writers import STANDARD_OUTPUT, is_file
-
-
-def with_config_file(flags: Config, path: str | None) -> Config:
-    """The options of a config file, if there is one, and the flags, which take precedence."""
-    config = read_config(path).overridden_by(flags) if path else flags
-    if flags.run.save_every and config.run.save is None:
-        raise InputError("--save-every needs --save, which names the checkpoint")
-    return config
+from nexting.prediction.columns import differing_settings
+from nexting.prediction.models.table import AUTO
+from nexting.prediction.predictor import Predictor
+from nexting.prediction.settings import Settings
 
 
 def destinations(files: Sequence[str], config: Config) -> list[str]:
@@ -46,7 +47,7 @@ def run_configured(
         "save": options.save,
         "save_every": options.save_every or DEFAULT_SAVE_INTERVAL,
         "learn": not options.frozen,
-        "surprise": bool(options.surprise),
+        "surprise": bool(config.asked.get("surprise")),
         "workers": options.workers,
         "scheduler": options.scheduler,
         "progress": progress,
@@ -60,3 +61,66 @@ def run_configured(
         [*files, config_path], options.resume, out=out, report=options.report, save=options.save
     )
     return run(files, predictor_of(config), each=False, **arguments)
+
+
+def predictor_of(config: Config, short_name: str | None = None) -> Predictor:
+    """The predictor for a run: a new one, or a saved one that agrees with the options.
+
+    With `--each`, `--resume` may be a folder that has one for each file.
+    """
+    options = config.run
+    if options.resume is None:
+        return Predictor(**config.asked)
+    path = Path(options.resume).expanduser()
+    is_saved_there = options.save and Path(options.save).expanduser().resolve() == path.resolve()
+    if short_name and (path.is_dir() or is_saved_there):
+        path /= f"{short_name}.nx"
+    if is_saved_there and not options.frozen and not path.exists():
+        logger.info("%s does not exist yet, so a new model starts", path)
+        return Predictor(**config.asked)
+    saved = load(path)
+    if not isinstance(saved, Predictor):
+        raise InputError(
+            f"cannot resume from {path}: it holds a {type(saved).__name__}, not a Predictor"
+        )
+    return _resumed(saved, config.asked)
+
+
+def _resumed(saved: Predictor, asked: dict[str, Any]) -> Predictor:
+    """The saved predictor, with those of the asked settings that may change."""
+    before = saved._settings
+    changes = {name: asked[name] for name in ("threads", "surprise") if asked.get(name)}
+    _check_agrees(saved, {name: asked[name] for name in asked.keys() - {"threads", "surprise"}})
+    if saved._engine and "inputs" in asked:  # Named inputs let the log have further columns.
+        changes["inputs"] = saved._engine.columns.inputs
+    settings = replace(before, **changes)
+    if settings == before:
+        return saved
+    return Predictor._restore(Section(saved._snapshot() | {"settings": settings.state()}))
+
+
+def _check_agrees(saved: Predictor, asked: dict[str, Any]) -> None:
+    before = saved._settings
+    if asked.get("learner") == AUTO and before.model in ("full", "fast"):
+        asked = asked | {"learner": before.model}
+    # Another learner may not take the saved α and λ. It is the learner that is then reported.
+    is_same_learner = asked.get("learner", before.model) == before.model
+    unset = {} if is_same_learner else {"alpha": None, "lam": None}
+    after = Settings(**vars(before) | unset | asked)
+    if saved._engine:
+        columns = saved._engine.columns
+        before = replace(before, inputs=columns.inputs)
+        known = dict.fromkeys([*columns.named, *saved._reading.schema.columns])
+        after = replace(after, inputs=select_columns(after.inputs or (), known, columns.inputs))
+    pairs = {name: (getattr(before, name), getattr(after, name)) for name in sorted(asked)}
+    if differences := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:
+        raise differing_settings(differences)
+
+
+def describe_checkpoint(path: str) -> dict[str, Any] | None:
+    """What a saved model is, as JSON values. None if the file is no checkpoint."""
+    if not is_checkpoint(path):
+        return None
+    model = load(path)
+    details = model._description() if isinstance(model, Predictor) else {}
+    return {"checkpoint": type(model).__name__, **details}

@@ -20,10 +20,9 @@ from nexting.pipeline.results import Scores
 from nexting.pipeline.saving import Checkpoints
 from nexting.pipeline.signals import Stopped, StopSignals
 from nexting.pipeline.writers import CsvWriter, Destination, is_file, open_writer
-from nexting.prediction.feed import Feed, open_log_for
-from nexting.prediction.predictor import Predictor
+from nexting.prediction.engine import Engine
+from nexting.prediction.predictor import Answers, Predictor, warm_up
 from nexting.prediction.scores import Scoreboard
-from nexting.prediction.warm_up import warm_up
 
 DEFAULT_SAVE_INTERVAL = 60.0  # seconds
 
@@ -51,7 +50,7 @@ def run_job(source: Any, predictor: Predictor, job: Job) -> Scoreboard:
     with (
         StopSignals() as signals,
         notes.keeping_warnings(),
-        open_log_for(predictor, source, job.options) as log,
+        predictor._open(source, job.options) as log,
     ):
         loop = _Loop(log, predictor, job, signals, notes)
         if log.is_live:
@@ -89,8 +88,7 @@ class _Loop:
             self._write_header(writer)
             has_files = job.save or job.report or any(map(is_file, job.out))
             for block in self._signals.until_received(self._log.blocks(), may_wait=may_wait):
-                for piece in self._feed.pieces(block):
-                    self._predict(piece, writer)
+                self._predict(block, writer)
                 self._position = self._log.position(block)
                 self._save_if_due(block)
                 if job.progress:
@@ -114,7 +112,7 @@ class _Loop:
         """
         ending: Exception | None = None
         with ExitStack() as stack:
-            stack.enter_context(_without_long_pauses(self._feed))
+            stack.enter_context(_without_long_pauses(self._engine))
             self._signals.defer()
             writer = stack.enter_context(open_writer(self._job.out))
             self._write_header(writer)
@@ -142,30 +140,30 @@ class _Loop:
 
     def _answer_rows(self, writer: CsvWriter) -> None:
         for block in self._signals.until_received(self._log.blocks(), may_wait=True):
-            try:
-                self._predict(block, writer)
-            except InputError as error:
-                self._log.skip(block, error)
+            self._predict(block, writer)
             if writer.reader_left:
                 return
             self._save_if_due(block)
 
     def _predict(self, block: Block, writer: CsvWriter) -> None:
-        outcome = self._feed.advance(block, self._job.learn)
-        stamps = block.stamp_texts()
-        writer.add(outcome.outputs, stamps)
-        events = self.board.add(outcome, stamps)
+        learn = self._job.learn
+        for answers in self._predictor._answer(self._log, self._engine, [block], learn=learn):
+            self._write(answers, writer)
+
+    def _write(self, answers: Answers, writer: CsvWriter) -> None:
+        writer.add(answers.outputs, answers.stamps)
+        events = answers.add_to(self.board)
         if self._log.is_live:
             for event in events:
                 logger.warning("%s", event)
 
     def _bind(self) -> None:
-        self._feed = Feed(self._predictor, self._log)
+        self._engine = self._predictor._engine_for(self._log)
         drawn = self._job.drawn or self._job.report is not None
-        self.board = Scoreboard(self._feed.engine, drawn=drawn, most_rows=self._log.most_rows)
+        self.board = Scoreboard(self._engine, drawn=drawn, most_rows=self._log.most_rows)
 
     def _write_header(self, writer: CsvWriter) -> None:
-        engine = self._feed.engine
+        engine = self._engine
         columns = engine.settings.output_columns
         written = [c.name for c in columns if self._job.surprise or c.field != "surprise"]
         writer.begin(self._log.schema.time_name, engine.output_names, written)
@@ -175,7 +173,6 @@ class _Loop:
             self._checkpoints.save_in_background(self._log.position(block))
 
     def _save(self) -> None:
-        self._feed.attach()
         self._checkpoints.save()
 
     def _stopped_replay(self) -> Stopped:
@@ -192,12 +189,12 @@ class _Loop:
         from nexting.reports.page import write_page  # Matplotlib is slow to import.
 
         title = f"Predictions for {self._log.title}"
-        settings = self._feed.binding.resolved()
+        settings = self._predictor._resolved()
         with _DRAWING:
             write_page(self._job.report, self.board, title, settings, self._notes.lines())
 
     def _note_decisions(self) -> None:
-        model = f"model: {self._feed.engine.settings.model.name}"
+        model = f"model: {self._engine.settings.model}"
         if rows := self._predictor._rows_seen:
             model += f", resumed after {rows:,} rows"
         if not self._job.learn:
@@ -212,9 +209,9 @@ class _Loop:
 
 
 @contextmanager
-def _without_long_pauses(feed: Feed) -> Iterator[None]:
+def _without_long_pauses(engine: Engine) -> Iterator[None]:
     """Load the kernels before the first row, and keep garbage collections short."""
-    warm_up(feed.engine)
+    warm_up(engine)
     gc.freeze()
     try:
         yield

@@ -1,85 +1,29 @@
-"""The options of `nexting predict`, beside those for reading. Each is a flag and a config key."""
+"""The options of `nexting predict`, and the TOML file that can give them.
 
-from dataclasses import dataclass
+Those of the predictor are declared in `Settings`, and those for reading in `ReadOptions`.
+"""
+
+import reprlib
+import tomllib
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from nexting import checks
-from nexting.options import apply_checks, option
+from nexting.data.options import ReadOptions
+from nexting.errors import InputError, unknown
+from nexting.options import Option, apply_checks, declared, flag_name, given, option
+from nexting.prediction.settings import Settings
 
-_LENGTH = 'a number of rows, or a duration such as "0.5s"'
+MAX_CONFIG_BYTES = 10_000_000
 
-
-@dataclass(frozen=True, kw_only=True)
-class PredictorOptions:
-    """The arguments of `Predictor`, which checks their values."""
-
-    targets: list[str] | None = option(
-        str, "NAME", "A column to predict.", flag="--target", repeats=True
-    )
-    horizons: list[Any] | None = option(
-        str,
-        "H",
-        "Predict the weighted mean of the coming values, over rows (33) or a duration (0.5s).",
-        flag="--horizon",
-        repeats=True,
-        also=(int, float),
-        wanted=_LENGTH,
-    )
-    ahead: list[Any] | None = option(
-        str,
-        "N",
-        "Predict the value exactly this much later: rows or a duration.",
-        repeats=True,
-        also=(int, float),
-        wanted=_LENGTH,
-    )
-    interval: float | None = option(
-        float, "SHARE", "Add bounds that hold the truth this often, such as 0.9."
-    )
-    limits: list[str] | None = option(
-        str,
-        "LIMIT",
-        "Predict the chance of passing a limit, such as 'force>2500', within each --ahead.",
-        flag="--limit",
-        repeats=True,
-    )
-    alarm: Any = option(
-        str,
-        "TIME",
-        "Raise alarms on the targets, with about one false alarm in this time (1h) or rows.",
-        also=(int, float),
-        wanted=_LENGTH,
-    )
-    inputs: list[str] | None = option(
-        str,
-        "NAME",
-        "A column to predict from, or a pattern such as 'imu/*'. By default, every signal.",
-        flag="--input",
-        repeats=True,
-    )
-    learner: str | None = option(
-        str,
-        "NAME",
-        "auto (the default), full, fast, true-online, accumulating, replacing, lstd or swift.",
-    )
-    alpha: float | None = option(
-        float, "A", "For a learner on tiles: the step size, as `nexting sweep` gives it."
-    )
-    lam: float | None = option(float, "L", "For lstd or a learner on tiles: the trace decay λ.")
-    threads: int | None = option(int, "N", "Share the predictions out among this many threads.")
-    questions: list[Any] | None = option(
-        dict,
-        None,
-        "General questions.",
-        flag="--question",
-        repeats=True,
-        has_flag=False,
-        wanted="a [[question]] table with a name",
-    )
-    ranges: dict[str, Any] | None = option(
-        dict, None, "Ranges for the tiles.", has_flag=False, wanted="a table of name = [low, high]"
-    )
+_KIND_WORDS = {
+    str: "text in quotes",
+    float: "a number",
+    int: "a whole number",
+    bool: "true or false",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +31,6 @@ class RunOptions:
     """What a run writes and prints, and where it starts from."""
 
     out: str | None = option(str, "FILE", "Write the predictions as CSV; - for standard output.")
-    surprise: bool | None = option(bool, None, "Add a column of surprise for each prediction.")
     report: str | None = option(str, "FILE.html", "Write a page that shows whether to trust them.")
     json: bool | None = option(bool, None, "Print the scores as JSON.")
     save: str | None = option(
@@ -100,7 +43,7 @@ class RunOptions:
         check=partial(checks.positive, "--save-every"),
     )
     resume: str | None = option(str, "FILE", "Continue from a saved model, with its settings.")
-    frozen: bool | None = option(bool, None, "Predict without learning. Use it with --resume.")
+    frozen: bool | None = option(bool, None, "Predict without learning. It needs --resume.")
     each: bool | None = option(
         bool, None, "Give each file its own model. --out, --report and --save are then folders."
     )
@@ -109,3 +52,111 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         apply_checks(self)
+
+
+class Config(NamedTuple):
+    """All the options of a run. `asked` has the arguments of `Predictor` that were given."""
+
+    asked: dict[str, Any]
+    run: RunOptions
+    reading: ReadOptions
+
+
+_GROUPS = (Settings, RunOptions, ReadOptions)  # Where two declare a name, the later one has it.
+_OPTIONS = {name: option for group in _GROUPS for name, option in declared(group).items()}
+
+
+def _key_of(name: str, option: Option) -> str:
+    return flag_name(name, option).partition("/")[0].removeprefix("--")
+
+
+KEYS = {_key_of(name, option): name for name, option in _OPTIONS.items()}
+"""Each key as its flag is spelled, and the field that it sets."""
+
+
+def with_config_file(flags: Config, path: str | None) -> Config:
+    """The options of a config file, if there is one, and the flags, which take precedence."""
+    config = flags
+    if path:
+        asked, run, reading = read_config(path)
+        run = replace(run, **given(flags.run))
+        config = Config(asked | flags.asked, run, replace(reading, **given(flags.reading)))
+    if flags.run.save_every and config.run.save is None:
+        raise InputError("--save-every needs --save, which names the checkpoint")
+    if config.run.frozen and config.run.resume is None:
+        raise InputError("--frozen needs --resume: a new model has learned nothing to keep")
+    return config
+
+
+def read_config(path: str) -> Config:
+    """Read a config file. A key may also be spelled as the argument in Python is."""
+    try:
+        values = _by_field(_parse(path))
+        if "questions" in values:
+            values["questions"] = [_question(table) for table in values["questions"]]
+        run = _take(RunOptions, values)
+        reading = _take(ReadOptions, values)
+        return Config(values, run, reading)
+    except InputError as error:
+        raise InputError(f"cannot use the config {path}: {error}") from error
+
+
+def _take(group: type, values: dict[str, Any]) -> Any:
+    """Remove a group's options from `values`, and return them as an instance of the group."""
+    return group(**{name: values.pop(name) for name in declared(group) if name in values})
+
+
+def _parse(path: str) -> dict[str, Any]:
+    try:
+        with Path(path).open("rb") as stream:
+            content = stream.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise InputError(error.strerror) from error
+    if len(content) > MAX_CONFIG_BYTES:
+        raise InputError(f"it is past the limit of {MAX_CONFIG_BYTES:,} bytes")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeError as error:
+        raise InputError("it is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not TOML: {error}") from error
+
+
+def _by_field(table: dict[str, Any]) -> dict[str, Any]:
+    spellings: dict[str, str] = {}
+    values = {}
+    for written, value in table.items():
+        key = written.replace("_", "-")
+        name = KEYS.get(key.removeprefix("no-"), written.replace("-", "_"))
+        if name not in _OPTIONS or (key.startswith("no-") and not _OPTIONS[name].off_help):
+            raise unknown("key", written, KEYS)
+        if spellings.setdefault(name, written) != written:
+            raise InputError(f"{spellings[name]!r} and {written!r} are one key; keep one of them")
+        if not key.startswith("no-"):
+            values[name] = _typed(written, value, _OPTIONS[name])
+        elif checks.flag(written, value):
+            values[name] = False
+    return values
+
+
+def _typed(key: str, value: object, option: Option) -> Any:
+    """The value, if it has the option's type. An option that repeats gets a list."""
+    kinds = {option.kind, *option.also, *([int] if option.kind is float else [])}
+    items = value if option.repeats and isinstance(value, list) else [value]
+    if not all(type(item) in kinds for item in items):
+        wanted = option.wanted or _KIND_WORDS[option.kind]
+        or_many = ", or a list of those" if option.repeats else ""
+        raise InputError(f"{key} is {reprlib.repr(value)}; it must be {wanted}{or_many}")
+    return items if option.repeats else value
+
+
+def _question(table: dict[str, Any]) -> object:
+    from nexting.prediction.question import Question  # `--help` must not wait for pandas.
+
+    if "name" not in table:
+        raise InputError("each question must be a [[question]] table with a name")
+    keys = [field.name for field in fields(Question)]
+    for key in table:
+        if key not in keys:
+            raise InputError(f"question {table['name']!r} has an {unknown('key', key, keys)}")
+    return Question(**table)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Self
 
-from nexting.data.names import find_column, select_columns
-from nexting.data.options import ReadOptions, Request
+from nexting.data.log import ReadingState
+from nexting.data.names import find_column, listed, select_columns
+from nexting.data.options import Request
 from nexting.data.schema import Schema
 from nexting.errors import InputError
 from nexting.prediction.settings import Settings
@@ -15,17 +16,6 @@ def request_of(settings: Settings) -> Request:
     chances = [question.probability for question in settings.questions if question.probability]
     actions = [question.action for question in settings.questions if question.action]
     return Request([*settings.needed_columns, *chances], settings.inputs, actions)
-
-
-def read_options_of(settings: Settings) -> ReadOptions:
-    """What these settings say about reading."""
-    return ReadOptions(
-        time=settings.time,
-        rate=settings.rate,
-        episode=settings.episode,
-        missing=settings.missing or None,
-        exclude=settings.exclude or None,
-    )
 
 
 class Columns:
@@ -107,3 +97,41 @@ class Columns:
             if name not in places:
                 raise InputError(f"column {name!r} is absent, and the predictor reads it")
         return [places[name] for name in self.numeric]
+
+
+def check_same_columns(
+    settings: Settings, columns: Columns, earlier: ReadingState, schema: Schema
+) -> None:
+    """Refuse a log whose columns do not continue those of the earlier rows."""
+    before = earlier.schema
+    if schema.episode != before.episode:
+        raise differing_settings({"episode": (before.episode, schema.episode)})
+    if schema.time and before.time_name not in (schema.time.name, *schema.time.parts):
+        raise differing_settings({"time": (before.time_name, schema.time.name)})
+    columns.places_in(schema)  # An absent column is the likelier cause, so it is named first.
+    if inputs := [name for name in columns.inputs if name in schema.excluded]:
+        raise InputError(f"cannot resume: {listed(inputs)} is an input, so it cannot be excluded")
+    # Where every signal is an input, the user would expect a new column to become one too.
+    if earlier.options is None or settings.inputs is not None:
+        return
+    known = {*before.columns, *columns.named, *schema.excluded, schema.time_name}
+    if added := [name for name in schema.numbers if name not in known]:
+        raise InputError(
+            f"cannot resume: this log has {listed(added)}, which the model's did not; "
+            "leave that out with --exclude"
+        )
+
+
+def differing_settings(differences: dict[str, tuple[object, object]]) -> InputError:
+    """The error for settings that are not a saved model's. Each is (as saved, as given)."""
+    parts = [
+        f"{name} {_shown(saved)}, not {_shown(new)}" for name, (saved, new) in differences.items()
+    ]
+    return InputError(
+        f"cannot resume: the model was saved with {'; and '.join(parts)}; "
+        "leave out what differs, or start again without --resume"
+    )
+
+
+def _shown(value: object) -> str:
+    return "none" if value in (None, [], {}) else repr(value)

@@ -1,26 +1,58 @@
-"""Predict named signals at named horizons, from a log or inside a control loop."""
+"""`Predictor`: named signals at named horizons, from a log or inside a control loop."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
+from nexting.arrays import Floats
+from nexting.call_sequence import CallSequence
 from nexting.checkpoint import Saveable, Section, State
+from nexting.data.cells import canonical_missing
 from nexting.data.formats.table import as_frame, as_row, frame_sample
-from nexting.data.python_rows import first_reading, row_sample
-from nexting.data.schema import Block, Sample
+from nexting.data.log import Log, ReadingState
+from nexting.data.opening import open_log
+from nexting.data.options import ReadOptions
+from nexting.data.python_rows import PythonRows, first_reading, row_sample
+from nexting.data.schema import Block, Sample, Schema, stored_names, stored_positive
 from nexting.errors import InputError
 from nexting.locks import locked
-from nexting.prediction.binding import Binding
-from nexting.prediction.columns import read_options_of, request_of
+from nexting.options import given, with_arguments_of
+from nexting.prediction.columns import Columns, check_same_columns, differing_settings, request_of
+from nexting.prediction.engine import Engine
 from nexting.prediction.outputs import PredictedRows
-from nexting.prediction.question import Question
+from nexting.prediction.scores import Scoreboard
 from nexting.prediction.settings import Settings
 
 Row = Mapping[Any, Any] | ArrayLike
+Result = TypeVar("Result")
+
+_PIECE_NUMBERS = 2**19  # Outputs in one piece of a block. This bounds the memory of a run.
+
+
+class Answers(NamedTuple):
+    """What came of some rows of a log. The next rows may overwrite it.
+
+    Attributes:
+        outputs: `[row, output column]`.
+        stamps: Each row's time as text, if the log has a clock.
+    """
+
+    outputs: Floats
+    stamps: list[str] | None
+    predicted: PredictedRows
+
+    def add_to(self, board: Scoreboard) -> list[Any]:
+        """Score the rows, and return the alarm events to announce."""
+        return board.add(self.predicted, self.stamps)
 
 
 class Predictor(Saveable):
@@ -35,38 +67,6 @@ class Predictor(Saveable):
     prediction is NaN only before its target's first value. A step in time of over ten usual steps
     starts a new episode.
 
-    Args:
-        targets: The columns to predict. Names match whatever their case and spacing.
-        horizons: Numbers of rows, or durations such as `"250ms"`, `"1s"`, `"5min"`, `"2h"`, `"1d"`.
-        inputs: The columns to predict from, or patterns such as `"imu/*"`. By default, every
-            numeric column but the time, the episode and counters. `full` and `fast` also use
-            each target's own past.
-        rate: Rows a second. By default, measured from the time column of the first frame.
-        time: The time column, if it is not found by itself. False ignores every clock.
-        episode: A column whose every change starts an episode, as `start` does.
-        missing: A number or word that means "no value", or a list. NaN and infinity always do.
-        learner: `"full"` and `"fast"` need no tuning. `"auto"` is `"full"` for up to 16
-            predictions, and `"fast"` for more. There are also `"lstd"`, on moving averages, and on
-            tiles `"true-online"`, `"accumulating"`, `"replacing"` and `"swift"`.
-        alpha: For a learner on tiles, the step size before it is divided by the number of active
-            tiles, as in `sweep`. By default 0.1.
-        lam: For `"lstd"` or a learner on tiles, the trace decay λ. By default 0.9.
-        ranges: `{column: (low, high)}` for the tiles. Other inputs are scaled from their past.
-        questions: Further predictions, each a `Question`.
-        surprise: Also give each prediction's surprise, named `force@1s:surprise`: its recent TD
-            error over the usual size, which is about 1 while the stream behaves as learned.
-        ahead: Also predict each target's value exactly this much later, named `force+0.5s`. Whole
-            numbers of rows, or durations. With `ahead`, `horizons` can be left out.
-        interval: A share such as 0.9. Each mean and value ahead gets bounds that hold the truth
-            that often, named `force+0.5s:low` and `force+0.5s:high`.
-        limits: Such as `"force>2500"`. For each `ahead`, the chance that any of the coming rows is
-            past the limit, named `force>2500 within 0.5s`.
-        alarm: Adds `alarm`, which is 1 while a target behaves unusually. Normal running gives
-            about one false alarm in this duration or number of rows. It needs no horizon.
-        exclude: Names or patterns of columns that are not inputs.
-        threads: How many threads `full` and `fast` use for a frame or a file, if there are several
-            predictions. It changes no result.
-
     Examples:
         >>> p = Predictor(targets=["force"], horizons=["0.25s", "1s"], rate=40)
         >>> p.step({"force": 1279.0, "emg": 2.7})
@@ -74,37 +74,23 @@ class Predictor(Saveable):
     """
 
     _settings: Settings
-    _binding: Binding | None
-    _rows_seen: int
+    _rows_seen = 0
+    _engine: Engine | None = None  # The first rows decide it, and set the next two.
+    _reading: ReadingState
+    _single_rows: "SingleRows"
+    _python_rows: PythonRows | None = None
 
-    def __init__(
-        self,
-        targets: str | Sequence[str] = (),
-        horizons: float | str | Sequence[float | str] = (),
-        inputs: str | Sequence[str] | None = None,
-        *,
-        rate: float | None = None,
-        time: str | Literal[False] | None = None,
-        episode: str | None = None,
-        missing: float | str | Sequence[float | str] | None = None,
-        learner: str = "auto",
-        alpha: float | None = None,
-        lam: float | None = None,
-        ranges: Mapping[str, tuple[float, float]] | None = None,
-        questions: Question | Sequence[Question] = (),
-        surprise: bool = False,
-        ahead: float | str | Sequence[float | str] = (),
-        interval: float | None = None,
-        limits: str | Sequence[str] = (),
-        alarm: float | str | None = None,
-        exclude: str | Sequence[str] = (),
-        threads: int = 1,
-    ) -> None:
-        self._begin(Settings.checked(locals()))
+    @with_arguments_of(Settings)
+    def __init__(self, settings: Settings) -> None:
+        """Each argument is also a flag of `nexting predict`, or a key of its config file."""
+        self._settings = settings
 
     @property
     def names(self) -> list[str]:
-        """The predictions' names: `target@horizon` for each target in turn, then the questions'."""
+        """The predictions' names: `target@horizon` for each target in turn, then the questions'.
+
+        A pattern among the targets stands as it is until the first row shows the columns.
+        """
         return self._settings.names
 
     def step(self, row: Row, *, learn: bool = True) -> dict[str, float]:
@@ -118,11 +104,19 @@ class Predictor(Saveable):
             learn = checks.flag("learn", learn)
         with self._lock:  # Quicker than `@locked`.
             cells = row if type(row) is dict else as_row(row, self._array_order())
-            binding = self._binding or self._first_binding(row_sample(cells))
-            outputs = binding.step(cells, self._rows_seen, learn)
-            self._binding = binding
+            engine = self._engine
+            if engine is None:
+                return self._first_call(row_sample(cells), partial(self.step, cells, learn=learn))
+            line = self._rows_seen
+            decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
+            values = decoder.numbers(cells, line)
+            answers = engine.answers
+            rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
+            single_rows = self._single_rows
+            single_rows.advance(values, decoder.starts(cells, line), rho, learn)
             self._rows_seen += 1
-        return dict(zip(binding.engine.output_names, outputs))  # noqa: B905 (`strict` is slow.)
+            outputs = single_rows.outputs.tolist()
+        return dict(zip(engine.output_names, outputs))  # noqa: B905 (`strict` is slow.)
 
     @locked
     def warm_up(self, row: Row) -> None:
@@ -134,9 +128,9 @@ class Predictor(Saveable):
         spare = copy.deepcopy(self)
         spare.step(row)
         spare.step(row, learn=False)
-        if self._binding:
-            self._binding.single_rows.prepare(learn=True)
-            self._binding.single_rows.prepare(learn=False)
+        if self._engine:
+            self._single_rows.prepare(learn=True)
+            self._single_rows.prepare(learn=False)
 
     def run(self, frame: pd.DataFrame | ArrayLike, *, learn: bool = True) -> pd.DataFrame:
         """Take `step` on each row of a frame, and return a frame with the same index.
@@ -148,50 +142,272 @@ class Predictor(Saveable):
         table = pd.DataFrame() if is_empty else as_frame(frame, self._array_order())
         if not len(table):
             return pd.DataFrame(index=index, columns=self._settings.output_names, dtype=float)
-        binding, _, outcome = self._run(table, learn)
-        return pd.DataFrame(outcome.outputs, index, binding.engine.output_names, copy=False)
+        engine, _, predicted = self._run(table, learn)
+        return pd.DataFrame(predicted.outputs, index, engine.output_names, copy=False)
 
     @locked
     def start(self) -> None:
         """Start an episode at the next row. Traces and moving averages restart; weights stay."""
-        if self._binding:
-            self._binding.reading.clock.start()
+        if self._engine:
+            self._reading.clock.start()
+
+    # Frames and rows that a program passes
 
     @locked
-    def _run(self, given: object, learn: bool = True) -> tuple[Binding, Block, PredictedRows]:
+    def _run(self, rows: object, learn: bool = True) -> tuple[Engine, Block, PredictedRows]:
+        """Predict on each row of a frame. A frame that is refused changes nothing."""
         learn = checks.flag("learn", learn)
-        frame = as_frame(given, self._array_order())
+        frame = as_frame(rows, self._array_order())
         if not len(frame):
             raise InputError("the frame has no rows")
-        binding = self._binding or self._first_binding(frame_sample(frame))
-        block, outcome = binding.run(frame, learn)
-        self._binding = binding
-        self._rows_seen += len(frame)
-        return binding, block, outcome
+        engine = self._engine
+        if engine is None:
+            return self._first_call(frame_sample(frame), partial(self._run, frame, learn))
+        clock_before = self._reading.clock.state()
+        try:
+            block = (self._python_rows or self._new_python_rows(engine)).block(frame)
+            return engine, block, self._advance(engine, block, learn, is_live=False)
+        except InputError:
+            self._reading.clock.load_state(Section(clock_before))
+            raise
 
-    def _begin(self, settings: Settings) -> None:
-        self._settings = settings
-        self._binding = None
-        self._rows_seen = 0
-
-    def _first_binding(self, sample: Sample) -> Binding:
+    def _first_call(self, sample: Sample, call: Callable[[], Result]) -> Result:
+        """Decide the columns from a sample, and call again. A call that fails decides nothing."""
         settings = self._settings
-        reading = first_reading(sample, read_options_of(settings), request_of(settings))
-        return Binding.first(settings, reading)
+        reading = first_reading(sample, settings.read_options, request_of(settings))
+        self._hold(self._new_engine(reading.schema), reading)
+        try:
+            return call()
+        except InputError:
+            self._settings = settings
+            self._engine = None
+            raise
+
+    def _new_python_rows(self, engine: Engine) -> PythonRows:
+        columns = engine.columns
+        missing = self._missing_words()
+        self._python_rows = PythonRows(self._reading, columns.numeric, columns.actions, missing)
+        return self._python_rows
 
     def _array_order(self) -> list[str] | None:
-        if self._binding:
-            return self._binding.engine.columns.numeric
+        if self._engine:
+            return self._engine.columns.numeric
         return request_of(self._settings).array_order
+
+    # Logs
+
+    def _open(self, source: Any, options: ReadOptions) -> AbstractContextManager[Log]:
+        """Open a source to read what is needed, in the way that the earlier rows were read."""
+        if self._engine is None:
+            options = _combined(self._settings.read_options, options)
+            return open_log(source, options, request_of(self._settings))
+        self._check_same_options(options)
+        options = replace(options, missing=self._missing_words() or None)
+        return open_log(source, options, self._engine.columns.request, self._reading)
+
+    def _engine_for(self, log: Log) -> Engine:
+        """The engine that will predict a log. It is a new one if no rows have been seen."""
+        if self._engine is None:
+            return self._new_engine(log.schema)
+        check_same_columns(self._settings, self._engine.columns, self._reading, log.schema)
+        return self._engine
+
+    def _answer(
+        self,
+        log: Log,
+        engine: Engine,
+        blocks: Iterable[Block],
+        *,
+        learn: bool,
+        repeat: bool = False,
+    ) -> Iterator[Answers]:
+        """Predict on a log's blocks, with the engine that `_engine_for` gave.
+
+        Whenever the next block is asked for, the predictor is whole and can be saved.
+        """
+        places = np.array(engine.columns.places_in(log.schema), np.int64)
+        piece_rows = max(_PIECE_NUMBERS // len(engine.output_names), 1)
+        for block in blocks:
+            for piece in _pieces(block, piece_rows):
+                rows = piece._replace(values=piece.values.take(places, axis=1))
+                try:
+                    with self._lock:
+                        self._hold(engine, log.reading)
+                        predicted = self._advance(engine, rows, learn, is_live=log.is_live)
+                except InputError as error:
+                    if not log.is_live:
+                        raise
+                    log.skip(piece, error)
+                else:
+                    yield Answers(predicted.outputs, rows.stamp_texts(), predicted)
+        if self._engine is None:  # A stream without rows still decides the columns.
+            self._hold(engine, log.reading)
+
+    def _check_same_options(self, options: ReadOptions) -> None:
+        saved = self._resolved()
+        for rate in filter(None, [options.resample or options.rate]):
+            if rate != saved["rate"] and not (self._reading.resampler and options.rate):
+                raise differing_settings({"rate": (saved["rate"], rate)})
+        if options.missing and (missing := canonical_missing(options.missing)) != saved["missing"]:
+            raise differing_settings({"missing": (saved["missing"], missing)})
+
+    # What all sources share
+
+    def _new_engine(self, schema: Schema) -> Engine:
+        return Engine(self._settings, Columns.in_schema(self._settings, schema))
+
+    def _hold(self, engine: Engine, reading: ReadingState) -> None:
+        """Go on with this engine, from where this reading stands."""
+        if engine is not self._engine:
+            self._engine = engine
+            self._settings = engine.settings
+            self._single_rows = SingleRows(engine)
+        self._reading = reading
+        self._python_rows = None
+
+    def _advance(self, engine: Engine, rows: Block, learn: bool, *, is_live: bool) -> PredictedRows:
+        """Predict on rows whose values are the engine's columns."""
+        values = np.ascontiguousarray(rows.values)
+        rho = engine.answers.ratios(values, rows.labels, rows.lines) if engine.answers else None
+        if is_live and len(values) == 1:
+            row_rho = None if rho is None else rho[0]
+            self._single_rows.advance(values[0].tolist(), rows.starts[0], row_rho, learn)
+            predicted = self._single_rows.predicted
+        else:
+            predicted = engine.advance(values, rows.starts, rho, learn)
+        self._rows_seen += len(values)
+        return predicted
+
+    def _missing_words(self) -> list[str]:
+        """All that the user has said means "no value"."""
+        return list(dict.fromkeys([*(self._settings.missing or ()), *self._reading.schema.missing]))
+
+    def _resolved(self) -> State:
+        """The settings that shape the predictions, with what the first rows decided."""
+        resolved = self._settings.state()
+        for name in ("surprise", "exclude", "threads"):
+            del resolved[name]
+        if self._engine is None:
+            return resolved
+        columns = self._engine.columns
+        ranges = self._settings.ranges
+        return resolved | {
+            "inputs": columns.inputs,
+            "rate": columns.rate,
+            "time": self._reading.schema.time_name,
+            "episode": self._reading.schema.episode,
+            "ranges": {columns.find(name): ends for name, ends in ranges.items()},
+            "missing": canonical_missing(self._missing_words()),
+        }
+
+    # Checkpoints
+
+    def _description(self) -> State:
+        """What `nexting inspect` says of a saved predictor."""
+        description = {
+            "model": self._settings.model,
+            "rows seen": self._rows_seen,
+            "outputs": self._settings.output_names,
+        }
+        resolved = self._resolved()
+        decided = ("inputs", "rate", "time", "episode") if self._engine else ()
+        return description | {name: resolved[name] for name in decided}
 
     def _state(self) -> State:
         state = {"settings": self._settings.state(), "rows_seen": self._rows_seen}
-        return state | (self._binding.state() if self._binding else {})
+        if self._engine is None:
+            return state
+        columns = self._engine.columns
+        return state | {
+            "reading": self._reading.state(),
+            "columns": columns.named,
+            "inputs": columns.inputs,
+            "rate": columns.rate,
+            **self._engine.state(),
+        }
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
         predictor = cls.__new__(cls)
-        predictor._begin(Settings.restore(state.section("settings")))
+        settings = predictor._settings = Settings.restore(state.section("settings"))
         predictor._rows_seen = state.integer("rows_seen")
-        predictor._binding = Binding.restore(predictor._settings, state)
+        if "reading" in state:
+            reading = ReadingState.restore(state.section("reading"))
+            inputs = stored_names(state, "inputs")
+            available = list(dict.fromkeys([*inputs, *stored_names(state, "columns")]))
+            columns = Columns(settings, inputs, available, stored_positive(state, "rate"))
+            engine = Engine(settings, columns)
+            engine.load_state(state)
+            predictor._hold(engine, reading)
         return predictor
+
+
+class SingleRows:
+    """Gives the same results as `Engine.advance` for one row, with arrays that are made only once.
+
+    Attributes:
+        predicted: That of the last row. The next row overwrites it.
+        outputs: Its one row of outputs.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._values = np.zeros((1, len(engine.columns.numeric)))
+        self._starts = np.zeros(1, bool)
+        self._rho = np.ones((1, len(engine.settings.questions)))
+        row_format = struct.Struct(f"{self._values.size}d")  # Quicker than NumPy's assignment.
+        self._set_values = partial(row_format.pack_into, self._values.data, 0)
+        self._sequences: dict[bool, Callable[[], None]] = {}
+        self.predicted = engine.empty_rows(1)
+        self.outputs = self.predicted.outputs[0]
+
+    def advance(
+        self, values: Sequence[float], starts: bool, rho: Sequence[float] | None, learn: bool
+    ) -> None:
+        """Take in one row. The arguments are one row of those of `Engine.advance`."""
+        sequence = self._sequences.get(learn) or self.prepare(learn)
+        self._set_values(*values)
+        self._starts[0] = starts
+        if rho is not None:
+            self._rho[0] = rho
+        sequence()
+
+    def prepare(self, learn: bool) -> Callable[[], None]:
+        """Record, and so compile, the calls for one row. The engine does not change."""
+        engine = self._engine
+        fill = partial(engine.fill, self.predicted, self._values, self._starts, self._rho, learn)
+        self._sequences[learn] = CallSequence(fill) if engine.uses_only_kernels else fill
+        return self._sequences[learn]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy records its calls again, because its arrays have other addresses."""
+        return SingleRows, (self._engine,)
+
+
+def warm_up(engine: Engine) -> None:
+    """Load or compile the kernels that a stream needs, with a new engine of the same settings."""
+    spare = Engine(engine.settings, engine.columns)
+    rows = SingleRows(spare)
+    board = Scoreboard(spare, most_rows=3)
+    for value in (0.5, 1.0, 0.25):
+        rows.advance([value] * len(engine.columns.numeric), False, None, True)
+        board.add(rows.predicted, None)
+    board.finish()
+
+
+def _pieces(block: Block, piece_rows: int) -> Iterable[Block]:
+    n_rows = len(block.values)
+    if n_rows <= piece_rows:
+        return [block]
+    return (block.rows(slice(first, first + piece_rows)) for first in range(0, n_rows, piece_rows))
+
+
+def _combined(of_predictor: ReadOptions, of_run: ReadOptions) -> ReadOptions:
+    """Both sets of options. Lists are joined, and any other option must not differ."""
+    options = given(of_run)
+    for name, value in given(of_predictor).items():
+        if isinstance(value, tuple):
+            options[name] = (*value, *options.get(name, ()))
+        elif options.setdefault(name, value) != value:
+            raise InputError(f"the predictor has {name} {value!r}, not {options[name]!r}; give one")
+    return ReadOptions(**options)

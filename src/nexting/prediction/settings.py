@@ -1,117 +1,246 @@
-"""A predictor's arguments, checked, before it has seen any columns."""
+"""A predictor's settings, each declared once.
+
+A field of `Settings` is an argument of `Predictor`, a flag, a config key, the help of all three,
+a check, and an entry of the checkpoint. To add a setting, add a field. Older checkpoints lack it,
+and get its default.
+
+`nexting --help` reads this file, so Numba and pandas are imported only inside its functions.
+"""
+
+# ruff: noqa: RUF009 (`_setting` returns a `field`.)
+
+from __future__ import annotations
 
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from nexting import checks
 from nexting.checkpoint import Section, State
 from nexting.data.options import ReadOptions, column_name, column_names
 from nexting.errors import InputError, unknown
-from nexting.prediction.alarms.detector import MAX_PERIOD
-from nexting.prediction.horizons import Horizon
-from nexting.prediction.models import table
-from nexting.prediction.models.full.model import check_size
-from nexting.prediction.outputs import OutputColumn, output_columns
-from nexting.prediction.question import Question
-from nexting.prediction.targets import (
-    DiscountedMean,
-    Limit,
-    LimitChance,
-    Prediction,
-    QuestionSum,
-    ValueAhead,
-)
+from nexting.options import Option, apply_checks, declared
+
+if TYPE_CHECKING:
+    from nexting.prediction.horizons import Horizon
+    from nexting.prediction.outputs import OutputColumn
+    from nexting.prediction.question import Question
+    from nexting.prediction.targets import Prediction
 
 MAX_PREDICTIONS = 10_000
 MAX_THREADS = 1024
 
-# The settings that checkpoints of format 1 do not have, with the values that they stand for there.
-_ADDED_IN_FORMAT_2: dict[str, Any] = {
-    "ahead": (),
-    "interval": None,
-    "limits": (),
-    "alarm": None,
-    "exclude": (),
-    "threads": 1,
-}
+_MODEL_PANEL = "The model"
+_LENGTH = {"also": (int, float), "wanted": 'a number of rows, or a duration such as "0.5s"'}
+
+
+def _setting(kind: type, metavar: str | None, help: str, default: Any = None, **rest: Any) -> Any:
+    """A field of `Settings`. `rest` are further fields of `Option`."""
+    return field(default=default, metadata={"option": Option(kind, metavar, help, **rest)})
+
+
+def _reading_setting(name: str, default: Any = None, **changes: Any) -> Any:
+    """A field that repeats one of `ReadOptions`, which already has a flag and a config key."""
+    option = declared(ReadOptions)[name]._replace(has_flag=False, **changes)
+    return field(default=default, metadata={"option": option})
+
+
+# Checks. Each returns the value in its usual form.
+
+
+def _each(check: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    """The check of a list, which may also be given as its one member."""
+    return lambda given: [check(member) for member in checks.listed(given)]
+
+
+def _columns(setting: str) -> Callable[[Any], list[str]]:
+    return lambda given: list(column_names(setting, given))
+
+
+def _length(setting: str, given: object) -> Horizon:
+    from nexting.prediction.horizons import Horizon
+
+    return Horizon.parse(given, setting)
+
+
+def _alarm_period(given: object) -> Horizon:
+    from nexting.prediction.alarms.detector import MAX_PERIOD
+    from nexting.prediction.horizons import Horizon
+
+    return Horizon.parse(given, "alarm", MAX_PERIOD)
+
+
+def _learner(given: object) -> str:
+    from nexting.prediction.models.table import NAMES
+
+    if not isinstance(given, str) or given not in NAMES:
+        raise unknown("learner", given, NAMES)
+    return given
+
+
+def _limit(given: object) -> str:
+    from nexting.prediction.targets import Limit
+
+    return Limit.parse(given).label
+
+
+def _question(given: object) -> Question:
+    from nexting.prediction.question import Question
+
+    if not isinstance(given, Question):
+        raise InputError(
+            f"questions holds {reprlib.repr(given)}; give nexting.Question "
+            "(nexting.QuestionNetwork is for TD networks)"
+        )
+    return given
+
+
+def _interval(given: object) -> float:
+    share = checks.number("interval", given)
+    if not 0 < share < 1:
+        raise InputError(f"interval is {share:g}; it must be between 0 and 1, such as 0.9 for 90%")
+    return share
+
+
+def _ranges(given: object) -> dict[str, list[float]]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"ranges is {reprlib.repr(given)}; give {{column: (low, high)}}")
+    ranges = {}
+    for name, pair in given.items():
+        ends = checks.floats(f"the range of {name!r}", pair).tolist()
+        is_pair = isinstance(ends, list) and [type(end) for end in ends] == [float, float]
+        if not (is_pair and 0 < ends[1] - ends[0] < math.inf):
+            raise InputError(
+                f"{name!r} has range {reprlib.repr(pair)}; give finite ends with low < high"
+            )
+        ranges[column_name("ranges", name)] = ends
+    return ranges
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `Predictor`. Columns and horizons are spelled as they were given.
+    """The arguments of `Predictor`, checked. Columns are spelled as they were given.
 
-    `model` is no argument: it is the name and version of the model that `learner` stands for.
+    A setting that takes several values becomes a list, and a length becomes text.
     """
 
-    targets: list[str]
-    horizons: list[str]
-    inputs: list[str] | None
-    rate: float | None
-    time: str | Literal[False] | None
-    episode: str | None
-    missing: list[str]
-    learner: str
-    alpha: float | None
-    lam: float | None
-    ranges: dict[str, tuple[float, float]]
-    questions: list[Question]
-    surprise: bool
-    ahead: list[str]
-    interval: float | None
-    limits: list[str]
-    alarm: str | None
-    exclude: list[str]
-    threads: int
-    model: table.ModelId = table.FIRST_DEFAULT
+    targets: Sequence[str] = _setting(
+        str, "NAME", "A column to predict, or a pattern such as 'pump/*'.",
+        more="Names match whatever their case and spacing.",
+        default=(), flag="--target", repeats=True, check=_columns("targets"),
+    )  # fmt: skip
+    horizons: Any = _setting(
+        str, "H",
+        "Predict the weighted mean of the coming values, over rows (33) or a duration (0.5s).",
+        more="It is named `force@0.5s`. The units are ms, s, min, h, d and w, and a `timedelta` "
+        "is a duration too.",
+        default=(), flag="--horizon", repeats=True, **_LENGTH,
+        check=_each(lambda given: _length("horizon", given).label),
+    )  # fmt: skip
+    inputs: Sequence[str] | None = _setting(
+        str, "NAME",
+        "A column to predict from, or a pattern such as 'imu/*'. By default, every signal.",
+        more="`full` and `fast` also use each target's own past.",
+        flag="--input", repeats=True, check=_columns("inputs"),
+    )  # fmt: skip
+    _: KW_ONLY
+    rate: float | None = _reading_setting("rate")
+    time: str | Literal[False] | None = _reading_setting("time", more="False ignores every clock.")
+    episode: str | None = _reading_setting("episode")
+    missing: Any = _reading_setting("missing", more="NaN and infinity always mean that.")
+    learner: str = _setting(
+        str, "NAME",
+        "auto (the default), full, fast, true-online, accumulating, replacing, lstd or swift.",
+        more="`full` and `fast` need no tuning, and `auto` is `full`. `lstd` learns on moving "
+        "averages, and the others on tiles.",
+        default="auto", panel=_MODEL_PANEL, check=_learner,
+    )  # fmt: skip
+    alpha: float | None = _setting(
+        float, "A", "For a learner on tiles: the step size, as `nexting sweep` gives it.",
+        more="It is divided by the number of active tiles. By default 0.1.",
+        panel=_MODEL_PANEL, check=partial(checks.positive, "alpha"),
+    )  # fmt: skip
+    lam: float | None = _setting(
+        float, "L", "For lstd or a learner on tiles: the trace decay λ. By default 0.9.",
+        panel=_MODEL_PANEL, check=partial(checks.number, "lam", low=0, high=1),
+    )  # fmt: skip
+    ranges: Any = _setting(
+        dict, None, "`{column: (low, high)}` for the tiles.",
+        more="Other inputs are scaled from their past.",
+        has_flag=False, wanted="a table of name = [low, high]", check=_ranges,
+    )  # fmt: skip
+    questions: Any = _setting(
+        dict, None, "A further prediction, as a `Question`.",
+        default=(), flag="--question", repeats=True, has_flag=False,
+        wanted="a [[question]] table with a name", check=_each(_question),
+    )  # fmt: skip
+    surprise: bool = _setting(
+        bool, None, "Add a column of surprise for each prediction.",
+        more="`force@1s:surprise` is the recent TD error over its usual size, which is about 1 "
+        "while the stream behaves as learned.",
+        default=False, check=partial(checks.flag, "surprise"),
+    )  # fmt: skip
+    ahead: Any = _setting(
+        str, "N", "Predict the value exactly this much later: rows or a duration.",
+        more="It is named `force+0.5s`. With `ahead`, `horizons` can be left out.",
+        default=(), repeats=True, **_LENGTH,
+        check=_each(lambda given: _length("ahead", given).label),
+    )  # fmt: skip
+    interval: float | None = _setting(
+        float, "SHARE", "Add bounds that hold the truth this often, such as 0.9.",
+        more="They are named `force+0.5s:low` and `force+0.5s:high`.", check=_interval,
+    )  # fmt: skip
+    limits: Sequence[str] = _setting(
+        str, "LIMIT",
+        "Predict the chance of passing a limit, such as 'force>2500', within each time ahead.",
+        more="It is named `force>2500 within 0.5s`.",
+        default=(), flag="--limit", repeats=True, check=_each(_limit),
+    )  # fmt: skip
+    alarm: Any = _setting(
+        str, "TIME",
+        "Raise alarms on the targets, with about one false alarm in this time (1h) or rows.",
+        more="The output `alarm` is 1 while a target behaves unusually. It needs no horizon.",
+        **_LENGTH, check=lambda given: _alarm_period(given).label,
+    )  # fmt: skip
+    exclude: Sequence[str] = _reading_setting("exclude", default=())
+    threads: int = _setting(
+        int, "N", "Share the predictions out among this many threads. It changes no result.",
+        default=1, panel=_MODEL_PANEL,
+        check=partial(checks.whole_number, "threads", low=1, high=MAX_THREADS),
+    )  # fmt: skip
 
-    @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> Self:
-        """Check the arguments, of which a list may also be given as its one member."""
-        given = {**_ADDED_IN_FORMAT_2, **given}
-        if not isinstance(given["learner"], str) or given["learner"] not in table.NAMES:
-            raise unknown("learner", given["learner"], table.NAMES)
-        settings = cls(
-            targets=_columns("targets", given["targets"]),
-            horizons=_labels("horizon", given["horizons"]),
-            inputs=None if given["inputs"] is None else _columns("inputs", given["inputs"]),
-            rate=None if given["rate"] is None else checks.positive("rate", given["rate"]),
-            time=ReadOptions(time=given["time"]).time,
-            episode=None if given["episode"] is None else column_name("episode", given["episode"]),
-            missing=list(ReadOptions(missing=given["missing"]).missing_words),
-            learner=given["learner"],
-            alpha=_parameter("alpha", given["alpha"], given["learner"]),
-            lam=_parameter("lam", given["lam"], given["learner"]),
-            ranges=_ranges(given["ranges"]),
-            questions=checks.listed(given["questions"]),
-            surprise=checks.flag("surprise", given["surprise"]),
-            ahead=_labels("ahead", given["ahead"]),
-            interval=None if given["interval"] is None else _interval(given["interval"]),
-            limits=[Limit.parse(limit).label for limit in checks.listed(given["limits"])],
-            alarm=None if given["alarm"] is None else _alarm(given["alarm"]).label,
-            exclude=_columns("exclude", given["exclude"]),
-            threads=checks.whole_number("threads", given["threads"], 1, MAX_THREADS),
-        )
-        settings._check_predictions()
-        model = table.choose(settings.learner, len(settings.names))
-        if model.name == "full":
-            check_size(settings._n_forecasts)
-        return replace(settings, model=model)
+    def __post_init__(self) -> None:
+        apply_checks(self)
+        object.__setattr__(self, "ranges", self.ranges or {})
+        self._check_needs()
+        self._check_predictions()
+        self._complete_parameters()
+
+    @property
+    def model(self) -> str:
+        """The name of the model that `learner` stands for."""
+        from nexting.prediction.models import table
+
+        return table.choose(self.learner, self._n_predictions)
 
     def asked(self) -> list[Prediction]:
         """What is predicted, in the order of the outputs. Horizons are not yet counted in rows.
 
         The engine needs this order: kinds that have an interval, then chances, then questions.
         """
-        return [
-            *DiscountedMean.asked(self.targets, self.horizons),
-            *ValueAhead.asked(self.targets, self.ahead),
-            *LimitChance.asked(self.limits, self.ahead),
-            *map(_answer_to, self.questions),
-        ]
+        from nexting.prediction.targets import DiscountedMean, LimitChance, QuestionSum, ValueAhead
+
+        predictions = DiscountedMean.asked(self.targets, self.horizons)
+        predictions += ValueAhead.asked(self.targets, self.ahead)
+        predictions += LimitChance.asked(self.limits, self.ahead)
+        for asked in self.questions:
+            kind = DiscountedMean if asked.until is None else QuestionSum
+            predictions.append(kind(asked.name, asked.target, asked.horizon, question=asked))
+        return predictions
 
     def predictions(self, rate: float | None) -> list[Prediction]:
         """What is predicted in a log of `rate` rows a second."""
@@ -125,6 +254,8 @@ class Settings:
     @property
     def output_columns(self) -> list[OutputColumn]:
         """All that is returned for a row."""
+        from nexting.prediction.outputs import output_columns
+
         return output_columns(
             self.asked(),
             interval=self.interval is not None,
@@ -141,119 +272,95 @@ class Settings:
     def needed_columns(self) -> list[str]:
         """The columns whose values are needed, whether or not they are inputs."""
         of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
-        of_limits = [Limit.parse(limit).column for limit in self.limits]
-        return [*self.targets, *of_limits, *of_questions]
+        return [*self.targets, *self._limited_columns, *of_questions]
 
     @property
-    def _n_forecasts(self) -> int:
-        """The model predicts each target, and each column with a limit, at every distance."""
-        columns = {*self.targets, *(Limit.parse(limit).column for limit in self.limits)}
-        return len(columns) * (len(self.horizons) + len(self.ahead))
+    def read_options(self) -> ReadOptions:
+        """What these settings say about reading."""
+        values = {name: getattr(self, name, ()) for name in declared(ReadOptions)}
+        return ReadOptions(**{name: value for name, value in values.items() if value != ()})
 
     def alarm_rows(self, rate: float | None) -> float | None:
         """The mean number of rows from one false alarm to the next, if there is an alarm."""
-        return None if self.alarm is None else _alarm(self.alarm).rows(rate)
+        return None if self.alarm is None else _alarm_period(self.alarm).rows(rate)
 
     def state(self) -> State:
-        """The settings as JSON values."""
-        ranges = {name: list(ends) for name, ends in self.ranges.items()}
-        return asdict(self) | {"ranges": ranges, "model": self.model._asdict()}
+        """The settings as JSON values. `auto` is stored as the model that it stands for."""
+        return asdict(self) | {"learner": self.model}
 
     @classmethod
     def restore(cls, state: Section) -> Self:
         """The settings that `state` stored."""
-        absent = [name for name in _ADDED_IN_FORMAT_2 if name not in state]
-        stored = [name for name in cls.__dataclass_fields__ if name not in (*absent, "model")]
-        given = {name: state.value(name) for name in stored}
+        from nexting.prediction.question import Question
+
+        stored = {each.name: state.value(each.name) for each in fields(cls) if each.name in state}
         try:
-            given["questions"] = [Question(**fields) for fields in state.value("questions", list)]
+            stored["questions"] = [Question(**parts) for parts in state.value("questions", list)]
         except TypeError as error:
             raise InputError(f"its questions are not in order ({error})") from error
-        settings = cls.checked(given)
-        return replace(settings, model=table.stored_model(state, settings.learner))
+        return cls(**stored)
 
-    def _check_predictions(self) -> None:
-        for question in self.questions:
-            if not isinstance(question, Question):
-                raise InputError(
-                    f"questions holds {reprlib.repr(question)}; give nexting.Question "
-                    "(nexting.QuestionNetwork is for TD networks)"
-                )
+    @property
+    def _limited_columns(self) -> list[str]:
+        from nexting.prediction.targets import Limit
+
+        return [Limit.parse(limit).column for limit in self.limits]
+
+    @property
+    def _n_predictions(self) -> int:
+        of_targets = len(self.targets) * (len(self.horizons) + len(self.ahead))
+        return of_targets + len(self.limits) * len(self.ahead) + len(self.questions)
+
+    def _check_needs(self) -> None:
+        """Refuse a setting that lacks another."""
         if self.limits and not self.ahead:
             raise InputError(
                 f"limit {self.limits[0]!r} needs ahead (--ahead), the time in which it may be "
                 "passed; give one such as 20 (rows) or 0.5s"
             )
         if self.alarm and not self.targets:
-            raise InputError("alarm has no signal to watch; give a target")
-        if self.targets and not (self.horizons or self.ahead or self.alarm):
-            raise InputError("there is no horizon; give one such as 33 (rows) or 0.5s")
-        count = len(self.targets) * (len(self.horizons) + len(self.ahead)) + len(self.questions)
-        count += len(self.limits) * len(self.ahead)
-        if not (count or self.alarm):
-            raise InputError("there is nothing to predict; give a target and a horizon")
-        if count > MAX_PREDICTIONS:
+            raise InputError("alarm has no signal to watch; give a target (--target)")
+        if self.targets and not (self._n_predictions > len(self.questions) or self.alarm):
+            raise InputError(
+                "there is no horizon; say how far ahead with --horizon or --ahead: "
+                "rows (33) or a duration (0.5s)"
+            )
+        if not (self._n_predictions or self.alarm):
+            raise InputError(
+                "there is nothing to predict; name a column to predict with --target, and give a "
+                "horizon; `nexting inspect` lists the columns"
+            )
+
+    def _check_predictions(self) -> None:
+        from nexting.prediction.models.full.model import check_size
+
+        if (count := self._n_predictions) > MAX_PREDICTIONS:
             raise InputError(f"{count:,} predictions is past the limit of {MAX_PREDICTIONS:,}")
+        if self.model == "full":  # It predicts each of these columns at every distance.
+            columns = {*self.targets, *self._limited_columns}
+            check_size(len(columns) * (len(self.horizons) + len(self.ahead)))
         if self.interval and not any(prediction.has_interval for prediction in self.asked()):
             raise InputError("interval has nothing to bound; give a target, and a horizon or ahead")
         for name, times in Counter(self.output_names).most_common(1):
             if times > 1:
                 raise InputError(f"{name!r} is asked for {times} times; ask for it once")
-        for ahead in (Horizon.parse(label, "ahead") for label in self.ahead):
+        for ahead in (_length("ahead", label) for label in self.ahead):
             if not ahead.unit:
                 ahead.whole_rows(None)
         if self.rate is not None:
             self.predictions(self.rate)
             self.alarm_rows(self.rate)
 
+    def _complete_parameters(self) -> None:
+        """Give α and λ their defaults. They stay None for a model that has no such thing."""
+        from nexting.prediction.models import table
 
-def _answer_to(question: Question) -> Prediction:
-    kind = DiscountedMean if question.until is None else QuestionSum
-    horizon = None if question.horizon is None else str(question.horizon)
-    return kind(question.name, question.target, horizon, question=question)
-
-
-def _labels(setting: str, given: object) -> list[str]:
-    return [Horizon.parse(length, setting).label for length in checks.listed(given)]
-
-
-def _alarm(given: object) -> Horizon:
-    return Horizon.parse(given, "alarm", MAX_PERIOD)
-
-
-def _interval(given: object) -> float:
-    share = checks.number("interval", given)
-    if not 0 < share < 1:
-        raise InputError(f"interval is {share:g}; it must be between 0 and 1, such as 0.9 for 90%")
-    return share
-
-
-def _parameter(name: str, value: object, learner: str) -> float | None:
-    """A step size or a trace decay, resolved. It is None for a learner that has no such thing."""
-    default = table.default_parameters(learner).get(name)
-    if value is None:
-        return default
-    if default is None:
-        raise InputError(
-            f"the learner {learner!r} takes no {name}; leave it out, or choose 'true-online'"
-        )
-    return checks.positive(name, value) if name == "alpha" else checks.number(name, value, 0, 1)
-
-
-def _columns(what: str, names: object) -> list[str]:
-    return list(column_names(what, names))
-
-
-def _ranges(given: object) -> dict[str, tuple[float, float]]:
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"ranges is {reprlib.repr(given)}; give {{column: (low, high)}}")
-    ranges = {}
-    for name, pair in (given or {}).items():
-        ends = checks.floats(f"the range of {name!r}", pair).tolist()
-        is_pair = isinstance(ends, list) and [type(end) for end in ends] == [float, float]
-        if not (is_pair and 0 < ends[1] - ends[0] < math.inf):
-            raise InputError(
-                f"{name!r} has range {reprlib.repr(pair)}; give finite ends with low < high"
-            )
-        ranges[column_name("ranges", name)] = (ends[0], ends[1])
-    return ranges
+        defaults = table.default_parameters(self.model)
+        for name in ("alpha", "lam"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, defaults.get(name))
+            elif name not in defaults:
+                raise InputError(
+                    f"the learner {self.learner!r} takes no {name}; "
+                    "leave it out, or choose 'true-online'"
+                )

@@ -43,11 +43,11 @@ def report(
     """
     checks.instance("predictor", predictor, Predictor)
     check_output(path)
-    binding, block, outcome = predictor._run(frame)
-    board = Scoreboard(binding.engine, drawn=True, most_rows=len(block.values))
+    engine, block, outcome = predictor._run(frame)
+    board = Scoreboard(engine, drawn=True, most_rows=len(block.values))
     board.add(outcome, block.stamp_texts())
     board.finish()
-    write_page(path, board, title, binding.resolved())
+    write_page(path, board, title, predictor._resolved())
     return board.scores()
 
 
@@ -98,7 +98,7 @@ def write_page(
         alarms=board.alarms,
         alarm_picture=alarm_picture,
         most_alarms=_MOST_ALARMS,
-        model=board.engine.settings.model.name,
+        model=board.engine.settings.model,
         explanations=explanations(board.engine),
         moments=moments,
         surprise=_png(draw_surprise(board.surprise, moments, times)) if moments else None,

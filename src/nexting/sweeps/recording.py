@@ -13,7 +13,6 @@ from nexting.data.options import ReadOptions
 from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.prediction.columns import Columns
-from nexting.prediction.feed import open_log_for
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.settings import Settings
 from nexting.prediction.targets import Prediction
@@ -50,7 +49,7 @@ def read_recording(
         asked: The predictor's `targets`, `horizons` and `inputs`.
     """
     predictor = Predictor(**asked)
-    with open_log_for(predictor, source, options) as log:
+    with predictor._open(source, options) as log:
         for note in log.notes():
             tell(note)
         return _gather(log, predictor._settings)

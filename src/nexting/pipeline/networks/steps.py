@@ -297,9 +297,6 @@ def _earlier_reading(source: Section) -> ReadingState | None:
     """How the file was read on which a network was saved, if it was saved on one."""
     if "reading" in source:
         return ReadingState.restore(source.section("reading"))
-    if "log" in source:  # Format 1.
-        log = source.section("log")
-        return ReadingState.from_format_1(log.section("roles"), source.section("timeline"), log)
     return None
 
 
