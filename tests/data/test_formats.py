@@ -76,7 +76,7 @@ def test_a_pickled_array_is_refused(tmp_path):
         ("", "a.csv", "no rows"),
         ("a,b\n", "a.csv", "a header but no rows"),
         ("a,b\n1,2,3\n4,5,6\n", "a.csv", "names 2 columns, but the rows have 3"),
-        ("x:1,y:2\nx:3,y:4\n", "a.csv", "no signal holds plain numbers"),
+        ("a,b\n0x1F,x\n0x20,y\n", "a.csv", "no signal holds plain numbers"),
         (TEXT.encode("utf-16"), "a.csv", "--encoding"),
         ("t,°C\n1,2\n".encode("cp1252"), "a.csv", "--encoding"),
         ('{"a": 1}\n', "a.txt", "extension .jsonl"),

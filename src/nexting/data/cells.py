@@ -18,7 +18,10 @@ from nexting.arrays import Floats
 from nexting.data.log_warnings import warn
 from nexting.errors import InputError
 
-MISSING_WORDS = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "?")
+MISSING_WORDS = (
+    "", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "?", "unavailable",
+    "unknown",
+)  # fmt: skip
 
 _WORDS = {word.lower(): math.nan for word in MISSING_WORDS} | {"true": 1.0, "false": 0.0}
 _GROUP_SIGNS = "'’ \xa0\u202f\u2009"
@@ -141,6 +144,50 @@ def _parse(text: str, decimal: str | None) -> float | None:
     if decimal is None and "," in text:
         raise ambiguous_number(text)
     return with_comma if decimal == "," else with_point
+
+
+# A number that was cut short
+
+CELLS_THAT_SHOW_A_FORM = 20
+"""How many neighbouring cells of a column show how its numbers are written."""
+
+_PLAIN_NUMBER = re.compile(r"([+-]?\d*)(?:([.,])(\d*))?i?", re.ASCII)
+_FEWEST_NEIGHBOURS = 5
+_CLOSE = 0.02  # share of the jump that may remain when lost digits are put back
+
+
+def lost_its_end(cell: str, earlier: Sequence[str]) -> bool:
+    """Whether the last cell of a line that has no newline is only the start of a number.
+
+    >>> lost_its_end("10", ["1012.5", "1013"] * 3), lost_its_end("9", ["11", "10"] * 3)
+    (True, False)
+    """
+    found = _PLAIN_NUMBER.fullmatch(cell)
+    others = [other for text in earlier if text and (other := _PLAIN_NUMBER.fullmatch(text))]
+    if not cell or not found or len(others) < _FEWEST_NEIGHBOURS:
+        return False
+    decimals = {len(other[3] or "") for other in others}
+    if len(decimals) == 1 and len(found[3] or "") < min(decimals):
+        return True
+    if found[2] or len(found[1]) >= min(len(other[1]) for other in others):
+        return False
+    sizes = [float(other[1].lstrip("+-") or 0) for other in others]
+    return min(sizes) - float(found[1].lstrip("+-") or 0) > 2 * (max(sizes) - min(sizes) + 1)
+
+
+def lost_its_start(cell: object, following: object) -> bool:
+    """Whether a line's first cell is only the end of a number, as where a port was opened late.
+
+    >>> lost_its_start("1.01", "21.12"), lost_its_start("9.98", "10.02"), lost_its_start("0", "10")
+    (True, False, False)
+    """
+    if not isinstance(cell, str) or not isinstance(following, str) or not cell:
+        return False
+    lost = following[: -len(cell)]
+    cut, mended, near = (to_number(text, ".") for text in (cell, lost + cell, following))
+    if not (cut and mended and near and lost.strip("+-0.,")) or cell.isdigit():
+        return False
+    return abs(mended - near) < _CLOSE * abs(cut - near) and abs(cut - near) > abs(near) / 2
 
 
 # A whole column
@@ -267,6 +314,10 @@ Labels = NDArray[np.object_]
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
 _BLANK = ("", "nan", "NaN", "<NA>", "NaT")
+
+
+class Tag(str):
+    """Text that a format sets apart as the name of a series. It is an input only if it is named."""
 
 
 def cell_text(value: object) -> str:

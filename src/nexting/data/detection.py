@@ -98,7 +98,7 @@ def decide_schema(
         text=tuple(name for name in others if name not in numeric and name not in time_parts),
         time=None if options.time is False else time,
         episode=episode,
-        rate=options.rate,
+        rate=options.rate or (None if time and options.time is not False else sample.rate),
         sample_rows=sample.n_rows,
         decimal=decimal.mark,
         with_hundreds=tuple(sorted(decimal.with_hundreds)),

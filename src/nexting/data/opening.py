@@ -18,11 +18,11 @@ import pandas as pd
 from nexting.data.channel_log import ChannelLog
 from nexting.data.channels import Channels, JoinedChannels, TableChannels
 from nexting.data.episode_files import EpisodeFiles
-from nexting.data.formats import stream as streams
 from nexting.data.formats import text
 from nexting.data.formats.binary import WorkbookReader, open_feather, open_numpy, open_parquet
-from nexting.data.formats.delimited import DelimitedReader
+from nexting.data.formats.delimited import DelimitedReader, open_text
 from nexting.data.formats.keyed import open_json
+from nexting.data.formats.stream import ObjectStream, RowStream, TextStream
 from nexting.data.formats.table import TableFile, TableReader, as_frame, frame_table, is_table
 from nexting.data.log import Log, ReadingState, StreamLog, TableLog, naming
 from nexting.data.log_warnings import WarningCounter, handled_by, warn
@@ -163,10 +163,9 @@ def _open_live(
     inner = _before_resampling(options, request, earlier)
     with naming(name):
         if is_stream:
-            lines = streams.numbered_lines(_as_text(source, options, stack))
-            stream = streams.open_text_stream(lines, inner[0], inner[1])
+            stream: RowStream = TextStream(_as_text(source, options, stack), inner[0], inner[1])
         else:
-            stream = streams.open_object_stream(source, inner[1])
+            stream = ObjectStream(source, inner[1])
         log = StreamLog(name, stream, *inner)
         if not options.series:
             return _resampled_if_asked(log, options, earlier)
@@ -284,7 +283,7 @@ def open_table(
     """Read as far as the sample. The extension names the format, and any other means delimited."""
     suffix = text.format_suffix(path)
     adapters = (adapter for suffixes, adapter in _FORMATS.items() if suffix in suffixes)
-    adapter = open_parquet if Path(path).expanduser().is_dir() else next(adapters, DelimitedReader)
+    adapter = open_parquet if Path(path).expanduser().is_dir() else next(adapters, open_text)
     if options.sheet is not None and adapter is not WorkbookReader:
         raise InputError("it is not a workbook, so it has no sheets; leave out --sheet")
     with ExitStack() as stack:

@@ -9,8 +9,6 @@ from functools import partial
 from typing import Any, Literal
 
 from nexting import checks
-from nexting.data.stamps import UNITS
-from nexting.data.time import parse_rate
 from nexting.errors import InputError, unknown
 from nexting.options import apply_checks, option
 
@@ -66,7 +64,15 @@ def _decimal(value: object) -> str:
     return _DECIMAL_MARKS[str(value)]
 
 
+def _resample(value: object) -> float:
+    from nexting.data.time import parse_rate  # It loads pandas, which `--help` should not wait for.
+
+    return parse_rate(value)
+
+
 def _time_unit(value: object) -> str:
+    from nexting.data.stamps import UNITS
+
     if str(value) not in UNITS:
         raise unknown("time unit", value, ["ns", "us", "ms", "s", "min", "h", "d"])
     return str(value)
@@ -103,7 +109,7 @@ class ReadOptions:
         "RATE",
         "Make one row a tick, from the latest samples: 100Hz, or a period such as 10ms.",
         also=(int, float),
-        check=parse_rate,
+        check=_resample,
     )
     episode: str | None = option(
         str,
@@ -128,7 +134,7 @@ class ReadOptions:
     missing: Any = option(
         str,
         "VALUE",
-        "A number or word that means that there is no value.",
+        "A number or word that means that there is no value. With none, codes such as -9999 stay.",
         repeats=True,
         also=(int, float),
         check=_missing,

@@ -28,11 +28,13 @@ class Sample(NamedTuple):
         header: A name for each column, empty where it has none.
         columns: Each column's cells: text, or typed values.
         units: The row under the header, if there is one.
+        rate: The rows a second that a title or a comment states, if one does.
     """
 
     header: list[str]
     columns: list[NDArray[Any]]
     units: tuple[str, ...] = ()
+    rate: float | None = None
 
     @property
     def n_rows(self) -> int:

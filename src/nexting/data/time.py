@@ -341,6 +341,11 @@ class Clock:
         self._starts_in_a_row = 0
         self._back_in_a_row = 0
 
+    @property
+    def second(self) -> float:
+        """The time of the last row, or NaN if it had none."""
+        return self._second
+
     def use_format(self, schema: Schema) -> None:
         """Parse the next stamps as this schema says. A log may continue in another format."""
         latest = self._latest()

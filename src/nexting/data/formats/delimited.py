@@ -3,15 +3,27 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
+from statistics import mode
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from nexting.arrays import Bools
-from nexting.data.cells import MISSING_WORDS, DecimalMark, cells_of, to_number
+from nexting.data.cells import (
+    CELLS_THAT_SHOW_A_FORM,
+    MISSING_WORDS,
+    DecimalMark,
+    cells_of,
+    lost_its_end,
+    lost_its_start,
+    to_number,
+)
 from nexting.data.decoding import Chunk
+from nexting.data.detection import name_evidence
+from nexting.data.formats import keyed
 from nexting.data.formats import text as text_files
 from nexting.data.formats.layout import (
     COMMENT,
@@ -22,40 +34,66 @@ from nexting.data.formats.layout import (
     decide_layout,
     records,
     split_line,
+    typical_lines,
 )
-from nexting.data.formats.table import TableFile
+from nexting.data.formats.table import TableFile, TableReader
 from nexting.data.log_warnings import Topic
 from nexting.data.schema import Sample, Schema
 from nexting.errors import InputError
 
 _HEAD_CHARACTERS = 16_000_000
-# Before 3.1, pandas must be asked to round a number's text correctly, as `float` does.
-_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT: dict[str, Any] = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+_ENDING_CHARACTERS = 100_000  # These are kept, to compare the last line with.
+# Before 3.1, pandas may miss the float nearest to a number's text. It then only splits the lines.
+_PANDAS_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _COMMENT_LINE = re.compile("^" + COMMENT.pattern, re.MULTILINE)
 _POINT_IN_NUMBER = re.compile(r"\.(?<![:.]\d\d\.)\d+(?![\d.])")  # Not in a date or a time.
 
 
+def open_text(source: TableFile) -> TableReader:
+    """A file of text, compressed or not. It is delimited, unless its lines name their values."""
+    chunks = text_files.line_chunks(source)
+    text = ""
+    for chunk in chunks:
+        text += chunk
+        if text.count("\n") >= HEAD_LINES or len(text) > _HEAD_CHARACTERS:
+            break
+    lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_LINES)[:HEAD_LINES]
+    trial = typical_lines([line for line in lines if line.strip() and not COMMENT.match(line)])
+    forms = [keyed.line_format(line) for line in trial]
+    form = mode(forms) if forms and not source.options.delimiter else None
+    if form and form is not keyed.JSON:
+        return keyed.open_keyed_lines(source, form, chain([text], chunks))
+    return DelimitedReader(source, lines, text, chunks)
+
+
 class DelimitedReader:
-    """A file of delimited text, compressed or not."""
+    """Delimited text.
+
+    Args:
+        lines: The first lines, which decide the layout.
+        text: All that has been read so far. `chunks` are the rest.
+    """
 
     place = "line"
 
-    def __init__(self, source: TableFile) -> None:
-        chunks = text_files.line_chunks(source)
-        text = ""
-        for chunk in chunks:
-            text += chunk
-            if text.count("\n") >= HEAD_LINES or len(text) > _HEAD_CHARACTERS:
-                break
-        lines = text[:_HEAD_CHARACTERS].split("\n", HEAD_LINES)[:HEAD_LINES]
+    def __init__(
+        self, source: TableFile, lines: list[str], text: str, chunks: Iterator[str]
+    ) -> None:
         layout, rows = decide_layout(lines, source.options)
+        n_cut = int(_starts_mid_line(rows, layout))
+        if n_cut:
+            what = "a row that lacks its start"
+            source.warnings.add_text(Topic.SKIPPED, what, layout.start + 1, lines[layout.start])
+            layout = replace(layout, start=layout.start + 1)
         self.description = str(layout)
-        self.sample = Sample(layout.names, list(_as_table(rows, layout).T), tuple(layout.units))
+        columns = list(_as_table(rows[n_cut:], layout).T)
+        self.sample = Sample(layout.names, columns, tuple(layout.units), layout.rate)
         above = lines[: layout.start]
         self._layout = layout
         self._source = source
-        self._titles = {line for line in above if line.strip() and not COMMENT.match(line)}
+        self._titles = {
+            line for line in above[: len(above) - n_cut] if line.strip() and not COMMENT.match(line)
+        }
         self._texts = chain([text[sum(len(line) + 1 for line in above) :]], chunks)
         self._line = layout.start + 1  # The first that has not been read.
 
@@ -74,10 +112,12 @@ class DelimitedReader:
         as_text = {places[name] for name in schema.time.parts} if schema.time else set()
         decimal = DecimalMark(schema.decimal, schema.with_hundreds)
         held = ""
+        ending = ""
         for chunk in self._texts:
             text, newline, unended = (held + chunk).rpartition("\n")
             held = ""
             if newline:
+                ending = (ending + text[-_ENDING_CHARACTERS:] + newline)[-_ENDING_CHARACTERS:]
                 self._check_points(text, schema, decimal)
                 frame = self._split_by_pandas(text + newline, numeric - as_text, schema.decimal)
                 if frame is None:
@@ -87,7 +127,22 @@ class DelimitedReader:
             held += unended
         self._check_points(held, schema, decimal)
         never_blank = {place for place in numeric if all(self.sample.columns[place][:-1])}
-        yield self._split_by_line(held, 0, never_blank)[0]
+        unended = held.rpartition("\n")[2]
+        is_cut = self._is_cut(unended, ending.split("\n")[1:-1], never_blank)
+        yield self._split_by_line(held, 0, is_cut)[0]
+
+    def _is_cut(self, line: str, earlier: list[str], never_blank: set[int]) -> bool:
+        """Whether a last line that has no newline ends with a part of a number, or with none."""
+        *others, cell = split_line(line, self._layout.delimiter) or [""]
+        place = len(others)
+        if place not in never_blank:
+            return False
+        if not cell.strip("+-") or to_number(cell, ".") is None:
+            return True
+        rows = (
+            split_line(text, self._layout.delimiter) for text in earlier[-CELLS_THAT_SHOW_A_FORM:]
+        )
+        return lost_its_end(cell, [row[place] for row in rows if len(row) > place])
 
     def _check_points(self, text: str, schema: Schema, decimal: DecimalMark) -> None:
         """Until a cell shows the decimal mark, a late `1.005` is as ambiguous as an early one."""
@@ -108,11 +163,11 @@ class DelimitedReader:
         self, text: str, numeric: set[int], decimal: str | None
     ) -> pd.DataFrame | None:
         """The rows of a chunk that pandas splits just as `records` would, or else None."""
-        if self._has_other_lines(text) or (decimal == "," and _old_pandas_would_misread(text)):
+        if self._has_other_lines(text):
             return None
         layout = self._layout
         try:
-            frame = _read_csv(text, layout, numeric, decimal)
+            frame = _read_csv(text, layout, numeric if _PANDAS_IS_EXACT else set(), decimal)
         except (ValueError, OverflowError):
             return None
         if frame.shape[1] < layout.least or ('"' in text and len(frame) != text.count("\n")):
@@ -146,12 +201,9 @@ class DelimitedReader:
         return doubtful
 
     def _split_by_line(
-        self, text: str, n_held: int, never_blank: set[int] | None = None
+        self, text: str, n_held: int, ends_cut: bool = False
     ) -> tuple[pd.DataFrame, str]:
-        """The rows that start before the last `n_held` lines, and the text that is left.
-
-        The last line was cut short if it ends, with no number, in a column that is `never_blank`.
-        """
+        """The rows that start before the last `n_held` lines, and the text that is left."""
         lines = text.split("\n")
         rows = {}
         n_used = 0
@@ -159,8 +211,7 @@ class DelimitedReader:
             if record.start >= len(lines) - n_held:
                 break
             n_used = record.stop
-            may_be_cut = n_used == len(lines) and len(record.cells) - 1 in (never_blank or ())
-            if self._is_row(record, is_cut=may_be_cut and _is_unfinished(record.cells[-1])):
+            if self._is_row(record, is_cut=ends_cut and record.start == len(lines) - 1):
                 rows[self._line + record.start] = record.cells
         self._line += n_used
         table = _as_table(list(rows.values()), self._layout)
@@ -213,15 +264,13 @@ def _read_csv(text: str, layout: Layout, numeric: set[int], decimal: str | None)
         skipinitialspace=" " in text,
         skip_blank_lines=False,
         low_memory=False,
-        **_EXACT,
     )
     return cast(pd.DataFrame, frame)
 
 
-def _old_pandas_would_misread(text: str) -> bool:
-    """Among decimal commas, pandas before 3.1 takes the point in `1.234` for a decimal mark too."""
-    return bool(_EXACT and re.search(r"\.\d{3}(?![\d.])", text))
-
-
-def _is_unfinished(cell: str) -> bool:
-    return not cell.strip("+-") or to_number(cell, ".") is None
+def _starts_mid_line(rows: list[list[str]], layout: Layout) -> bool:
+    """Whether the first row lost the start of its first number. No later one is as short."""
+    if len(rows) <= CELLS_THAT_SHOW_A_FORM or name_evidence(layout.names[0]):
+        return False
+    first, *later = (row[0] for row in rows)
+    return lost_its_start(first, later[0]) and len(first) < min(map(len, later[:-1]))

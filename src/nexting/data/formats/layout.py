@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from statistics import median_high, median_low, mode
@@ -16,6 +17,7 @@ from nexting.data.formats.table import check_width
 from nexting.data.options import DELIMITERS, ReadOptions
 from nexting.data.schema import SAMPLE_ROWS
 from nexting.data.stamps import UNITS, is_time
+from nexting.data.time import parse_rate
 from nexting.errors import InputError
 
 QUOTED_LINES = 100
@@ -101,6 +103,16 @@ HEAD_LINES = 4 * SAMPLE_ROWS
 _DELIMITER_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 _Line = TypeVar("_Line")
 _TRIAL_LINES = 40
+_LONGEST_SETTINGS = 10_000  # characters
+_STATED_RATE = re.compile(
+    r"""
+    (?<![a-z]) (?: sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?|(?P<period>interval|period))
+                 | srate | fs(?=\s*[:=(\[]) | ^[\#%/ ]*rate )
+    (?:[ _]*[(\[]?(?P<unit_before>k?hz|[mu]?s)\b[)\]]?)? [ \t"':=,;]+
+    (?P<amount>\d+(?:[.,]\d+)?(?:e[+-]?\d+)?) [ \t,;]*(?P<unit>[a-zµ]+\b(?!\s*[:=]))?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 # R's row names, and a date that a space parts from its time, have no name in the header.
 _UNNAMED_FIRST = re.compile(r'"1"\s|\d+[-./]\d+[-./]\d+ \d+:')
 _ONE_NUMBER = re.compile(r"\s*[+-]?[\d.]+(,\d+)?([eE][+-]?\d+)?\s*")
@@ -116,6 +128,7 @@ class Layout:
         header: The header's line, counted from 1, or 0 where there is none.
         start: How many lines come before the first row.
         least: The fewest cells that a whole row has.
+        rate: The rows a second that a line above the rows states, if one does.
     """
 
     delimiter: str
@@ -124,6 +137,7 @@ class Layout:
     header: int
     start: int
     least: int
+    rate: float | None
 
     def fits(self, cells: list[str]) -> bool:
         """Whether a line has a row's number of cells."""
@@ -150,7 +164,7 @@ def decide_layout(lines: list[str], options: ReadOptions) -> tuple[Layout, list[
     if not plain:
         where = f" in {SAMPLE_ROWS:,} lines" if len(lines) > SAMPLE_ROWS else ""
         raise InputError(f"it holds no rows{where}")
-    kinds = ColumnKinds(_typical_lines([record.cells for record in plain]), options.missing_words)
+    kinds = ColumnKinds(typical_lines([record.cells for record in plain]), options.missing_words)
     if header := find_header(head, delimiter, kinds, options.header):
         units = find_units(header, [r for r in plain if r.start >= header.stop], kinds)
         start = (units or [header])[-1].stop
@@ -165,7 +179,9 @@ def decide_layout(lines: list[str], options: ReadOptions) -> tuple[Layout, list[
         header, rows[:-1] or rows, delimiter
     )  # The last may be cut short.
     line = header.start + 1 if header else 0
-    layout = Layout(delimiter, names, units[0].cells if units else [], line, rows[0].start, least)
+    start = rows[0].start
+    rate = next(filter(None, map(stated_rate, lines[:start])), None)
+    layout = Layout(delimiter, names, units[0].cells if units else [], line, start, least, rate)
     return layout, [row.cells for row in rows if layout.fits(row.cells)]
 
 
@@ -173,6 +189,23 @@ def declared_delimiter(line: str) -> str | None:
     """The delimiter that a line such as `sep=;` declares, as in files meant for Excel."""
     found = _DELIMITER_LINE.fullmatch(line)
     return ReadOptions(delimiter=found[1]).delimiter if found else None
+
+
+def stated_rate(line: str) -> float | None:
+    """The rows a second that a title or a comment states.
+
+    >>> [stated_rate(line) for line in ("# Sampling Rate (kHz):= 2", "Sample interval,10 ms", "x")]
+    [2000.0, 100.0, None]
+    """
+    if not (found := _STATED_RATE.search(line[:_LONGEST_SETTINGS])):
+        return None
+    unit = (found["unit_before"] or found["unit"] or "").lower()
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", found["amount"]) or (found["period"] and not unit):
+        return None  # It could mean two things.
+    amount = found["amount"].replace(",", ".")
+    with suppress(InputError):
+        return parse_rate(amount + ("" if unit in ("sps", "samples") else unit))
+    return None
 
 
 def _is_filled(record: Record) -> bool:
@@ -204,7 +237,7 @@ def _names_and_least(
     return names[:width], min(least, max(filled_width(names), used))
 
 
-def _typical_lines(rows: list[_Line]) -> list[_Line]:
+def typical_lines(rows: list[_Line]) -> list[_Line]:
     """A few rows from the second half, where titles have ended."""
     late = rows[len(rows) // 2 :]
     return late[:: len(late) // _TRIAL_LINES + 1]
@@ -217,7 +250,7 @@ def _delimiter(lines: list[str], options: ReadOptions) -> str:
     plain = [line for line in lines if line.strip(" \t,;|") and not COMMENT.match(line)]
     if plain and plain[0].lstrip(" [").startswith('{"'):
         raise InputError("it looks like JSON Lines; give it the extension .jsonl")
-    trial = _typical_lines(plain)
+    trial = typical_lines(plain)
     scores = {}
     for mark in DELIMITERS.values():
         rows = [split_line(line, mark) for line in trial]
@@ -256,6 +289,9 @@ def _is_value(cell: str) -> bool:
 
 
 # Which line names the columns, and which gives their units
+
+SETTING = re.compile(r":=|[:=]\s*[+-]?\d|^[^,;\t]*:\s[^,;\t]*$")
+"""What shows that a comment gives a setting, such as `# gain: 2`, and names no columns."""
 
 _UNIT = re.compile(
     r"""
@@ -388,15 +424,20 @@ def _named(record: Record, delimiter: str, kinds: ColumnKinds) -> Record:
 def _likeliest(above: list[Record], delimiter: str, kinds: ColumnKinds) -> Record | None:
     """Of the lines that name half the columns, the last with the most names that is not units."""
     ranks: dict[int, _HeaderRank] = {}
+    settings = [at for at, r in enumerate(above) if r.is_comment and SETTING.search(r.text)]
+    # Any words would do as names where no sign separates them.
+    n_titles = settings[-1] if settings and (delimiter == " " or kinds.width == 1) else 0
     for place, record in enumerate(above):
         cells = record.cells
+        timed = any(name_evidence(cell) == Evidence.SURE_NAME for cell in cells)
+        if record.is_comment and (place in settings or (place < n_titles and not timed)):
+            continue
         fits = filled_width(cells) == kinds.width or (
             delimiter != " " and len(cells) >= kinds.width
         )
         named = sum(map(bool, cells[: kinds.width]))
         covers = 2 * named >= len(kinds.places) and len(cells) >= min(kinds.width, 2)
         if covers and not kinds.is_row(cells) and (fits or not record.is_comment):
-            timed = any(name_evidence(cell) == Evidence.SURE_NAME for cell in cells)
             units = place > 0 and not timed and _is_units(record, above[place - 1], kinds)
             ranks[place] = _HeaderRank(
                 fits_rows=fits,

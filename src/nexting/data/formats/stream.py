@@ -1,89 +1,261 @@
-"""Rows that arrive one at a time: delimited lines, JSON Lines, or Python objects."""
+"""Rows that arrive one at a time: lines of text, or Python objects."""
 
 import difflib
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
-from nexting.data.cells import to_number
+from nexting.data.cells import CELLS_THAT_SHOW_A_FORM, lost_its_end, to_number
 from nexting.data.decoding import reordered_header
-from nexting.data.formats import text
-from nexting.data.formats.keyed import flattened, parse_row
-from nexting.data.formats.layout import COMMENT, declared_delimiter, filled_width, split_line
+from nexting.data.formats import keyed, text
+from nexting.data.formats.layout import (
+    ARROW,
+    COMMENT,
+    SETTING,
+    declared_delimiter,
+    filled_width,
+    split_line,
+    stated_rate,
+)
 from nexting.data.formats.table import as_row, check_width
 from nexting.data.log_warnings import warn
 from nexting.data.names import is_known, is_pattern
+from nexting.data.nested import flattened
 from nexting.data.options import DELIMITERS, ReadOptions, Request
 from nexting.data.stamps import is_time
 from nexting.errors import InputError
 
-Lines = Iterator[tuple[int, str]]
 Rows = Iterator[tuple[int, Sequence[Any]]]
 
+_MOST_ROWS_WITHOUT_HEADER = 20  # A board that restarts may first send a few rows of its last run.
+_NOISE_FIRST = re.compile("^.*[\ufffd\x00-\x08\x0e-\x1f\x7f]")
 
-class RowStream(Protocol):
+
+class RowStream:
     """A header, which has arrived, and the rows that are still to come.
 
     Attributes:
-        units: The row under the header, if any. It is known once the first row has come.
+        header: It may still change until the first row has come, and so may `units`.
+        units: The row under the header, if any.
+        rate: The rows a second that a line above the header states, if one does.
         place: The word for a row's position.
     """
 
     header: list[str]
-    units: tuple[str, ...]
-    place: str
+    units: tuple[str, ...] = ()
+    rate: float | None = None
+    place = "line"
 
     def rows(self) -> Rows:
         """Each row's position, and a cell for each column of the header."""
+        raise NotImplementedError
+
+    def _take_keys(self, rows: keyed.Rows, request: Request) -> Rows:
+        """Wait for the first row. The columns are its keys, and others that the reader names."""
+        first = next(rows, None)
+        if first is None:
+            raise InputError("it ended before a row came")
+        keys = list(first[1])
+        absent = [name for name in request.named if not is_known(name, keys)]
+        keys += [name for name in absent if not is_pattern(name) and not _is_misspelled(name, keys)]
+        check_width(len(keys))
+        self.header = list(dict.fromkeys(keys))
+        return self._by_key(chain([first], rows))
+
+    def _by_key(self, rows: keyed.Rows) -> Rows:
+        known = set(self.header)
+        has_warned = False
+        for number, row in rows:
+            if not has_warned and not row.keys() <= known:
+                has_warned = True
+                warn(
+                    f"keys that the first row lacks are left out, unless --input names them: "
+                    f"{min(row.keys() - known)!r} on {self.place} {number}"
+                )
+            yield number, list(map(row.get, self.header))
 
 
-def open_text_stream(lines: Lines, options: ReadOptions, request: Request) -> RowStream:
-    """Wait for the header: the first line that is not blank or a comment.
+class ObjectStream(RowStream):
+    """Rows from Python. Each is anything that `Predictor.step` takes."""
 
-    If that line is a row of numbers, a comment just above it may be the header.
+    place = "row"
+
+    def __init__(self, rows: Iterable[Any], request: Request) -> None:
+        mappings = (flattened(dict(as_row(row, request.array_order))) for row in rows)
+        self._rows = self._take_keys(enumerate(mappings), request)
+
+    def rows(self) -> Rows:
+        """Each row as it comes."""
+        return self._rows
+
+
+class TextStream(RowStream):
+    """Lines of text. They begin at a header that names a target, or at a row that names its values.
+
+    What a device prints before that is skipped. It is refused only when it is plain that no header
+    will come: rows of numbers keep coming, or the stream ends.
     """
-    delimiter = options.delimiter
-    comment = ""
-    for number, line in lines:
-        from_here = chain([(number, line)], lines)
-        if declared := declared_delimiter(line):
-            delimiter = delimiter or declared
-        elif options.header:
-            if number == options.header:
-                return _DelimitedStream(line, delimiter, lines)
-        elif COMMENT.match(line):
-            comment = line
-        elif line.lstrip(" \t[").startswith("{"):
-            return _ObjectStream(_json_rows(from_here), request, "line")
-        elif line.strip(" \t,;["):
-            stream = _DelimitedStream(line, delimiter, lines)
-            below_comment = _DelimitedStream(comment, stream.delimiter, from_here)
-            is_number = [to_number(name, ".") is not None for name in stream.header if name]
-            if is_number[:1] == [True] and len(below_comment.header) == len(stream.header):
-                return below_comment
-            if all(is_number):
-                raise InputError(f"line {number} holds numbers; send a header of names first")
-            _check_is_header(stream.header, number, request)
-            return stream
-    raise InputError("it ended before a header came")
+
+    def __init__(self, stream: IO[str], options: ReadOptions, request: Request) -> None:
+        self.header = []
+        self._lines = _numbered_lines(stream)
+        self._options = options
+        self._request = request
+        self._delimiter = ""
+        self._given_delimiter = options.delimiter
+        self._keyed_rows: Rows | None = None
+        self._wait_for_header()
+
+    def rows(self) -> Rows:
+        """Each row as it comes. A line that is none is reported."""
+        return self._keyed_rows or self._delimited_rows()
+
+    def _wait_for_header(self) -> None:
+        comment = ""
+        fault = None
+        n_rows = 0
+        for number, ended in self._lines:
+            line = ended.rstrip("\n")
+            self.rate = self.rate or stated_rate(line)
+            if declared := declared_delimiter(line):
+                self._given_delimiter = self._given_delimiter or declared
+            elif self._options.header:
+                if number == self._options.header:
+                    self.header, self._delimiter = self._names(line)
+                    return
+            elif COMMENT.match(line):
+                comment = comment if SETTING.search(line) else line
+            elif line.strip(" \t,;["):
+                if self._begins(number, ended, comment):
+                    return
+                is_row = self._is_row(line) or keyed.line_format(line) is not None
+                if not (is_row and fault):  # The line just above the rows explains them best.
+                    fault = self._no_header(number, line)
+                n_rows = n_rows + 1 if is_row else 0
+                if n_rows > _MOST_ROWS_WITHOUT_HEADER:
+                    break
+                if n_rows <= 1:
+                    _skip(number, "no header", line)
+        raise fault or InputError("it ended before a header came")
+
+    def _begins(self, number: int, line: str, comment: str = "") -> bool:
+        """Take a line as the header or as the first row, if it can be one."""
+        from_here = chain([(number, line)], self._lines)
+        if not self._given_delimiter and (form := keyed.line_format(line)):
+            keys = list(form.parse(line) or ())
+            if not keys or not (form is keyed.JSON or self._names_a_target(keys)):
+                return False
+            rows = keyed.keyed_rows(from_here, form, _skip)
+            self._keyed_rows = self._take_keys(rows, self._request)
+            return True
+        names, delimiter = self._names(line.rstrip("\n"))
+        if names and _is_value(names[0]):
+            above = self._names(comment, delimiter)[0]
+            if len(above) == len(names):  # The comment above a row may be its header.
+                self.header, self._delimiter, self._lines = above, delimiter, from_here
+                return True
+        if self._is_row(line) or _NOISE_FIRST.match("".join(names)) or line.rstrip().endswith("}"):
+            return False
+        if not self._names_a_target(names):
+            return False
+        self.header, self._delimiter, self.units = names, delimiter, ()
+        return True
+
+    def _names(self, line: str, delimiter: str | None = None) -> tuple[list[str], str]:
+        """A line as a header, without any noise before it; and its delimiter."""
+        unquoted = re.sub('"[^"]*"', "", line).strip()
+        found = next((mark for mark in DELIMITERS.values() if mark in unquoted), ";")
+        delimiter = delimiter or self._given_delimiter or found
+        names = split_line(line.lstrip("#%/ ") if COMMENT.match(line) else line, delimiter)
+        check_width(filled_width(names))
+        if ARROW.match(line):
+            names[0] = "time"
+        if names:
+            names[0] = _NOISE_FIRST.sub("", names[0]) or names[0]
+        return names[: filled_width(names)], delimiter
+
+    def _is_row(self, line: str) -> bool:
+        """Whether a line holds values, and no word that is a name beyond doubt."""
+        cells = list(filter(None, self._names(line.rstrip("\n"))[0]))
+        values = list(filter(_is_value, cells))
+        is_named = bool(self._request.targets) and self._names_a_target(cells)
+        return len(values) == len(cells) or (
+            2 * len(values) >= len(cells) > 1 and not is_named and bool(self._request.targets)
+        )
+
+    def _names_a_target(self, names: list[str]) -> bool:
+        """With `--series`, or for a reader that has no targets, any names will do."""
+        wanted = self._request.targets
+        return not wanted or any(is_known(n, names) or _is_misspelled(n, names) for n in wanted)
+
+    def _no_header(self, number: int, line: str) -> InputError:
+        if "\ufffd" in line:  # The decoder puts this for bytes that it cannot read.
+            return text.wrong_encoding(None)
+        if self._is_row(line):
+            return InputError(f"line {number} holds numbers; send a header of names first")
+        if not self._request.targets:
+            return InputError(f"it ended before a header came; line {number} is none")
+        form = keyed.line_format(line)
+        names = list(form.parse(line) or ()) if form else self._names(line)[0]
+        return InputError(
+            f"unknown column {self._request.targets[0]!r}: line {number} names "
+            f"{reprlib.repr(names)}; if the header is on another line, give that with --header"
+        )
+
+    def _delimited_rows(self) -> Rows:
+        endings: deque[str] = deque(maxlen=CELLS_THAT_SHOW_A_FORM)
+        for number, ended in self._lines:
+            line = ended.rstrip("\n")
+            cells = split_line(line, self._delimiter)
+            width = len(self.header)
+            row = cells[:width]
+            if not any(cells) or row == self.header or tuple(row) == self.units:
+                continue
+            if endings and cells[0] in self.header and set(row) == set(self.header):
+                raise reordered_header(number)
+            fits = width <= len(cells) and filled_width(cells) <= width
+            if COMMENT.match(line):
+                if fits and any(map(_is_value, cells[1:])):
+                    warn(f"line {number} was skipped: it is a row that starts as a comment does")
+            elif not endings and self._is_better_header(number, ended, cells, fits):
+                if self._keyed_rows:
+                    yield from self._keyed_rows
+                    return
+            elif not fits:
+                shown = reprlib.repr(line)
+                warn(f"line {number} was skipped: {shown} does not have the header's {width} cells")
+            elif not endings and not self.units and _is_units(row):
+                self.units = tuple(row)
+            elif line == ended and lost_its_end(row[-1], endings):
+                _skip(number, "a row cut short", line)
+            else:
+                endings.append(row[-1])
+                yield number, row
+
+    def _is_better_header(self, number: int, line: str, cells: list[str], fits: bool) -> bool:
+        """Until a row has come, the header so far may be only a sentence that names a target."""
+        may_be_units = fits and not (self._request.targets and self._names_a_target(cells))
+        if self._options.header or (may_be_units and not keyed.line_format(line)):
+            return False
+        earlier = self._delimiter.join(self.header)
+        if not self._begins(number, line):
+            return False
+        warn(f"{reprlib.repr(earlier)} was skipped: the rows begin at line {number}")
+        return True
 
 
-def open_object_stream(rows: Iterable[Any], request: Request) -> RowStream:
-    """Wait for the first row. Each is anything that `Predictor.step` takes."""
-    mappings = (flattened(dict(as_row(row, request.array_order))) for row in rows)
-    return _ObjectStream(enumerate(mappings), request, "row")
-
-
-def numbered_lines(stream: IO[str]) -> Lines:
+def _numbered_lines(stream: IO[str]) -> keyed.Lines:
     """Each line as soon as it ends. One that is too long is skipped, and never held whole."""
     number = 0
     limit = text.MAX_LINE_CHARACTERS + 1
     while line := _next_line(stream, limit):
         number += 1
         if len(line) < limit or line.endswith("\n"):
-            yield number, text.cleaned(line).rstrip("\r\n")
+            newline = "\n" if line.endswith(("\r", "\n")) else ""
+            yield number, text.cleaned(line).rstrip("\r\n") + newline
             continue
         warn(f"line {number} was skipped: it is {text.TOO_LONG}")
         while line and not line.endswith("\n"):
@@ -97,95 +269,8 @@ def _next_line(stream: IO[str], limit: int) -> str:
         raise text.wrong_encoding(stream.encoding) from error  # type: ignore[attr-defined]
 
 
-class _DelimitedStream:
-    place = "line"
-
-    def __init__(self, header: str, delimiter: str | None, lines: Lines) -> None:
-        unquoted = re.sub('"[^"]*"', "", header).strip()
-        self.delimiter = delimiter or next((m for m in DELIMITERS.values() if m in unquoted), ";")
-        names = split_line(
-            header.lstrip("#%/ ") if COMMENT.match(header) else header, self.delimiter
-        )
-        check_width(filled_width(names))
-        self.header = names[: filled_width(names)]
-        self.units: tuple[str, ...] = ()
-        self._lines = lines
-
-    def rows(self) -> Rows:
-        width = len(self.header)
-        is_first = True
-        for number, line in self._lines:
-            cells = split_line(line, self.delimiter)
-            row = cells[:width]
-            if not any(cells) or row == self.header:
-                continue
-            if cells[0] in self.header and set(row) == set(self.header):
-                raise reordered_header(number)
-            if COMMENT.match(line):
-                if len(cells) == width and any(map(_is_value, cells[1:])):
-                    warn(f"line {number} was skipped: it is a row that starts as a comment does")
-            elif len(cells) < width or filled_width(cells) > width:
-                shown = reprlib.repr(line)
-                warn(f"line {number} was skipped: {shown} does not have the header's {width} cells")
-            elif is_first and not self.units and _is_units(row):
-                self.units = tuple(row)
-            elif tuple(row) != self.units:
-                is_first = False
-                yield number, row
-
-
-class _ObjectStream:
-    """The columns are the first row's keys, and any others that the reader names."""
-
-    units: tuple[str, ...] = ()
-
-    def __init__(
-        self, rows: Iterator[tuple[int, Mapping[str, Any]]], request: Request, place: str
-    ) -> None:
-        first = next(rows, None)
-        if first is None:
-            raise InputError("it ended before a row came")
-        keys = list(first[1])
-        absent = [name for name in request.named if not is_known(name, keys)]
-        keys += [name for name in absent if not is_pattern(name) and not _is_misspelled(name, keys)]
-        check_width(len(keys))
-        self.header = list(dict.fromkeys(keys))
-        self.place = place
-        self._rows = chain([first], rows)
-
-    def rows(self) -> Rows:
-        known = set(self.header)
-        has_warned = False
-        for number, row in self._rows:
-            if not has_warned and not row.keys() <= known:
-                has_warned = True
-                warn(
-                    f"keys that the first row lacks are left out, unless --input names them: "
-                    f"{min(row.keys() - known)!r} on {self.place} {number}"
-                )
-            yield number, list(map(row.get, self.header))
-
-
-def _json_rows(lines: Lines) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    for number, line in lines:
-        if row := parse_row(line):
-            yield number, row
-        elif line.strip(" \t[],"):
-            warn(f"line {number} was skipped: {reprlib.repr(line)} is no JSON object")
-
-
-def _check_is_header(header: list[str], number: int, request: Request) -> None:
-    """A stream cannot look past a title, so say how to skip one."""
-    if "\ufffd" in "".join(header):  # The decoder puts this for bytes that it cannot read.
-        raise text.wrong_encoding(None)
-    wanted = request.targets
-    if wanted and not any(
-        is_known(name, header) or _is_misspelled(name, header) for name in wanted
-    ):
-        raise InputError(
-            f"unknown column {wanted[0]!r}: line {number} names {reprlib.repr(header)}; "
-            "if that line is a title, give the header's line with --header"
-        )
+def _skip(number: int, fault: str, line: str) -> None:
+    warn(f"line {number} was skipped: {reprlib.repr(line)} is {fault}")
 
 
 def _is_misspelled(name: str, names: list[str]) -> bool:

@@ -10,9 +10,8 @@ import re
 import sys
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,15 +24,20 @@ from nexting.extras import require
 MAX_LINE_CHARACTERS = 1_000_000
 TOO_LONG = f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
 
+MAX_UNPACKED_BYTES = 500_000_000
+MAX_EXPANSION = 100
+"""A compressed file may hold `MAX_UNPACKED_BYTES`, or this many times its own size if that is more.
+
+Real logs shrink to a tenth or so. The limit therefore lets a log of any length be streamed, while a
+small file cannot take minutes or fill the memory.
+"""
+
+_READ_AHEAD = 2**18  # bytes that an unpacker may have taken but not yet used
 _CHUNK_CHARACTERS = 4_000_000
 _PIECE_CHARACTERS = 2**16
 _ARCHIVE = re.compile(r"\.(tar(\.gz|\.bz2|\.xz)?|gz|bz2|xz|zip|zst)$", re.IGNORECASE)
 _CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _BINARY_SHARE = 0.03  # Random bytes are 10% control bytes. A serial port's noise is far less.
-_DAMAGE = (
-    EOFError, OSError, RuntimeError, ValueError, lzma.LZMAError, tarfile.TarError,
-    zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
 
 
 def open_bytes(path: str) -> AbstractContextManager[IO[bytes]]:
@@ -49,10 +53,35 @@ def open_bytes(path: str) -> AbstractContextManager[IO[bytes]]:
 
 def fraction_read(stream: IO[bytes]) -> float:
     """How much of a file has been read. A pipe has no known end, and stays at 0."""
+    size = file_size(stream)
+    return min(stream.tell() / size, 1.0) if size else 0.0
+
+
+def file_size(stream: IO[bytes]) -> int:
+    """The bytes in an open file, or 0 for a pipe."""
     try:
-        return min(stream.tell() / os.fstat(stream.fileno()).st_size, 1.0)
-    except (OSError, ZeroDivisionError):
-        return 0.0
+        return os.fstat(stream.fileno()).st_size if stream.seekable() else 0
+    except OSError:
+        return 0
+
+
+def check_expansion(unpacked_bytes: int, file_bytes: int) -> None:
+    """Refuse a compressed file that holds too much for its size."""
+    if unpacked_bytes > max(MAX_UNPACKED_BYTES, MAX_EXPANSION * file_bytes):
+        raise InputError(
+            f"its {file_bytes / 1e6:,.1f} MB unpack to at least {unpacked_bytes / 1e6:,.0f} MB, "
+            f"past the limit of {MAX_UNPACKED_BYTES / 1e6:,.0f} MB or {MAX_EXPANSION} times a "
+            "file's size; if it is a real log, save it without compression"
+        )
+
+
+def check_zip(stream: IO[bytes]) -> None:
+    """If a file is a zip archive, as .npz and most workbooks are, check its stated sizes."""
+    if zipfile.is_zipfile(stream):
+        with zipfile.ZipFile(stream) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        check_expansion(unpacked, file_size(stream))
+    stream.seek(0)
 
 
 def format_suffix(path: str) -> str:
@@ -89,8 +118,13 @@ def pieces(source: TableFile) -> Iterator[str]:
     with _unpacked(source.stream, source.path) as stream:
         _check_not_binary(stream.peek(4096)[:4096], encoding)
         text = decoded(stream, encoding)
+        size = file_size(source.stream) if _ARCHIVE.search(source.path) else 0
+        n_characters = 0
         try:
             while piece := text.read(_PIECE_CHARACTERS):
+                n_characters += len(piece)
+                if size:
+                    check_expansion(n_characters, size)
                 if piece := cleaned(piece):
                     yield piece
         except UnicodeError as error:
@@ -141,15 +175,32 @@ def _unpacked(stream: IO[bytes], path: str) -> Iterator[Any]:
         return
     name, unpack = _UNPACKERS[archive[1].partition(".")[0]]
     try:
-        with ExitStack() as stack:
-            yield stack.enter_context(unpack(stream))
+        if size := file_size(stream):
+            _check_first_bytes(stream, unpack, size)
+        with unpack(stream) as unpacked:
+            yield unpacked
     except InputError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # Each unpacker has its own kinds of error.
         raise InputError(
             f"it cannot be unpacked as {name} ({error}); unpack what you can of it first, "
             "or correct its extension"
         ) from error
+
+
+def _check_first_bytes(stream: IO[bytes], unpack: Callable[[IO[bytes]], Any], size: int) -> None:
+    """Unpack and discard for as long as the file expands too fast. Most stop after one piece.
+
+    These formats state no size that can be trusted, and this is far quicker than reading the rows.
+    """
+    n_bytes = 0
+    with unpack(stream) as unpacked:
+        while piece := unpacked.read(_READ_AHEAD):
+            n_bytes += len(piece)
+            check_expansion(n_bytes, size)
+            if stream.tell() > _READ_AHEAD + n_bytes / MAX_EXPANSION:
+                break
+    stream.seek(0)
 
 
 def _only_file(names: list[str]) -> str:
@@ -163,17 +214,23 @@ def _only_file(names: list[str]) -> str:
 
 
 def _unzip(stream: IO[bytes]) -> IO[bytes]:
+    check_zip(stream)
     archive = zipfile.ZipFile(stream)
     return archive.open(_only_file([m.filename for m in archive.infolist() if not m.is_dir()]))
 
 
 def _untar(stream: IO[bytes]) -> Any:
     archive = tarfile.open(fileobj=stream)  # noqa: SIM115  (It holds nothing but the stream.)
-    return archive.extractfile(_only_file([member.name for member in archive if member.isfile()]))
+    names = []
+    for member in archive:  # To list the next member, tarfile must unpack this one.
+        check_expansion(member.offset_data + member.size, file_size(stream))
+        names += [member.name] if member.isfile() else []
+    return archive.extractfile(_only_file(names))
 
 
 def _unzstd(stream: IO[bytes]) -> Any:
-    return io.BufferedReader(require("zstandard", "ros", "reading .zst").open(stream, "rb"))
+    zstandard = require("zstandard", "ros", "reading .zst")
+    return io.BufferedReader(zstandard.open(stream, "rb", closefd=False))
 
 
 _UNPACKERS: dict[str, tuple[str, Callable[[IO[bytes]], Any]]] = {
