@@ -5,9 +5,12 @@ No step needs to check it, because the class that then restores it checks everyt
 A part that an old model did not have is set to None, and so starts anew.
 """
 
+import numpy as np
+
 from nexting.checkpoint import Saveable, State
 from nexting.data.names import distinct
 from nexting.errors import InputError
+from nexting.networks.network import Network
 from nexting.prediction.predictor import Predictor
 
 
@@ -73,6 +76,8 @@ def _reading_in_format_2(roles: State, timeline: State, log: State | None) -> St
 def _to_format_3(kind: type[Saveable], state: State) -> None:
     if issubclass(kind, Predictor):
         _predictor_to_format_3(state)
+    if issubclass(kind, Network):
+        _network_to_format_3(state)
     if state.get("alarm"):
         _detector_to_format_3(state["alarm"])
 
@@ -93,3 +98,16 @@ def _predictor_to_format_3(state: State) -> None:
     if state.get("model") and model == {"name": "fast", "version": 1}:
         state["model"]["resets"] = None
         state["model"]["guard"]["still"] = None
+
+
+def _network_to_format_3(state: State) -> None:
+    """There were no options. Traces and counters were columns, and only traces in use were kept."""
+    state["questions"] |= {"until": None, "gamma": None}
+    memory = state["memory"]
+    memory["ones"] = memory.pop("cues")
+    steps, updates, n_traces, in_episode = memory["counts"][:, None]
+    memory["counts"] = {"steps": steps, "updates": updates, "traces": n_traces}
+    memory["counts"]["in_episode"] = in_episode > 0
+    n_rows = min(state["settings"]["lookahead"], len(memory["actions"])) * len(memory["answers"])
+    node, step, ancestor = np.pad(memory["traces"], ((0, n_rows - n_traces[0]), (0, 0))).T
+    memory["traces"] = {"node": node, "step": step, "ancestor": ancestor, "chance": np.ones(n_rows)}

@@ -59,6 +59,22 @@ def test_it_shows_a_curve_and_the_answers(command):
     assert Path("ring.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_compass_world_is_learned_drawn_and_resumed(network):
+    result = network("--world compass:4 --steps 8000 --save net.nx --out out.csv --figure room.png")
+    until_a_wall = result["questions"][3::8]
+    assert until_a_wall[4]["question"] == "after forward until not white: is the observation green?"
+    assert max(question["late_error"] for question in until_a_wall) < 0.05
+    assert Path("room.png").read_bytes().startswith(b"\x89PNG")
+    network("--world compass:4 --steps 10 --resume net.nx --questions compass --lookahead 12")
+
+    network("--world compass:4 --steps 2000 --seed 1 --out more.csv")
+    pd.read_csv("more.csv").iloc[:, :2].to_csv("walk.csv", index=False)
+    for flags in ("--questions compass", "--resume net.nx --frozen"):
+        on_file = network(f"walk.csv {flags}")["questions"][3::8]
+        assert [q["question"] for q in on_file] == [q["question"] for q in until_a_wall]
+    assert all(q["scored"] > 100 and q["late_error"] < 0.05 for q in on_file)
+
+
 def test_flags_reach_the_papers_learner(network):
     flags = "--alpha 0.5 --lam 0.7 --lookahead 2 --history 1 --gradient cross-entropy"
     network(f"--world ring --seed 1 --steps 2000 --questions lines:3 {flags} --out out.csv")
@@ -185,6 +201,7 @@ def test_a_network_saved_in_python_can_be_tested_frozen(network):
         ("--world ring --steps 0", "--steps is 0"),
         ("--world ring --bin 0", "length of a bin is 0"),
         ("--world ring --questions bush:3", "--questions is 'bush:3'"),
+        ("--world ring --questions compass", "needs the actions and colours"),
         ("--world ring --questions tree:40", "past the limit of 10,000 questions"),
         ("--world ring --questions tree:9 --learner least-squares", "GiB of memory"),
         ("--world ring --learner least-squares --alpha 1", "--alpha applies only to --learner td"),
@@ -284,9 +301,9 @@ def test_a_signal_saves_the_network_and_the_walk_goes_on_exactly(
 ):
     run = NetworkScorer.run
 
-    def interrupted(scorer, steps):
+    def interrupted(scorer, *steps):
         signal.raise_signal(number)
-        return run(scorer, steps)
+        return run(scorer, *steps)
 
     with monkeypatch.context() as patch:
         patch.setattr(NetworkScorer, "run", interrupted)

@@ -13,6 +13,9 @@ import nexting as nx
 from nexting import InputError, LeastSquaresTDNetwork, QuestionNetwork, TDNetwork, checkpoint
 
 TREE = QuestionNetwork.tree(2, 3).named(actions=["left", "right"], observations=["dark", "light"])
+OPTIONS = QuestionNetwork(
+    [None, 0, None, 2], [0, 1, None, 1], until=[[1], None, None, [0]], gamma=[1, 0, 0.7, 0.9]
+).named(actions=TREE.action_names, observations=TREE.observation_names)
 ACTIONS, SEEN, _, STARTS = nx.worlds.ring(5).sample(300, seed=3, episode_length=70)
 
 
@@ -21,9 +24,9 @@ def kind(request):
     return request.param
 
 
-@pytest.fixture
-def make(kind):
-    return lambda: kind(TREE, lam=0.8, history=1)
+@pytest.fixture(params=[TREE, OPTIONS], ids=["steps", "options"])
+def make(kind, request):
+    return lambda: kind(request.param, lam=0.8, history=1)
 
 
 def saved(network, folder):
@@ -73,7 +76,7 @@ def test_a_saved_or_pickled_network_carries_on_exactly(make, cut, tmp_path):
     network.save(tmp_path / "network")
     for other in (nx.load(tmp_path / "network"), pickle.loads(pickle.dumps(network)), network):
         assert_array_equal(other.run(ACTIONS[cut:], SEEN[cut:]), expected[cut:])
-        assert other.questions.describe(3) == TREE.describe(3)
+        assert other.questions.describe(3) == network.questions.describe(3)
         assert type(other) is type(network)
 
 
@@ -162,16 +165,20 @@ def test_memory_does_not_grow_with_the_stream(make):
 @pytest.mark.parametrize(
     ("section", "name", "value"),
     [
-        ("memory", "traces", 10**6),
-        ("memory", "traces", 0),
-        ("memory", "cues", 10**6),
-        ("memory", "cues", -1),
+        ("memory", "traces.node", 10**6),
+        ("memory", "traces.ancestor", -1),
+        ("memory", "traces.step", 0),
+        ("memory", "traces.step", 10**6),
+        ("memory", "traces.chance", 2),
+        ("memory", "ones", 10**6),
+        ("memory", "ones", -1),
         ("memory", "actions", 2),
-        ("memory", "counts", 10**6),
+        ("memory", "counts.traces", 10**6),
         ("memory", "previous", np.nan),
         ("learned", "weights", np.inf),
         ("questions", "parents", 0),
         ("questions", "actions", 2),
+        ("questions", "gamma", 1),
     ],
 )
 def test_a_checkpoint_that_a_kernel_could_not_follow_is_refused(
@@ -180,7 +187,9 @@ def test_a_checkpoint_that_a_kernel_could_not_follow_is_refused(
     network = make()
     network.run(ACTIONS, SEEN)
     state = network._state()
-    state[section] = state[section] | {name: np.full_like(state[section][name], value)}
+    part, _, name = name.rpartition(".")
+    arrays = state[section][part] if part else state[section]
+    arrays[name] = np.full_like(arrays[name], value)
     checkpoint.write(tmp_path / "network", type(network).__name__, state)
     with pytest.raises(InputError, match="cannot load checkpoint"):
         nx.load(tmp_path / "network")
@@ -189,7 +198,7 @@ def test_a_checkpoint_that_a_kernel_could_not_follow_is_refused(
 @pytest.mark.parametrize("place", [(0, 0, 1, 1), (0, 0, 0, 1)])
 def test_a_checkpoint_with_an_impossible_covariance_is_refused(place, tmp_path):
     network = LeastSquaresTDNetwork(TREE)
-    network._model.covariances[place] = -50
+    network._learned.covariances[place] = -50
     network.save(tmp_path / "network")
     with pytest.raises(InputError, match="covariance"):
         nx.load(tmp_path / "network")

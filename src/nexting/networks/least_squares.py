@@ -4,37 +4,31 @@ The traces and targets are those of Tanner and Sutton (2005), whose figures and 
 https://doi.org/10.1145/1102351.1102463. The Kalman step is our own addition.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from nexting.arrays import Floats
-from nexting.checkpoint import Section
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.learners.lstd import dot
 from nexting.networks.network import (
-    ANCESTOR,
     NO_INPUT,
-    NODE,
-    STEP,
-    STEPS,
-    TRACES,
-    UPDATES,
+    WEIGHT,
     Memory,
     Network,
-    condition_met,
     count_binary_inputs,
     count_rows,
     finish_step,
+    is_same_prediction,
     keep_trace,
     logistic,
     row,
     store_input,
-    target,
 )
-from nexting.networks.questions import OBSERVATION, QuestionNetwork, Wiring
+from nexting.networks.questions import QuestionNetwork, Wiring, condition_met, continuation, target
 from nexting.networks.symbols import Steps
+from nexting.state import between
 
 _FIRST_VARIANCE = 10.0
 _MAX_VARIANCE = 1000.0  # Bounds the step along an input that has been 0 for a long time.
@@ -69,7 +63,8 @@ class LeastSquaresTDNetwork(Network):
     Args:
         questions: What it is asked.
         lam: How much weight a prediction's later targets get, from 0 to 1.
-        lookahead: Ends each trace after this many targets. 1 is the same as `lam=0`.
+        lookahead: Ends each trace after this many targets. 1 is the same as `lam=0`. The default
+            is the questions' depth, and with options at least 12.
         history: Adds inputs for this many action-observation pairs before the latest.
 
     Examples:
@@ -95,29 +90,24 @@ class LeastSquaresTDNetwork(Network):
         n_cases = wiring.n_actions * (wiring.n_values if by_pair else 1)
         m = count_binary_inputs(wiring, self._history + (not by_pair)) + n
         self._reserve(n_cases * (m * m + m + 1), 2 * m * m)
-        self._model = _Model(
-            weights=np.zeros((n, n_cases, m)),
-            covariances=np.tile(_FIRST_VARIANCE * np.eye(m), (n, n_cases, 1, 1)),
-            squared_errors=np.zeros((n, n_cases)),
-            targets=np.zeros((count_rows(self._lookahead), n)),
+        self._learned = _Model(
+            weights=np.zeros((n, n_cases, m), WEIGHT),
+            covariances=np.tile(_FIRST_VARIANCE * np.eye(m), (n, n_cases, 1, 1)).view(WEIGHT),
+            squared_errors=np.zeros((n, n_cases), between(0, 1e50, float)),
+            targets=np.zeros((count_rows(self._lookahead), n), WEIGHT),
         )
-        self._learned = self._model._asdict()
         self._scratch = np.empty((2, m))
 
     def _advance(self, steps: Steps, answers: Floats) -> None:
-        _learn(self._model, self._decay, self._scratch, self._wiring, self._memory, steps, answers)
-
-    @classmethod
-    def _restore(cls, state: Section) -> Self:
-        network = super()._restore(state)
-        model = network._model
-        is_valid = all(
-            np.allclose(P, P.mT, atol=1e-6) and np.linalg.eigvalsh(P).min() > -1e-6
-            for P in model.covariances
+        _learn(
+            self._learned, self._decay, self._scratch, self._wiring, self._memory, steps, answers
         )
-        if not is_valid or model.squared_errors.min() < 0:
-            raise InputError("it holds an impossible covariance, or a negative sum of squares")
-        return network
+
+    def _check_restored(self) -> None:
+        super()._check_restored()
+        for P in self._learned.covariances:
+            if not np.allclose(P, P.mT, atol=1e-6) or np.linalg.eigvalsh(P).min() < -1e-6:
+                raise InputError("it holds an impossible covariance")
 
 
 @kernel
@@ -130,16 +120,18 @@ def _learn(
     steps: Steps,
     answers: Floats,
 ) -> None:
-    """Follow Figure 3's traces, but sum each one's target and learn from it once, at its end.
+    """Follow Figure 3's traces, but sum a prediction's target and learn from it once, at its end.
 
     Equation 6's target is the prediction plus its temporal differences: V = y + Σₙ λⁿ (zₙ − pₙ).
+    Each difference is weighted by its trace's chance, which is 1 unless an option stops by chance.
     `decay[n]` is λⁿ, and there are as many of them as the lookahead.
     """
     y = memory.answers
+    counts = memory.counts[0]
     V = model.targets
     x = scratch[0]
     for index in range(len(answers)):
-        t = memory.counts[STEPS]
+        t = counts.steps
         a = steps.actions[index]
         o = steps.observations[index]
         new_episode = store_input(memory, wiring, steps, index)
@@ -151,22 +143,29 @@ def _learn(
             V[row(memory, t), i] = y[i]
 
         kept = 0
-        for trace in memory.traces[: memory.counts[TRACES]]:
-            i = trace[NODE]
-            k = trace[STEP]
-            ancestor = trace[ANCESTOR]
+        kept_before = 0  # Those of earlier predictions than this trace's.
+        traces = memory.traces[: counts.traces]
+        for j, trace in enumerate(traces):
+            i = trace.node
+            k = trace.step
+            ancestor = trace.ancestor
             met = not new_episode and condition_met(wiring, ancestor, a)
             if met:
-                difference = target(wiring, ancestor, y, o) - y_before[ancestor]
-                V[row(memory, k), i] += decay[t - k - 1] * difference
-            if met and wiring.parent[ancestor] != OBSERVATION and t - k < len(decay):
-                kept = keep_trace(memory, kept, i, k, wiring.parent[ancestor])
-            elif steps.learn[index] and (met or t - k > 1):
+                gamma = continuation(wiring, ancestor, o)
+                difference = target(wiring, ancestor, gamma, y, o) - y_before[ancestor]
+                V[row(memory, k), i] += decay[t - k - 1] * trace.chance * difference
+                if t - k < len(decay):
+                    kept = keep_trace(memory, kept, wiring, trace, gamma)
+            if j + 1 < len(traces) and is_same_prediction(trace, traces[j + 1]):
+                continue
+            has_ended = kept == kept_before
+            kept_before = kept
+            if has_ended and steps.learn[index] and (met or t - k > 1):
                 if step_in_x != k:
                     case = _fill_input(memory, wiring, k, x)
                     step_in_x = k
                 _kalman_step(model, i, case, x, V[row(memory, k), i], scratch[1])
-                memory.counts[UPDATES] += 1
+                counts.updates += 1
         finish_step(memory, kept, answers[index])
 
 

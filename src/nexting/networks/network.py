@@ -8,7 +8,7 @@ of bits has indices of its own.
 Figure and equation numbers are those of Tanner and Sutton (2005).
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,24 +16,23 @@ from numpy.typing import ArrayLike
 from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Saveable, Section, State
+from nexting.checks import Kind
 from nexting.compiled import helper
 from nexting.errors import InputError
 from nexting.locks import locked
-from nexting.networks.questions import ANY, OBSERVATION, QuestionNetwork, Wiring
-from nexting.networks.symbols import Steps, mask
+from nexting.networks.questions import OBSERVATION, QuestionNetwork, Wiring
+from nexting.networks.symbols import Steps
+from nexting.state import Records, between, records, restore, stored
 
+MAX_BYTES = 2**30
+MAX_HISTORY = 64
+OPTION_LOOKAHEAD = 12  # Steps. An option may last for ever, so its traces must be ended.
 NO_INPUT = -1  # In place of an index, where the episode is shorter than that length of history.
 
-# The entries of `Memory.counts`.
-STEPS = 0
-UPDATES = 1
-TRACES = 2  # How many rows of `Memory.traces` are in use.
-IN_EPISODE = 3  # 1 if an episode is open.
+WEIGHT = between(-1e50, 1e50, float)  # Products of such numbers stay finite.
 
-# The columns of `Memory.traces`.
-NODE = 0  # i, the node that made the prediction.
-STEP = 1  # k, the step at which it did.
-ANCESTOR = 2  # The ancestor of i whose latest answer estimates the same outcome.
+_CHANCE = between(0, 1, float)
+_WORK_PER_CALL = 2 * 10**8  # Multiplications, so that Ctrl-C is heard within about 100 ms.
 
 
 class Memory(NamedTuple):
@@ -45,16 +44,22 @@ class Memory(NamedTuple):
         ones: The indices of the ones in x_k: the bias, then one for each length of history and
             each channel.
         previous: The dense part of x_k, y_{k−1}.
-        traces: Figure 3's Traces, oldest first: a row for each prediction that is still learning.
-        counts: Four counters, named above.
+        traces: Figure 3's Traces, oldest first. A trace is the prediction of `node` i at `step` k,
+            which is still learning. The latest answer of its `ancestor` estimates the same outcome.
+            Where an option may or may not have stopped, a prediction has a trace for each ancestor
+            that it may have reached, with the `chance` of that.
+        new_traces: Figure 3's newTraces.
+        counts: One record: the `steps` and `updates` so far, how many `traces` are in use, and
+            whether it is `in_episode`.
     """
 
     answers: Floats
     actions: Ints
     ones: Ints
     previous: Floats
-    traces: Ints
-    counts: Ints
+    traces: Records
+    new_traces: Records
+    counts: Records
 
 
 def count_binary_inputs(wiring: Wiring, length: int) -> int:
@@ -68,21 +73,6 @@ def count_rows(lookahead: int) -> int:
     return 1 << lookahead.bit_length()
 
 
-def empty_memory(wiring: Wiring, lookahead: int, history: int) -> Memory:
-    """The memory before any step."""
-    n_questions = len(wiring.parent)
-    rows = count_rows(lookahead)
-    first_indices, _ = _index_ranges(wiring, history)
-    return Memory(
-        answers=np.zeros(n_questions),
-        actions=np.zeros(rows, np.int64),
-        ones=np.tile(first_indices, (rows, 1)),
-        previous=np.zeros((rows, n_questions)),
-        traces=np.zeros((lookahead * n_questions, 3), np.int64),
-        counts=np.zeros(4, np.int64),
-    )
-
-
 @helper
 def row(memory: Memory, step: int) -> np.uint64:
     """Where a recent step is kept. An unsigned index needs no test for counting from the end."""
@@ -92,10 +82,10 @@ def row(memory: Memory, step: int) -> np.uint64:
 @helper
 def store_input(memory: Memory, wiring: Wiring, steps: Steps, index: int) -> bool:
     """Keep x_t = x(a, o, y_{t−1}) for one of the steps. Return whether it opens an episode."""
-    opens = bool(steps.starts[index] or not memory.counts[IN_EPISODE])
-    now = row(memory, memory.counts[STEPS])
-    before = row(memory, memory.counts[STEPS] - 1)
-    memory.counts[IN_EPISODE] = 1
+    opens = bool(steps.starts[index] or not memory.counts[0].in_episode)
+    now = row(memory, memory.counts[0].steps)
+    before = row(memory, memory.counts[0].steps - 1)
+    memory.counts[0].in_episode = True
     memory.actions[now] = steps.actions[index]
     for i in range(len(memory.answers)):
         memory.previous[now, i] = 0.0 if opens else memory.answers[i]
@@ -117,78 +107,65 @@ def store_input(memory: Memory, wiring: Wiring, steps: Steps, index: int) -> boo
 
 
 @helper
-def keep_trace(memory: Memory, kept: int, i: int, k: int, ancestor: int) -> int:
-    """Add a trace to Figure 3's newTraces, of which there are `kept`. Return their new number."""
-    memory.traces[kept, NODE] = i
-    memory.traces[kept, STEP] = k
-    memory.traces[kept, ANCESTOR] = ancestor
+def keep_trace(memory: Memory, kept: int, wiring: Wiring, trace: Any, gamma: float) -> int:
+    """Add a trace to newTraces, of which there are `kept`. Return their new number.
+
+    With the chance γ it stays at its ancestor. Otherwise it climbs to that node's parent.
+    """
+    if gamma > 0:
+        kept = _add_trace(memory, kept, trace, trace.ancestor, trace.chance * gamma)
+    parent = wiring.parent[trace.ancestor]
+    if gamma < 1 and parent != OBSERVATION:
+        kept = _add_trace(memory, kept, trace, parent, trace.chance * (1 - gamma))
+    return kept
+
+
+@helper
+def _add_trace(memory: Memory, kept: int, trace: Any, ancestor: int, chance: float) -> int:
+    """One prediction's traces are in the order of its ancestors, so only the last can be equal."""
+    if kept > 0:
+        last = memory.new_traces[kept - 1]
+        if is_same_prediction(last, trace) and last.ancestor == ancestor:
+            last.chance = min(last.chance + chance, 1.0)
+            return kept
+    if kept == len(memory.new_traces):  # Only a damaged checkpoint has so many.
+        return kept
+    _set_trace(memory.new_traces[kept], trace.node, trace.step, ancestor, chance)
     return kept + 1
 
 
 @helper
+def is_same_prediction(trace: Any, other: Any) -> bool:
+    """Whether two traces belong to one prediction."""
+    return bool(trace.node == other.node and trace.step == other.step)
+
+
+@helper
+def _set_trace(trace: Any, node: int, step: int, ancestor: int, chance: float) -> None:
+    trace.node = node
+    trace.step = step
+    trace.ancestor = ancestor
+    trace.chance = chance
+
+
+@helper
 def finish_step(memory: Memory, kept: int, answers: Floats) -> None:
-    """Open a trace for each of this step's predictions, and copy them into `answers`."""
-    t = memory.counts[STEPS]
+    """Traces ← newTraces, and one for each of this step's predictions, which go into `answers`."""
+    counts = memory.counts[0]
+    for j in range(kept):
+        trace = memory.new_traces[j]
+        _set_trace(memory.traces[j], trace.node, trace.step, trace.ancestor, trace.chance)
     for i in range(len(answers)):
-        kept = keep_trace(memory, kept, i, t, i)
+        _set_trace(memory.traces[kept + i], i, counts.steps, i, 1.0)
         answers[i] = memory.answers[i]
-    memory.counts[TRACES] = kept
-    memory.counts[STEPS] = t + 1
-
-
-@helper
-def condition_met(wiring: Wiring, node: int, action: int) -> bool:
-    """Figure 3's checkCondition."""
-    return bool(wiring.action[node] == action or wiring.action[node] == ANY)
-
-
-@helper
-def target(wiring: Wiring, node: int, answers: Floats, observation: Ints) -> float:
-    """Equation 3: the new answer of the node's parent, or the observation itself."""
-    if wiring.parent[node] == OBSERVATION:
-        return 1.0 if observation[wiring.channel[node]] == wiring.value[node] else 0.0
-    return float(answers[wiring.parent[node]])
+    counts.traces = kept + len(answers)
+    counts.steps += 1
 
 
 @helper
 def logistic(s: float) -> float:
     """σ(s) = 1 / (1 + e^−s)."""
     return float(1.0 / (1.0 + np.exp(-s)))
-
-
-def memory_state(memory: Memory) -> State:
-    """What a checkpoint stores. Its name for `ones` is "cues"."""
-    return {
-        "answers": memory.answers,
-        "actions": memory.actions,
-        "cues": memory.ones,
-        "previous": memory.previous,
-        "traces": memory.traces[: memory.counts[TRACES]],
-        "counts": memory.counts,
-    }
-
-
-def load_memory(memory: Memory, state: Section, wiring: Wiring, history: int) -> None:
-    """Fill an empty memory from a checkpoint, if a kernel can safely follow what that holds."""
-    highs = {"answers": 1, "previous": 1, "actions": wiring.n_actions - 1, "counts": 2**62}
-    for name, high in highs.items():
-        table = getattr(memory, name)
-        table[...] = state.array(name, table.shape, table.dtype, low=0, high=high)
-
-    ones = state.array("cues", memory.ones.shape, np.int64)
-    first, stop = _index_ranges(wiring, history)
-    if not np.where(ones == NO_INPUT, first > 1, (first <= ones) & (ones < stop)).all():
-        raise InputError("its inputs do not fit its questions and history")
-    memory.ones[...] = ones
-
-    traces = state.array("traces", (int(memory.counts[TRACES]), 3), np.int64, low=0)
-    n_questions = len(memory.answers)
-    ages = memory.counts[STEPS] - traces[:, STEP]
-    are_recent = ((ages >= 1) & (ages <= len(memory.traces) // n_questions)).all()
-    are_distinct = len(np.unique(traces[:, [NODE, STEP]], axis=0)) == len(traces)
-    if not (are_recent and are_distinct and (traces[:, [NODE, ANCESTOR]] < n_questions).all()):
-        raise InputError("its traces do not fit its questions and lookahead")
-    memory.traces[: len(traces)] = traces
 
 
 def _index_ranges(wiring: Wiring, history: int) -> tuple[Ints, Ints]:
@@ -198,17 +175,19 @@ def _index_ranges(wiring: Wiring, history: int) -> tuple[Ints, Ints]:
     return np.repeat(edges[:-1], columns), np.repeat(edges[1:], columns)
 
 
-MAX_BYTES = 2**30
-MAX_HISTORY = 64
-
-_WORK_PER_CALL = 2 * 10**8  # Multiplications, so that Ctrl-C is heard within about 100 ms.
-_MAX_STORED = 1e50  # For a weight in a checkpoint. Products of such numbers stay finite.
+def resolved_lookahead(questions: QuestionNetwork, lam: float, given: int | None) -> int:
+    """How many targets a trace can have."""
+    wanted = max(questions.depth, OPTION_LOOKAHEAD) if given is None else given
+    wanted = checks.whole_number("lookahead", wanted, 1)
+    if lam == 0:  # Every later target has the weight 0.
+        return 1
+    return wanted if questions._has_options else min(wanted, questions.depth)
 
 
 class Network(Saveable):
     """A question network with a learner that answers it. A subclass has the update rule."""
 
-    _learned: dict[str, Floats]
+    _learned: Any  # A named tuple of arrays, with the `weights`.
 
     def __init__(
         self, questions: QuestionNetwork, lam: float, lookahead: int | None, history: int
@@ -218,12 +197,7 @@ class Network(Saveable):
         self._wiring = questions._wiring
         self._lam = checks.number("lam", lam, 0, 1)
         self._history = checks.whole_number("history", history, 0, MAX_HISTORY)
-        self._lookahead = questions.depth
-        if lookahead is not None:
-            self._lookahead = min(questions.depth, checks.whole_number("lookahead", lookahead, 1))
-        if self._lam == 0:  # Every later target has the weight 0.
-            self._lookahead = 1
-        self._decay: Floats = self._lam ** np.arange(self._lookahead, dtype=np.float64)
+        self._lookahead = resolved_lookahead(questions, self._lam, lookahead)
         self._source: State = {}  # Where the command's steps came from, for resuming.
 
     @property
@@ -235,25 +209,25 @@ class Network(Saveable):
     @locked
     def answers(self) -> Floats:
         """A copy of the latest answer to each question. All are 0 when an episode opens."""
-        return self._memory.answers.copy()
+        return self._memory.answers.astype(float)
 
     @property
     @locked
     def weights(self) -> Floats:
         """A read-only copy of the weights, whose first axis is the node."""
-        weights = self._learned["weights"].copy()
+        weights: Floats = self._learned.weights.astype(float)
         weights.flags.writeable = False
         return weights
 
     @property
     def updates(self) -> int:
         """How many times any one node's weights have been updated: the paper's measure of cost."""
-        return int(self._memory.counts[UPDATES])
+        return int(self._memory.counts["updates"][0])
 
     @locked
     def start(self) -> None:
         """Open an episode. Answers and history are cleared, and all traces end."""
-        self._memory.counts[IN_EPISODE] = 0
+        self._memory.counts["in_episode"] = False
         self._memory.answers[:] = 0
 
     @locked
@@ -267,9 +241,9 @@ class Network(Saveable):
             observation: What the action produced: a symbol by number or name, or a vector of bits.
             learn: False leaves the weights as they are. Answers and traces still advance.
         """
-        taken, seen = self._questions._experience(action, observation, block=False)
+        steps = self._questions._steps(action, observation, learn=learn, block=False)
         answers = np.empty((1, len(self._questions)))
-        self._advance(Steps(taken, seen, np.zeros(1, bool), mask("learn", learn, 1)), answers)
+        self._advance(steps, answers)
         return answers.reshape(-1)
 
     @locked
@@ -292,11 +266,9 @@ class Network(Saveable):
         Returns:
             The answers after each step, of shape `(T, len(questions))`.
         """
-        taken, seen = self._questions._experience(actions, observations, block=True)
-        opens = mask("starts", False if starts is None else starts, len(taken))
-        steps = Steps(taken, seen, opens, mask("learn", learn, len(taken)))
-        answers = np.empty((len(taken), len(self._questions)))
-        for first in range(0, len(taken), self._steps_per_call):
+        steps = self._questions._steps(actions, observations, starts, learn)
+        answers = np.empty((len(steps.actions), len(self._questions)))
+        for first in range(0, len(answers), self._steps_per_call):
             piece = slice(first, first + self._steps_per_call)
             self._advance(steps.part(piece), answers[piece])
         return answers
@@ -310,44 +282,79 @@ class Network(Saveable):
 
         Args:
             numbers_per_node: How many float64 numbers the subclass will allocate for each node.
-            work_per_node: About how many multiplications a step takes for each node.
+            work_per_node: About how many multiplications a step takes for each node, traces apart.
         """
         n_questions = len(self._questions)
-        size = 8 * n_questions * (numbers_per_node + 5 * count_rows(self._lookahead))
+        n_rows = count_rows(self._lookahead)
+        # A prediction has one trace, or where it stops by chance one for each ancestor in reach.
+        stops_by_chance = ((self._wiring.gamma > 0) & (self._wiring.gamma < 1)).any()
+        in_reach = np.minimum(self._questions._depths, min(self._lookahead, n_questions))
+        n_traces = self._lookahead * (int(in_reach.sum()) if stops_by_chance else n_questions)
+        size = 8 * (n_questions * (numbers_per_node + 2 * n_rows) + 8 * n_traces)
         if size > MAX_BYTES:
             gib = min(size, 10**300) / 2**30
             raise InputError(
-                f"a {type(self).__name__} of {n_questions:,} questions with history "
-                f"{self._history} needs {gib:{',.1f' if gib < 1e9 else '.1e'}} GiB of memory, past "
-                f"the limit of {MAX_BYTES // 2**30} GiB; ask fewer questions or keep less history"
+                f"a {type(self).__name__} of {n_questions:,} questions with lookahead "
+                f"{self._lookahead:,} and history {self._history} needs "
+                f"{gib:{',.1f' if gib < 1e9 else '.1e'}} GiB of memory, past the limit of "
+                f"{MAX_BYTES // 2**30} GiB; ask fewer questions, or lower one of the other two"
             )
-        self._memory = empty_memory(self._wiring, self._lookahead, self._history)
-        self._steps_per_call = max(1, _WORK_PER_CALL // (n_questions * (work_per_node + 50)))
+        node = between(0, n_questions - 1)
+        trace = {"node": node, "step": np.int64, "ancestor": node, "chance": _CHANCE}
+        first_indices, _ = _index_ranges(self._wiring, self._history)
+        self._memory = Memory(
+            answers=np.zeros(n_questions, _CHANCE),
+            actions=np.zeros(n_rows, between(0, self._wiring.n_actions - 1)),
+            ones=np.tile(first_indices, (n_rows, 1)).astype(between(NO_INPUT, MAX_BYTES)),
+            previous=np.zeros((n_rows, n_questions), _CHANCE),
+            traces=records(n_traces, **trace),
+            new_traces=records(n_traces - n_questions, **trace),
+            counts=records(
+                1, steps=np.int64, updates=np.int64, traces=between(0, n_traces), in_episode=bool
+            ),
+        )
+        self._decay: Floats = self._lam ** np.arange(self._lookahead, dtype=np.float64)
+        work = n_questions * (work_per_node + 50) + n_traces * (
+            n_questions + self._wiring.n_channels
+        )
+        self._steps_per_call = max(1, _WORK_PER_CALL // work)
 
     def _settings(self) -> dict[str, Any]:
         """The constructor's keyword arguments, resolved."""
         return {"lam": self._lam, "lookahead": self._lookahead, "history": self._history}
 
+    def _arrays(self) -> dict[str, Any]:
+        """All that changes from one step to the next."""
+        return {"memory": self._memory._asdict() | {"new_traces": None}, "learned": self._learned}
+
     def _state(self) -> State:
-        return {
-            "questions": self._questions._state(),
-            "settings": self._settings(),
-            "source": self._source,
-            "memory": memory_state(self._memory),
-            "learned": self._learned,
-        }
+        made_from = {"questions": self._questions._state(), "settings": self._settings()}
+        return {**made_from, "source": self._source, **stored(self._arrays())}
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
-        questions = QuestionNetwork._restore(state.section("questions"))
-        try:
-            network = cls(questions, **state.value("settings", dict))
-        except TypeError as error:
-            raise InputError(f"its settings do not fit a {cls.__name__} ({error})") from error
-        network._source = state.value("source", dict)
-        stored = state.section("memory")
-        load_memory(network._memory, stored, network._wiring, network._history)
-        learned = state.section("learned")
-        for name, array in network._learned.items():
-            array[...] = learned.array(name, array.shape, low=-_MAX_STORED, high=_MAX_STORED)
+        network = from_settings(cls, state, QuestionNetwork._restore(state.section("questions")))
+        restore(network._arrays(), state)
+        network._check_restored()
         return network
+
+    def _check_restored(self) -> None:
+        """Refuse a state that a kernel could not safely follow."""
+        ones = self._memory.ones
+        first, stop = _index_ranges(self._wiring, self._history)
+        if not np.where(ones == NO_INPUT, first > 1, (first <= ones) & (ones < stop)).all():
+            raise InputError("its inputs do not fit its questions and history")
+        counts = self._memory.counts[0]
+        ages = counts["steps"] - self._memory.traces["step"][: counts["traces"]]
+        if ((ages < 1) | (ages > self._lookahead)).any():
+            raise InputError("its traces do not fit its lookahead")
+
+
+def from_settings(kind: type[Kind], state: Section, *arguments: Any) -> Kind:
+    """A new network of any kind, with the settings and the source of steps of a checkpoint."""
+    try:
+        network: Any = kind(*arguments, **state.value("settings", dict))
+    except TypeError as error:
+        raise InputError(f"its settings do not fit a {kind.__name__} ({error})") from error
+    network._source = state.value("source", dict)
+    return cast(Kind, network)

@@ -37,6 +37,29 @@ class Steps(NamedTuple):
         return Steps._make(column[steps] for column in self)
 
 
+def checked_steps(
+    actions: Any,
+    observations: Any,
+    starts: Any,
+    learn: Any,
+    action_names: Names,
+    observation_names: Names,
+    block: bool,
+    width: tuple[int, ...] = (),
+) -> Steps:
+    """A caller's block of steps, or one step. `width` is the shape of one observation."""
+    plural = "s" if block else ""
+    time = (None,) if block else ()
+    seen = symbols("observation" + plural, observations, observation_names, (*time, *width))
+    taken = symbols("action" + plural, actions, action_names, seen.shape[: len(time)])
+    return Steps(
+        actions=taken.reshape(-1),
+        observations=seen.reshape(-1, *width or (1,)),
+        starts=mask("starts", False if starts is None else starts, taken.size),
+        learn=mask("learn", learn, taken.size),
+    )
+
+
 def checked_count(name: str, value: object, low: int = 1) -> int:
     """A number of actions, symbols, bits or levels."""
     return checks.whole_number(name, value, low, MAX_SYMBOLS)

@@ -8,24 +8,17 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.compiled import helper, kernel
 from nexting.networks.network import (
-    ANCESTOR,
-    NODE,
-    STEP,
-    STEPS,
-    TRACES,
-    UPDATES,
+    WEIGHT,
     Memory,
     Network,
-    condition_met,
     count_binary_inputs,
     finish_step,
     keep_trace,
     logistic,
     row,
     store_input,
-    target,
 )
-from nexting.networks.questions import OBSERVATION, QuestionNetwork, Wiring
+from nexting.networks.questions import QuestionNetwork, Wiring, condition_met, continuation, target
 from nexting.networks.symbols import Steps
 
 MAX_ALPHA = 1_000_000
@@ -45,6 +38,12 @@ class _Layout(NamedTuple):
     answer_stride: int
 
 
+class _Learned(NamedTuple):
+    """W, `[node, input]`."""
+
+    weights: Floats
+
+
 class TDNetwork(Network):
     """A TD(λ) network, which learns its answers by the rule of the paper's Figure 3.
 
@@ -52,7 +51,8 @@ class TDNetwork(Network):
         questions: What it is asked.
         alpha: The step size.
         lam: How much weight a prediction's later targets get, from 0 to 1.
-        lookahead: Ends each trace after this many targets. 1 is the same as `lam=0`.
+        lookahead: Ends each trace after this many targets. 1 is the same as `lam=0`. The default
+            is the questions' depth, and with options at least 12.
         history: Adds inputs for this many action-observation pairs before the latest.
         gradient: `"cross-entropy"` drops the slope p(1 − p) from the paper's update.
         answer_network: `"per-action"` has a bias, and separate weights on the previous answers
@@ -89,16 +89,16 @@ class TDNetwork(Network):
         printed = answer_network == "printed"
         n_binary = count_binary_inputs(self._wiring, self._history + 1) - printed
         n_inputs = n_binary + n * (1 if printed else questions.n_actions)
-        self._reserve(n_inputs, (n + self._wiring.n_channels) * (1 + self._lookahead))
+        self._reserve(n_inputs, n + self._wiring.n_channels)
         self._layout = _Layout(
             first_binary=int(printed), first_answer=n_binary, answer_stride=0 if printed else n
         )
         self._step_sizes = self._decay * float(alpha)
         self._with_slope = gradient == "paper"
-        self._learned = {"weights": np.full((n, n_inputs), 1 / n_inputs)}
+        self._learned = _Learned(np.full((n, n_inputs), 1 / n_inputs, WEIGHT))
 
     def _advance(self, steps: Steps, answers: Floats) -> None:
-        weights = self._learned["weights"]
+        weights = self._learned.weights
         rule = (self._layout, self._step_sizes, self._with_slope)
         _figure_3(weights, *rule, self._wiring, self._memory, steps, answers)
 
@@ -125,12 +125,18 @@ def _figure_3(
         p = y_{t−1}[p^(t−k−1)(i)]
         W[i] += α λ^(t−k−1) (z − p) p (1 − p) x_k
 
+    An ancestor that is an option goes on with the chance γ. That part of z is its own new answer,
+    and that part of the trace stays with it. The update is weighted by the trace's chance.
+    A question with an option takes the slope at its own prediction y_k[i], as Equation 7 does.
+    Otherwise an answer near 0 could be driven to 0 by its later steps, whose slopes are larger.
+
     W is `[node, input]`, and `answers` is `[step, node]`. `step_sizes[n]` is αλⁿ, and there are as
     many of them as the lookahead.
     """
     y = memory.answers
+    counts = memory.counts[0]
     for index in range(len(answers)):
-        t = memory.counts[STEPS]
+        t = counts.steps
         a = steps.actions[index]
         o = steps.observations[index]
         new_episode = store_input(memory, wiring, steps, index)
@@ -138,19 +144,22 @@ def _figure_3(
         _predict(W, layout, memory, t, y)
 
         kept = 0
-        for trace in memory.traces[: 0 if new_episode else memory.counts[TRACES]]:
-            i = trace[NODE]
-            k = trace[STEP]
-            ancestor = trace[ANCESTOR]  # ancestor = p^(t−k−1)(i)
+        for trace in memory.traces[: 0 if new_episode else counts.traces]:
+            i = trace.node
+            k = trace.step
+            ancestor = trace.ancestor  # ancestor = p^(t−k−1)(i)
             if condition_met(wiring, ancestor, a):
+                gamma = continuation(wiring, ancestor, o)
                 if steps.learn[index]:
-                    z = target(wiring, ancestor, y, o)
+                    z = target(wiring, ancestor, gamma, y, o)
                     p = y_before[ancestor]
-                    slope = p * (1 - p) if with_slope else 1.0
-                    _add_input(W[i], step_sizes[t - k - 1] * (z - p) * slope, layout, memory, k)
-                    memory.counts[UPDATES] += 1
-                if wiring.parent[ancestor] != OBSERVATION and t - k < len(step_sizes):
-                    kept = keep_trace(memory, kept, i, k, wiring.parent[ancestor])
+                    q = memory.previous[row(memory, k + 1), i] if wiring.has_option[i] else p
+                    slope = q * (1 - q) if with_slope else 1.0
+                    step_size = step_sizes[t - k - 1] * trace.chance
+                    _add_input(W[i], step_size * (z - p) * slope, layout, memory, k)
+                    counts.updates += 1
+                if t - k < len(step_sizes):
+                    kept = keep_trace(memory, kept, wiring, trace, gamma)
         finish_step(memory, kept, answers[index])
 
 

@@ -1,7 +1,7 @@
 """Worlds whose answers are known exactly."""
 
 from nexting.worlds.pomdp import POMDP, Experience
-from nexting.worlds.pomdp_examples import cycle, float_reset, random_walk, ring
+from nexting.worlds.pomdp_examples import compass, cycle, float_reset, random_walk, ring
 from nexting.worlds.pomdp_file import read_pomdp
 from nexting.worlds.reward_process import (
     Baird,
@@ -20,6 +20,7 @@ __all__ = [
     "Experience",
     "RewardProcess",
     "Sample",
+    "compass",
     "cycle",
     "float_reset",
     "one_state",

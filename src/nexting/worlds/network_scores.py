@@ -4,20 +4,19 @@ import math
 import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Bools, Floats, Ints
+from nexting.arrays import Floats, Ints
 from nexting.compiled import kernel
 from nexting.errors import InputError
 from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.network import Network
-from nexting.networks.questions import QuestionNetwork, realised_outcomes
-from nexting.networks.symbols import mask
+from nexting.networks.questions import QuestionNetwork
+from nexting.networks.symbols import Steps, mask
 from nexting.worlds.pomdp import POMDP
 
 MAX_CURVE_NUMBERS = 10_000_000  # Bins times questions.
@@ -50,19 +49,6 @@ class NetworkScore:
     next_observation: pd.DataFrame | None = None
 
 
-class StepsWithTruth(NamedTuple):
-    """Checked steps, as in `Steps`, and the true answers after each.
-
-    Attributes:
-        truth: `[step, question]`, with NaN where a question's actions were not taken.
-    """
-
-    actions: Ints
-    observations: Ints
-    starts: Bools
-    truth: Floats
-
-
 def score_network(
     network: AnyNetwork,
     actions: ArrayLike | None,
@@ -91,16 +77,15 @@ def score_network(
     if not isinstance(world, POMDP | None):
         raise InputError(f"world is {reprlib.repr(world)}; it must be a POMDP, or None")
     questions = scored_questions(network)
-    taken, seen = questions._experience(actions, observations, block=True)
-    opens = mask("starts", False if starts is None else starts, len(taken))
-    scorer = NetworkScorer(network, len(taken), bin_steps, learn)
+    steps = questions._steps(actions, observations, starts)
+    scorer = NetworkScorer(network, len(steps.actions), bin_steps, learn)
     if world is None:
-        for steps in with_outcomes(questions, taken, seen, opens):
-            scorer.run(steps)
+        for block, truth in with_outcomes(questions, steps):
+            scorer.run(block, truth)
     else:
         answers = world.answers(questions)
-        truth = world.beliefs(taken, seen[:, 0], starts=opens) @ answers
-        scorer.run(StepsWithTruth(taken, seen, opens, truth))
+        beliefs = world.beliefs(steps.actions, steps.observations[:, 0], starts=steps.starts)
+        scorer.run(steps, beliefs @ answers)
     return scorer.score()
 
 
@@ -116,21 +101,10 @@ def scored_questions(network: AnyNetwork) -> QuestionNetwork:
 
 
 def with_outcomes(
-    questions: QuestionNetwork,
-    actions: Ints,
-    observations: Ints,
-    starts: Bools,
-    max_block: int = _BLOCK_NUMBERS,
-) -> Iterator[StepsWithTruth]:
-    """The steps a block at a time. The truth is what followed, also past the end of the block."""
-    length = questions.depth + min(max_block, _BLOCK_NUMBERS // len(questions))
-    for first in range(0, len(actions), length):
-        block = slice(first, first + length)
-        ahead = slice(first, first + length + questions.depth)
-        outcomes = realised_outcomes(
-            questions._wiring, questions._depths, actions[ahead], observations[ahead], starts[ahead]
-        )
-        yield StepsWithTruth(actions[block], observations[block], starts[block], outcomes[:length])
+    questions: QuestionNetwork, steps: Steps, max_block: int = _BLOCK_NUMBERS
+) -> Iterator[tuple[Steps, Floats]]:
+    """The steps a block at a time, with what followed each, also past the end of the block."""
+    return questions._outcome_blocks(steps, min(max_block, 1 + _BLOCK_NUMBERS // len(questions)))
 
 
 class NetworkScorer:
@@ -154,14 +128,14 @@ class NetworkScorer:
         self._truth_sums = np.zeros(n_questions)
         self._truth_squares = np.zeros(n_questions)
 
-    def run(self, steps: StepsWithTruth) -> Floats:
-        """Take the next steps, and return the answers, `[step, question]`."""
+    def run(self, steps: Steps, truth: Floats) -> Floats:
+        """Take the next steps, and return the answers. They and `truth` are `[step, question]`."""
         seen = steps.observations if self.questions._bits else steps.observations[:, 0]
         answers = self._network.run(steps.actions, seen, starts=steps.starts, learn=self._learn)
-        answers = answers.reshape(steps.truth.shape)
-        self._curve.add(answers, steps.truth)
-        self._truth_sums += np.nansum(steps.truth, axis=0)
-        self._truth_squares += np.nansum(steps.truth**2, axis=0)
+        answers = answers.reshape(truth.shape)
+        self._curve.add(answers, truth)
+        self._truth_sums += np.nansum(truth, axis=0)
+        self._truth_squares += np.nansum(truth**2, axis=0)
         return answers
 
     def score(self) -> NetworkScore:

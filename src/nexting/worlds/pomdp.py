@@ -12,7 +12,7 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.networks.questions import QuestionNetwork
-from nexting.networks.symbols import Names, checked_names, mask, symbols
+from nexting.networks.symbols import Names, checked_names, checked_steps
 from nexting.worlds.reward_process import MAX_STEPS
 
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ class POMDP:
         rewards: The rewards that `env` gives, of shape `(actions, states)` for the state left,
             `(actions, states, states)`, or `(actions, states, states, observations)`. By default
             all are 0.
+        policy: The chance of each action in `sample`. By default all are equal.
 
     Examples:
         >>> switch = POMDP([[[0, 1], [1, 0]]], [[[1, 0], [0, 1]]], start=[1, 0])
@@ -85,11 +86,13 @@ class POMDP:
         action_names: Sequence[str] | None = None,
         observation_names: Sequence[str] | None = None,
         rewards: ArrayLike | None = None,
+        policy: ArrayLike | None = None,
     ) -> None:
         self._dynamics = _checked_dynamics(transitions, emissions, start)
         n_actions, _, n_states, n_observations = self._dynamics.emissions.shape
         self._action_names = checked_names("action", action_names, n_actions)
         self._observation_names = checked_names("observation", observation_names, n_observations)
+        self._policy = _one_each("policy", policy, n_actions, "actions")
         self._rewards = Rewards()
         if rewards is not None:
             shape = (n_actions, n_states, n_states, n_observations)
@@ -125,7 +128,7 @@ class POMDP:
         return self._observation_names
 
     def sample(self, steps: int, *, seed: int = 0, episode_length: int | None = None) -> Experience:
-        """Take up to ten million uniformly random actions.
+        """Take up to ten million random actions, with the chances of the world's `policy`.
 
         Args:
             steps: How many. A longer sample begins with the shorter one of the same seed.
@@ -135,7 +138,7 @@ class POMDP:
         """
         steps = checks.whole_number("steps", steps, 0, MAX_STEPS)
         seed = checks.whole_number("seed", seed)
-        return walk(self._dynamics, seed, range(steps), _checked_length(episode_length))
+        return walk(self, seed, range(steps), _checked_length(episode_length))
 
     def env(self, episode_length: int | None = None) -> "gymnasium.Env[int, int]":
         """A Gymnasium environment with the world's rewards. It needs the gymnasium extra.
@@ -156,13 +159,13 @@ class POMDP:
     def answers(self, questions: QuestionNetwork) -> Floats:
         """The exact answers from each state, of shape `(n_states, len(questions))`.
 
-        A step that a question leaves open is taken uniformly at random, as in `sample`.
+        A step that a question leaves open is taken at random, as in `sample`. A question is
+        refused if it can never stop from some state.
         """
         checks.instance("questions", questions, QuestionNetwork)
         questions._check_fit(self.n_actions, self.n_observations, "world")
-        transitions = self._dynamics.transitions
-        next_symbol = np.einsum("ast,asto->aso", transitions, self._dynamics.emissions)
-        return np.ascontiguousarray(questions._answers_by_state(transitions, next_symbol).T)
+        _, transitions, emissions = self._dynamics
+        return questions._answers_by_state(transitions, emissions, self._policy).T.copy()
 
     def beliefs(
         self, actions: ArrayLike | None, observations: ArrayLike, *, starts: ArrayLike | None = None
@@ -171,10 +174,11 @@ class POMDP:
 
         `beliefs(...) @ answers(questions)` is the best that any learner could answer.
         """
-        seen = symbols("observations", observations, self._observation_names, (None,))
-        taken = symbols("actions", actions, self._action_names, seen.shape)
-        opens = mask("starts", False if starts is None else starts, len(seen))
-        return filter_beliefs(self._dynamics, self._dynamics.start, taken, seen, opens)
+        names = (self._action_names, self._observation_names)
+        taken, seen, opens, _ = checked_steps(
+            actions, observations, starts, True, *names, block=True
+        )
+        return filter_beliefs(self._dynamics, self._dynamics.start, taken, seen.ravel(), opens)
 
     def linear_dimension(self) -> int:
         """The fewest numbers of which every prediction in this world is a linear function.
@@ -219,10 +223,16 @@ def _checked_dynamics(
         raise InputError(
             f"emissions has shape {emissions.shape}; give ({n_actions}, {n_states}, observations)"
         )
-    start = _chances("start", np.full(n_states, 1 / n_states) if start is None else start)
-    if start.shape != (n_states,):
-        raise InputError(f"start has shape {start.shape}; give one for each of {n_states} states")
+    start = _one_each("start", start, n_states, "states")
     return Dynamics(start, transitions, emissions.reshape(n_actions, -1, *emissions.shape[-2:]))
+
+
+def _one_each(name: str, given: ArrayLike | None, size: int, what: str) -> Floats:
+    """A probability for each state or action. By default all are equal."""
+    chances = _chances(name, np.full(size, 1 / size) if given is None else given)
+    if chances.shape != (size,):
+        raise InputError(f"{name} has shape {chances.shape}; give one for each of {size} {what}")
+    return chances
 
 
 def _checked_rewards(rewards: ArrayLike, shape: tuple[int, ...]) -> Floats:
@@ -295,7 +305,7 @@ _WORK_PER_CALL = 10**8  # Multiplications, so that Ctrl-C is heard within about 
 
 
 def walk(
-    dynamics: Dynamics, seed: int, steps: range, episode_length: int | None, state: int = 0
+    world: POMDP, seed: int, steps: range, episode_length: int | None, state: int = 0
 ) -> Experience:
     """Some steps of a seed's walk, from `state`. Any split into ranges gives the same steps."""
     bits = np.random.PCG64(seed).advance(_DRAWS_PER_STEP * steps.start)
@@ -305,8 +315,9 @@ def walk(
     starts[-steps.start % length :: length] = True
     actions, observations, states = np.empty((3, len(steps)), np.int64)
     taken = Experience(actions, observations, states, starts)
-    for piece in _pieces(len(steps), len(dynamics.start) + dynamics.emissions.shape[-1]):
-        _walk(dynamics, state, draws[piece], Experience._make(field[piece] for field in taken))
+    for piece in _pieces(len(steps), world.n_states + world.n_observations + world.n_actions):
+        part = Experience._make(field[piece] for field in taken)
+        _walk(world._dynamics, world._policy, state, draws[piece], part)
         state = int(taken.states[piece][-1])
     return taken
 
@@ -334,10 +345,10 @@ def _pieces(steps: int, work_per_step: int) -> list[slice]:
 
 
 @kernel
-def _walk(dynamics: Dynamics, state: int, draws: Floats, taken: Experience) -> None:
+def _walk(dynamics: Dynamics, policy: Floats, state: int, draws: Floats, taken: Experience) -> None:
     for t in range(len(draws)):
         left = draw_outcome(dynamics.start, draws[t, 0]) if taken.starts[t] else state
-        action = int(draws[t, 1] * len(dynamics.transitions))
+        action = draw_outcome(policy, draws[t, 1])
         state, observation = draw_step(dynamics, left, action, draws[t, 2:])
         taken.actions[t] = action
         taken.observations[t] = observation
@@ -433,7 +444,7 @@ class LongWalk:
         length = min(max_block, 1 + _BLOCK_NUMBERS // max(answers.shape))
         while self.steps < end:
             block = range(self.steps, min(self.steps + length, end))
-            taken = walk(dynamics, self.seed, block, self.episode_length, self.state)
+            taken = walk(self.world, self.seed, block, self.episode_length, self.state)
             before = self.belief if self.steps else dynamics.start
             beliefs = filter_beliefs(
                 dynamics, before, taken.actions, taken.observations, taken.starts

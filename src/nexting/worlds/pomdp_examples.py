@@ -1,12 +1,16 @@
-"""The worlds of Tanner and Sutton (2005), https://doi.org/10.1145/1102351.1102463.
+"""Small partially observable worlds from the literature. None has rewards.
 
-Each starts in state 0, and has no rewards.
+Figures are those of Tanner and Sutton (2005), https://doi.org/10.1145/1102351.1102463. Each world
+but `compass` starts in state 0.
 """
+
+import math
 
 import numpy as np
 
 from nexting import checks
 from nexting.arrays import Bools, Floats, Ints
+from nexting.networks.questions import COMPASS_ACTIONS, COMPASS_COLOURS
 from nexting.worlds.pomdp import POMDP
 
 MAX_STATES = 1_000
@@ -52,6 +56,37 @@ def float_reset(n_states: int = 5) -> POMDP:
     shown[1, 0] = 1
     emissions = np.eye(2)[shown]
     return POMDP([floating, resetting], emissions, certain[0], action_names=["float", "reset"])
+
+
+def compass(size: int = 6) -> POMDP:
+    """Compass World (Sutton, Rafols and Koop, 2005): a square room of `size` cells a side.
+
+    The actions are forward, left and right, which `sample` takes with the chances ½, ¼ and ¼. The
+    agent sees only what is directly ahead: white, or a wall. The north wall is orange, the east
+    yellow, the south red, and the west blue but for its northmost cell, which is green.
+
+    The state is `(row * size + column) * 4 + heading`, from the north-west corner, with the
+    headings north, east, south and west. It starts in any state with equal chances.
+    """
+    size = checks.whole_number("size", size, 2, math.isqrt(MAX_STATES // 4))
+    shape = (size, size, 4)
+    row, column, heading = np.indices(shape).reshape(3, -1)
+    row_ahead = np.clip(row + np.array([-1, 0, 1, 0])[heading], 0, size - 1)
+    column_ahead = np.clip(column + np.array([0, 1, 0, -1])[heading], 0, size - 1)
+    successors = [
+        np.ravel_multi_index((row_ahead, column_ahead, heading), shape),
+        np.ravel_multi_index((row, column, (heading - 1) % 4), shape),
+        np.ravel_multi_index((row, column, (heading + 1) % 4), shape),
+    ]
+    wall = np.where((heading == 3) & (row == 0), COMPASS_COLOURS.index("green"), 1 + heading)
+    colour = np.where((row_ahead == row) & (column_ahead == column), wall, 0)
+    return POMDP(
+        np.eye(len(row))[successors],
+        [np.eye(len(COMPASS_COLOURS))[colour]] * len(successors),
+        action_names=COMPASS_ACTIONS,
+        observation_names=COMPASS_COLOURS,
+        policy=[0.5, 0.25, 0.25],
+    )
 
 
 def _states(n_states: int) -> Ints:

@@ -146,7 +146,8 @@ class AnswerNetwork:
         """The answers to other questions, given [1, y]. Asking the same ones again is cheap."""
         if questions is not self._asked:
             transitions, emissions, _ = self._chances
-            vectors = questions._answers_by_state(transitions, transitions @ emissions)
+            uniform = np.full(len(transitions), 1 / len(transitions))
+            vectors = questions._answers_by_state(transitions, emissions[:, None], uniform)
             self._to_asked = vectors @ self._to_belief.T
             self._asked = questions
         asked: Floats = np.clip(self._to_asked @ answers, 0, 1)

@@ -22,8 +22,9 @@ from nexting.networks.discovery.answering import (
 )
 from nexting.networks.discovery.passes import AFTER_GAP, CONTINUES, STARTS_EPISODE, Passes, Window
 from nexting.networks.discovery.revision import Request, Revised, Revision
+from nexting.networks.network import from_settings
 from nexting.networks.questions import QuestionNetwork
-from nexting.networks.symbols import Names, Steps, checked_names, mask, symbols
+from nexting.networks.symbols import Names, Steps, checked_names, checked_steps
 from nexting.state import restore, stored
 
 MAX_ACTIONS = 64
@@ -127,8 +128,10 @@ class DiscoveringNetwork(Saveable):
         n_actions = checks.whole_number("n_actions", n_actions, 1, MAX_ACTIONS)
         n_observations = checks.whole_number("n_observations", n_observations, 2, MAX_OBSERVATIONS)
         self._sizes = (n_actions, n_observations)
-        self._action_names = checked_names("action", action_names, n_actions)
-        self._observation_names = checked_names("observation", observation_names, n_observations)
+        self._names = (
+            checked_names("action", action_names, n_actions),
+            checked_names("observation", observation_names, n_observations),
+        )
         self._seed = checks.whole_number("seed", seed)
         self._spread = checks.flag("spread", spread)
         self._max_states = checks.whole_number("max_states", max_states, 2, MAX_STATES)
@@ -154,12 +157,12 @@ class DiscoveringNetwork(Saveable):
     @property
     def action_names(self) -> Names:
         """The actions' names, which are numerals unless given."""
-        return self._action_names
+        return self._names[0]
 
     @property
     def observation_names(self) -> Names:
         """The symbols' names, which are numerals unless given."""
-        return self._observation_names
+        return self._names[1]
 
     @property
     @locked
@@ -171,7 +174,7 @@ class DiscoveringNetwork(Saveable):
         found = QuestionNetwork(
             *self._network.nodes.T, n_actions=n_actions, n_observations=n_observations
         )
-        return found.named(actions=self._action_names, observations=self._observation_names)
+        return found.named(actions=self.action_names, observations=self.observation_names)
 
     @property
     @locked
@@ -209,10 +212,7 @@ class DiscoveringNetwork(Saveable):
         Returns:
             P(next observation | next action), of shape `(n_actions, n_observations)`.
         """
-        seen = symbols("observation", observation, self._observation_names, ())
-        taken = symbols("action", action, self._action_names, ())
-        learns = mask("learn", learn, 1)
-        steps = Steps(taken.reshape(1), seen.reshape(1, 1), np.zeros(1, bool), learns)
+        steps = checked_steps(action, observation, None, learn, *self._names, block=False)
         return self._run(steps).reshape(self._sizes)
 
     @locked
@@ -235,10 +235,9 @@ class DiscoveringNetwork(Saveable):
         Returns:
             The prediction after each step, of shape `(T, n_actions, n_observations)`.
         """
-        seen = symbols("observations", observations, self._observation_names, (None,))
-        taken = symbols("actions", actions, self._action_names, seen.shape)
-        opens = mask("starts", False if starts is None else starts, len(seen))
-        return self._run(Steps(taken, seen.reshape(-1, 1), opens, mask("learn", learn, len(seen))))
+        return self._run(
+            checked_steps(actions, observations, starts, learn, *self._names, block=True)
+        )
 
     def _run(self, steps: Steps) -> Floats:
         """Answer as far as the next search, do the search's work, and repeat."""
@@ -347,8 +346,8 @@ class DiscoveringNetwork(Saveable):
             "spread": self._spread,
             "max_states": self._max_states,
             "buffer": self._buffer.capacity,
-            "action_names": self._action_names,
-            "observation_names": self._observation_names,
+            "action_names": self.action_names,
+            "observation_names": self.observation_names,
         }
 
     def _state(self) -> State:
@@ -368,15 +367,11 @@ class DiscoveringNetwork(Saveable):
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
-        try:
-            restored = cls(**state.value("settings", dict))
-        except TypeError as error:
-            raise InputError(f"its settings do not fit a {cls.__name__} ({error})") from error
+        restored = from_settings(cls, state)
         restored._load_state(state)
         return restored
 
     def _load_state(self, state: Section) -> None:
-        self._source = state.value("source", dict)
         self._buffer.load_state(state.section("buffer"), *self._sizes)
         now = self._buffer.n_added
         self._network = AnswerNetwork.from_state(

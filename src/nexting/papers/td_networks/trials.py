@@ -10,7 +10,7 @@ import pandas as pd
 from nexting.arrays import Floats, Ints
 from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
-from nexting.networks.questions import Family, QuestionNetwork, chain_family, repeated, tree_family
+from nexting.networks.questions import QuestionNetwork
 from nexting.networks.td_network import TDNetwork
 from nexting.sweeps.intervals import margin
 from nexting.sweeps.runner import Runner
@@ -33,11 +33,11 @@ def ring_with_lines(n_states: int) -> Problem:
     return Problem(f"{n_states}-ring", ring(n_states), QuestionNetwork.lines(2, n_states))
 
 
-def _observable_walk(name: str, family: Family) -> Problem:
+def _observable_walk(name: str, two_families: QuestionNetwork) -> Problem:
     """The seven-state walk that shows its state, with a family of questions about each end."""
-    parents, actions, end = repeated(family, 2)
-    questions = QuestionNetwork(parents, actions, 6 * end, n_actions=2, n_observations=7)
-    return Problem(name, random_walk(observable=True), questions)
+    wiring = two_families._wiring
+    nodes = (wiring.parent, wiring.action, 6 * wiring.value)
+    return Problem(name, random_walk(observable=True), QuestionNetwork(*nodes, n_actions=2))
 
 
 CYCLE = Problem("6-cycle", cycle(6), QuestionNetwork.chain(5))
@@ -45,8 +45,8 @@ SMALL_RING = Problem("5-ring", ring(5), QuestionNetwork.tree(2, 3))
 LARGE_RING = ring_with_lines(8)
 WALK = Problem("random walk", random_walk(), QuestionNetwork.tree(2, 4))
 FLOAT_RESET = Problem("float-reset", float_reset(), QuestionNetwork.tree(2, 3))
-SEEN_TREE = _observable_walk("observable walk, tree", tree_family(2, 4))
-SEEN_CHAIN = _observable_walk("observable walk, chain", chain_family(5))
+SEEN_TREE = _observable_walk("observable walk, tree", QuestionNetwork.tree(2, 4, n_observations=2))
+SEEN_CHAIN = _observable_walk("observable walk, chain", QuestionNetwork.chain(5, n_observations=2))
 
 
 LAMBDAS = (1.0, 0.75, 0.5, 0.25, 0.0)

@@ -10,7 +10,9 @@ class WalkOptions:
     """A random walk through a known world."""
 
     world: str | None = option(
-        str, "NAME", "cycle, ring, random-walk, float-reset, a size as in ring:8, or a POMDP file."
+        str,
+        "NAME",
+        "cycle, ring, random-walk, float-reset, compass, a size as in ring:8, or a POMDP file.",
     )
     steps: int | None = option(int, "N", "Random steps to take. By default, 20,000.")
     seed: int | None = option(int, "N", "The seed of the walk, and of discover. By default, 0.")
@@ -37,7 +39,9 @@ class ModelOptions:
     """Which network learns. From `alpha` on, these are arguments of its class."""
 
     questions: str | None = option(
-        str, "FAMILY:DEPTH", "chain:5, tree:3 or lines:8. By default, some that suit the steps."
+        str,
+        "FAMILY:DEPTH",
+        "chain:5, tree:3, lines:8 or compass. By default, some that suit the steps.",
     )
     learner: str | None = option(
         str,

@@ -17,9 +17,9 @@ from nexting.errors import InputError, unknown
 from nexting.loading import load
 from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
-from nexting.networks.network import Network
+from nexting.networks.network import Network, resolved_lookahead
 from nexting.networks.questions import QuestionNetwork
-from nexting.networks.symbols import checked_names
+from nexting.networks.symbols import Steps, checked_names
 from nexting.networks.td_network import TDNetwork
 from nexting.options import given
 from nexting.pipeline.networks.options import (
@@ -28,7 +28,7 @@ from nexting.pipeline.networks.options import (
     ResultOptions,
     WalkOptions,
 )
-from nexting.pipeline.networks.steps import StepSource, Walk, open_steps
+from nexting.pipeline.networks.steps import COMPASS, StepSource, Walk, open_steps
 from nexting.pipeline.notes import logger
 from nexting.pipeline.output_checks import check_outputs
 from nexting.pipeline.signals import Stopped, StopSignals
@@ -39,7 +39,6 @@ from nexting.worlds.network_scores import (
     AnyNetwork,
     NetworkScore,
     NetworkScorer,
-    StepsWithTruth,
     scored_questions,
     steps_to_solve,
     steps_to_stay_solved,
@@ -69,17 +68,16 @@ def run_network(
     seed = walk.seed
     if file and model.learner == DISCOVER and not file.lower().endswith(".pomdp"):
         walk = replace(walk, seed=None)  # It is only the network's.
-    source = open_steps(file, walk, columns, reading, saved)
+    source = open_steps(file, walk, columns, reading, saved, model.questions)
     network = choose_network(source, model, seed or 0, saved)
     logger.info("network: %s", describe(network))
 
     scorer = NetworkScorer(network, source.steps, results.bin, learn=not results.frozen)
     _take_steps(source, network, scorer, results, progress)
-    score = scorer.score()
     if results.figure:
-        _draw(network.questions, scorer.questions, score, results.figure)
+        _draw(source, scorer, network.questions, results.figure)
     course = source.course if isinstance(source, Walk) else None
-    return NetworkResult(network, scorer.questions, score, course)
+    return NetworkResult(network, scorer.questions, scorer.score(), course)
 
 
 def _take_steps(
@@ -97,8 +95,8 @@ def _take_steps(
         if results.save:
             signals.defer()
         with csv_file(results.out) if results.out else nullcontext() as stream:
-            for steps in signals.until_received(blocks, may_wait=False):
-                answers = scorer.run(steps)
+            for steps, truth in signals.until_received(blocks, may_wait=False):
+                answers = scorer.run(steps, truth)
                 if stream:
                     text = _rows(scorer.questions, steps, answers).to_csv(
                         header=not done, index=False, lineterminator="\n", float_format="%.6g"
@@ -121,7 +119,7 @@ def _save(network: AnyNetwork, source: StepSource, path: str) -> None:
     network.save(path)
 
 
-def _rows(questions: QuestionNetwork, steps: StepsWithTruth, answers: Floats) -> pd.DataFrame:
+def _rows(questions: QuestionNetwork, steps: Steps, answers: Floats) -> pd.DataFrame:
     """The lines of `--out`."""
     actions = np.array([as_text(name) for name in questions.action_names], object)
     symbols = np.array([as_text(name) for name in questions.observation_names], object)
@@ -134,15 +132,17 @@ def _rows(questions: QuestionNetwork, steps: StepsWithTruth, answers: Floats) ->
 
 
 def _draw(
-    questions: QuestionNetwork | None, scored: QuestionNetwork, score: NetworkScore, path: str
+    source: StepSource, scorer: NetworkScorer, questions: QuestionNetwork | None, path: str
 ) -> None:
     """A network that found no questions is drawn with its predictions of the next observation."""
-    from nexting.reports.network_figures import plot_network  # Matplotlib is slow to import.
+    from nexting.reports.network_figures import network_figure  # Matplotlib is slow to import.
     from nexting.reports.style import save_png
 
+    score = scorer.score()
     if questions is None and score.next_observation is not None:
         score = replace(score, questions=score.next_observation)
-    save_png(plot_network(questions or scored, score), path)
+    in_compass = source.course if isinstance(source, Walk) and source.family == COMPASS else None
+    save_png(network_figure(questions or scorer.questions, score, in_compass), path)
 
 
 # The network that the flags ask for: a new one, or a saved one that fits them.
@@ -239,12 +239,22 @@ def _discovering(source: StepSource, seed: int, settings: dict[str, Any]) -> Dis
 
 def _questions(source: StepSource, family: str | None) -> QuestionNetwork:
     """Of two symbols, only the second is asked about. Of more, or of bits, each is."""
+    if (family or "").lower() == COMPASS:
+        compass = QuestionNetwork.compass()
+        if (source.action_names, source.observation_names) != (
+            compass.action_names,
+            compass.observation_names,
+        ):
+            raise InputError("--questions compass needs the actions and colours of --world compass")
+        return compass
     n_actions = len(source.action_names)
     n_seen = len(source.observation_names)
     copies = n_seen if source.bits or n_seen > 2 else 1
     parsed = _FAMILY.fullmatch((family or ("tree" if n_actions > 1 else "chain")).lower())
     if parsed is None:
-        raise InputError(f"--questions is {family!r}; write it as chain:5, tree:3 or lines:8")
+        raise InputError(
+            f"--questions is {family!r}; write it as chain:5, tree:3, lines:8 or compass"
+        )
     depth = int(parsed[2] or _usual_depth(parsed[1], n_actions, _USUAL_QUESTIONS // copies))
     each = {"n_bits": n_seen} if source.bits else {"n_observations": n_seen} if copies > 1 else {}
     make = getattr(QuestionNetwork, parsed[1])
@@ -278,8 +288,11 @@ def _check_options(source: StepSource, options: ModelOptions, saved: AnyNetwork)
     settings = given(options)
     if isinstance(saved, Network):
         _check_family(source, settings.pop("questions", None), saved.questions)
-        longest = 1 if before["lam"] == 0 else saved.questions.depth
-        if settings.get("lookahead", 0) > longest == before["lookahead"]:
+        lookahead = settings.get("lookahead")
+        if (
+            lookahead
+            and resolved_lookahead(saved.questions, before["lam"], lookahead) == before["lookahead"]
+        ):
             del settings["lookahead"]  # It was cut down to the same number before.
     for name, value in settings.items():
         if before.get(name) != value:
@@ -297,9 +310,10 @@ def _check_family(source: StepSource, family: str | None, saved: QuestionNetwork
         )
 
 
-def _structure(questions: QuestionNetwork) -> list[list[int]]:
+def _structure(questions: QuestionNetwork) -> list[Any]:
     wiring = questions._wiring
-    return [wiring.parent.tolist(), wiring.action.tolist(), questions._asked.tolist()]
+    arrays = (wiring.parent, wiring.action, wiring.gamma, questions._asked)
+    return [questions._until, *(array.tolist() for array in arrays)]
 
 
 def _flag(name: str) -> str:

@@ -19,7 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nexting import checks
-from nexting.arrays import Ints
+from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.data.cells import warn_of_similar_labels
 from nexting.data.log import Log, ReadingState, naming
@@ -29,20 +29,20 @@ from nexting.data.opening import open_as_file
 from nexting.data.options import ReadOptions, Request
 from nexting.errors import InputError, unknown
 from nexting.networks.questions import QuestionNetwork
-from nexting.networks.symbols import BIT, Names
+from nexting.networks.symbols import BIT, Names, Steps
 from nexting.options import declared, flag_name, given
 from nexting.pipeline.networks.options import ColumnOptions, WalkOptions
 from nexting.pipeline.notes import logger
-from nexting.worlds import POMDP, cycle, float_reset, random_walk, read_pomdp, ring
+from nexting.worlds import POMDP, compass, cycle, float_reset, random_walk, read_pomdp, ring
 from nexting.worlds.network_scores import (
     AnyNetwork,
-    StepsWithTruth,
     scored_questions,
     with_outcomes,
 )
 from nexting.worlds.pomdp import LongWalk
 
 MAX_STEPS = 10**9
+COMPASS = "compass"  # The name of a world, and of its questions.
 
 _STEPS = 20_000
 _EPISODE_LENGTH = 50  # steps
@@ -52,12 +52,13 @@ _WORLDS: dict[str, tuple[Callable[..., POMDP], Callable[[int], str]]] = {
     "ring": (ring, lambda n: "tree:3" if n <= 5 else f"lines:{n}"),
     "random-walk": (random_walk, lambda n: "tree:4" if n <= 7 else f"lines:{n}"),
     "float-reset": (float_reset, lambda n: "tree:3"),
+    COMPASS: (compass, lambda n: COMPASS),
 }
 _SIZED = re.compile(r"(?:(\d{1,9})-)?([a-z-]+?)(?:[-:]?(\d{1,9}))?")  # 8-ring, ring:8 or ring8.
 
 
 class Walk:
-    """Uniformly random actions, scored against the exact answers from the belief."""
+    """Random actions, scored against the exact answers from the belief."""
 
     bits = False
 
@@ -80,10 +81,10 @@ class Walk:
         if self.course.episode_length:
             logger.info("episodes: %s steps each", f"{self.course.episode_length:,}")
 
-    def blocks(self, questions: QuestionNetwork, max_block: int) -> Iterator[StepsWithTruth]:
-        """All its steps, once."""
+    def blocks(self, questions: QuestionNetwork, max_block: int) -> Iterator[tuple[Steps, Floats]]:
+        """All its steps, once, with the true answers after each."""
         for taken, truth in self.course.blocks(questions, self.steps, max_block):
-            yield StepsWithTruth(taken.actions, taken.observations[:, None], taken.starts, truth)
+            yield questions._steps(taken.actions, taken.observations, taken.starts), truth
 
     def state(self) -> State:
         """The world, and the place in its walk."""
@@ -141,7 +142,7 @@ class SymbolColumn:
         self.column = column
         self._fixed = known is not None
         self._codes = {name: code for code, name in enumerate(known or ())}
-        self._blocks: list[NDArray[np.int16]] = []
+        self._blocks: list[Ints] = []
 
     def add(self, labels: NDArray[np.object_], lines: Ints) -> None:
         """Take a block's labels, none of them blank."""
@@ -152,15 +153,15 @@ class SymbolColumn:
                 if self._fixed or len(self._codes) == _MOST_SYMBOLS:
                     raise self._refusal(label, lines[np.argmax(places == place)])
                 self._codes[label] = len(self._codes)
-        self._blocks.append(np.array([self._codes[label] for label in kinds], np.int16)[places])
+        self._blocks.append(np.array([self._codes[label] for label in kinds], np.int64)[places])
 
-    def finish(self) -> tuple[Names, NDArray[np.int16]]:
+    def finish(self) -> tuple[Names, Ints]:
         """The names in an order that does not depend on the rows', and each row's number."""
         names = tuple(self._codes)
         if not self._fixed:
             names = tuple(sorted(names, key=_numerals_by_size))
             warn_of_similar_labels(names, self.column)
-        order = np.array([names.index(name) for name in self._codes], np.int16)
+        order = np.array([names.index(name) for name in self._codes], np.int64)
         return names, order[np.concatenate(self._blocks)]
 
     def _refusal(self, label: str, line: int) -> InputError:
@@ -182,13 +183,13 @@ _OBSERVATION = ("observation", "observations", "obs")
 
 
 class StepFile:
-    """All the steps of a file, at a few bytes each. Its labels decide a network's size.
+    """All the steps of a file. Its labels decide a network's size.
 
     A row with a blank action or observation is left out. An episode opens after it, where the
     episode column changes, and after a long gap in time.
 
     Args:
-        known: The scored questions of a saved network, whose labels the file must have.
+        known: Questions that already name the actions and symbols that the file may have.
     """
 
     family: str | None = None
@@ -214,9 +215,10 @@ class StepFile:
             self._read(log, log.schema.missing, path)
             self._reading = log.reading
 
-    def blocks(self, questions: QuestionNetwork, max_block: int) -> Iterator[StepsWithTruth]:
-        """All its steps, once."""
-        return with_outcomes(questions, self._actions, self._observations, self._starts, max_block)
+    def blocks(self, questions: QuestionNetwork, max_block: int) -> Iterator[tuple[Steps, Floats]]:
+        """All its steps, once, with the true answers after each."""
+        steps = Steps(self._actions, self._observations, self._starts, np.ones(self.steps, bool))
+        return with_outcomes(questions, steps, max_block)
 
     def state(self) -> State:
         """How the file was read, and whether the next row goes on from its last."""
@@ -239,7 +241,7 @@ class StepFile:
         if len({*taken, *seen}) < len(taken) + len(seen):
             raise InputError(f"a column is named twice among {listed(taken + seen)}")
         if known and not taken and known.n_actions > 1:
-            raise InputError("the saved network needs actions; name their column with --action")
+            raise InputError("the network needs actions; name their column with --action")
         self.bits = len(seen) > 1 or bool(known and known._bits)
         symbols = BIT if self.bits else known.observation_names if known else None
         self._taken = (
@@ -325,6 +327,7 @@ def open_steps(
     columns: ColumnOptions,
     reading: ReadOptions,
     saved: AnyNetwork | None,
+    family: str | None,
 ) -> StepSource:
     """The source that the options name. An option for the other kind is refused, not ignored."""
     if (file is None) == (walk.world is None):
@@ -333,6 +336,8 @@ def open_steps(
     if file and not file.lower().endswith(".pomdp"):
         _refuse(walk, "--world")
         known = scored_questions(saved) if saved else None
+        if not saved and (family or "").lower() == COMPASS:
+            known = QuestionNetwork.compass()
         return StepFile(file, columns.action, columns.observation or (), reading, known, earlier)
     _refuse(columns, "a log")
     _refuse(reading, "a log")
