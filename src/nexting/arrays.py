@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-_CACHE_LINE = 64  # bytes
+CACHE_LINE = 64  # bytes
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -18,8 +18,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDAr
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if not size:
         return np.empty(shape, dtype)
-    padded = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -padded.ctypes.data % _CACHE_LINE
+    padded = np.empty(size + CACHE_LINE, np.uint8)
+    start = -padded.ctypes.data % CACHE_LINE
     return padded[start : start + size].view(dtype).reshape(shape)
 
 

@@ -5,12 +5,17 @@ No step needs to check it, because the class that then restores it checks everyt
 A part that an old model did not have is set to None, and so starts anew.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from nexting.checkpoint import Saveable, State
 from nexting.data.names import distinct
 from nexting.errors import InputError
 from nexting.networks.network import Network
+from nexting.prediction.models import fast_experts
+from nexting.prediction.models.full import searches
 from nexting.prediction.predictor import Predictor
 
 
@@ -95,9 +100,176 @@ def _predictor_to_format_3(state: State) -> None:
     settings = state["settings"]
     model = settings.pop("model")
     settings["learner"] = model["name"]
-    if state.get("model") and model == {"name": "fast", "version": 1}:
-        state["model"]["resets"] = None
-        state["model"]["guard"]["still"] = None
+    if state.get("model"):
+        state["model"] = _model_in_format_3(state["model"])
+
+
+def _model_in_format_3(old: State) -> State:
+    """Formats 1 and 2 stored each part's arrays side by side. Now a prediction is one record."""
+    if "predictions" in old:
+        of_means = (
+            {"means": _fast_in_format_3(old["fast"]["means"])} if "means" in old["fast"] else {}
+        )
+        of_aheads = _model_in_format_3(old["fast"]["aheads"]) if "aheads" in old["fast"] else {}
+        return {
+            "band_size": 1,  # Each prediction has learned its own features, and so keeps them.
+            "fast": of_aheads | of_means,
+            "levels": {name: field[0] for name, field in old["levels"].items()},
+            "bands": {number: _band_in_format_3(its) for number, its in old["predictions"].items()},
+        }
+    if "read_out" in old:
+        models = {name: _model_in_format_3(old[name]) for name in ("means", "source") if old[name]}
+        shared = {
+            "past": old["past"],
+            "scaled_means": old["scaled_means"],
+            "scalings": old["scaling"],
+        }
+        return models | {"read_outs": shared | {"predictions": _read_outs(**old["read_out"])}}
+    return _fast_in_format_3(old) if "guard" in old else old
+
+
+def _padded(array: NDArray[Any], *lengths: int) -> NDArray[Any]:
+    """With zeros after the end of its last axes, up to these lengths."""
+    shape = (*array.shape[: array.ndim - len(lengths)], *lengths)
+    return np.pad(array, [(0, new - old) for old, new in zip(array.shape, shape, strict=True)])
+
+
+def _fast_in_format_3(old: State) -> State:
+    parts = {"waited": old["teacher"]["waited"]}
+    size = fast_experts.MAX_FEATURES
+    for name in ("quick", "broad"):
+        parts[name] = {key: _padded(a, *[size] * (a.ndim - 1)) for key, a in old[name].items()}
+
+    tiles = old["residual"]
+    new_tiles = np.zeros(len(tiles["coordinates"]), fast_experts.TILE_LEARNER)
+    fast_experts.begin_tiles(new_tiles, tiles["coordinates"].shape[1])
+    for its, point in zip(new_tiles, tiles["coordinates"], strict=True):
+        fast_experts.find_tiles(its["groups"][: its["n_groups"]], point, its["active"])
+    table = _padded(np.stack([tiles["u"], tiles["trace"]], -1), *new_tiles["table"].shape[1:])
+    parts["tiles"] = tiles | {"table": table, "active": new_tiles["active"]}
+
+    guard = old["guard"]
+    numbers = np.moveaxis(guard["samples"], -1, 0)
+    samples = dict(zip(("unlimited", "predicted", "so_far", "discount"), numbers[4:], strict=False))
+    samples |= {"is_large": numbers[8] != 0, "is_open": numbers[9] != 0}
+    parts["guard"] = guard | {
+        "samples": samples | {"experts": guard["samples"][..., :4]},
+        "weights": guard["mixes"],
+        "newest": guard["turn"],
+        "still": guard.get("still"),
+        "account": {
+            "baseline": guard["baseline"],
+            "gain": guard["earned"],
+            "unlimited_gain": guard["lead"],
+        },
+    }
+
+    selection = old["selection"]
+    parts["selection"] = {"updates": selection["updates"], "error_size": selection["size"]}
+    sums = np.stack([selection[name] for name in ("trace", "sum", "squares")], 1)
+    return {
+        "targets": old["past"],
+        "inputs": old["inputs"],
+        "scalings": old["scaling"],
+        "resets": old.get("resets"),
+        "predictions": {"parts": parts, "inputs": selection["seats"], "input_sums": sums},
+    }
+
+
+def _read_outs(totals: State, queues: State, regressions: State) -> State:
+    waiting = totals["taken"] - totals["oldest"]
+    return totals | {
+        "regressions": regressions | {"ridge": regressions | {"prior": None}},
+        "queue": totals | {"waiting": waiting, "rows": queues["row"]},
+        "samples": queues,
+        "account": totals,
+    }
+
+
+def _band_in_format_3(old: State) -> State:
+    ticks, labels, lags, network = (old[name] for name in ("ticks", "labels", "lags", "network"))
+    oldest = labels["own"]["ticks"][0] % len(labels["waiting"]["start"])
+    episodes = np.roll(np.roll(labels["waiting"]["start"], -oldest).cumsum(), oldest)
+    width = len(old["ridge"]["sums"])
+    n_inputs = len(ticks["inputs"])
+    n_lag_features = 32 + (64 // n_inputs * n_inputs if n_inputs else 0)
+    ensemble = old["ensemble"]
+    n_experts = len(ensemble["weights"])
+    return {
+        "ticker": {"tick": ticks["own"], "sums": ticks["sums"], "inputs": ticks["inputs"]},
+        "lags": lags | {"ticks": lags["own"]["ticks"], "sums": lags["sums"][:n_lag_features]},
+        "labeller": {
+            "totals": labels["own"] | {"episode": episodes.max(keepdims=True)},
+            "waiting": labels["waiting"] | {"episode": episodes},
+            "fast": labels["waiting"]["fast"][:, None],
+            "features": old["examples"]["waiting"][:, :width],
+        },
+        **_searches_in_format_3([*old["neighbours"].values()], old["seasons"]),
+        "network": network
+        | {
+            "counts": network["own"],
+            "sizes": {"label": network["own"]["label_size"], "error": network["own"]["error_size"]},
+            "labels": network["labels"][:, None],
+        },
+        "ridge": old["ridge"]
+        | {"counts": old["ridge"]["own"], "weights": old["ridge"]["weights"][:, None]},
+        "ensembles": ensemble["own"]
+        | ensemble["limiter"]
+        | {
+            "products": _padded(ensemble["products"][None], 16, 16),
+            "weights": _padded(ensemble["weights"][None], 16),
+            "latest": _padded(ensemble["latest"][None], 16),
+            "skew": ensemble["skew"]
+            | {"labels": ensemble["own"]["labels"], "correction": ensemble["own"]["to_mean"]},
+        },
+        "issued": {
+            "experts": _padded(ensemble["waiting"][:, None, :n_experts], 16),
+            "unlimited": ensemble["waiting"][:, None, n_experts],
+            "limited": ensemble["waiting"][:, None, n_experts + 1],
+        },
+        "features": None,
+    }
+
+
+def _searches_in_format_3(neighbours: list[State], seasons: State) -> State:
+    """Each search had its own copy of the past, in rings whose length depended on the horizon."""
+    n_stored = seasons["own"]["stored"][0]
+
+    def ring(old: NDArray[Any], length: int = searches.LONG_RING) -> NDArray[Any]:
+        return np.roll(_padded(np.roll(old, n_stored % len(old)), length), -n_stored % length)
+
+    def doubled(old: NDArray[Any], length: int = searches.LONG_RING) -> NDArray[Any]:
+        return np.tile(ring(old[: len(old) // 2], length), 2)
+
+    def stacked(searches: list[State], *names: str) -> State:
+        return {name: np.stack([search[name] for search in searches]) for name in names}
+
+    labelled = ring(seasons["labelled"])
+    found = stacked(
+        [search["own"] for search in neighbours], "ticks", "mean", "variance", "nearest"
+    )
+    past = {name: seasons["own"][name][:1] for name in ("stored", "frozen")}
+    past |= {
+        "levels": np.tile(ring(seasons["levels"]), 2)[None],
+        "labelled": labelled[None].astype(np.int64),
+    }
+    return {
+        "past": {
+            "ticks": past,
+            "labels": np.where(labelled, ring(seasons["labels"]), np.nan)[:, None],
+        },
+        "neighbours": stacked(neighbours, "distances")
+        | {
+            "means": np.stack([doubled(its["means"], searches.SHORT_RING) for its in neighbours]),
+            "found": found | stacked(neighbours, "lags", "weights"),
+        },
+        "seasons": stacked([seasons], "distances", "updates")
+        | {
+            "smoothed": doubled(seasons["smoothed"])[None],
+            "found": stacked([seasons["own"]], "ticks", "smoothed")
+            | stacked([seasons], "lags", "weights"),
+        },
+    }
 
 
 def _network_to_format_3(state: State) -> None:

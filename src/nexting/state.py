@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from nexting.arrays import CACHE_LINE
 from nexting.checkpoint import Section, State
 
 Records = NDArray[Any]
@@ -38,6 +39,19 @@ def scratch(kind: DTypeLike = float) -> np.dtype[Any]:
 def record_type(**fields: Any) -> np.dtype[Any]:
     """A field is a type, or a pair of a type and a shape. That type may be a record's too."""
     return np.dtype(list(fields.items()), align=True)
+
+
+def aligned_type(**fields: Any) -> np.dtype[Any]:
+    """As `record_type`, but long fields begin on cache lines in an array from `aligned_zeros`."""
+    formats = [np.dtype(field) for field in fields.values()]
+    offsets = []
+    end = 0
+    for field in formats:
+        end += -end % (CACHE_LINE if field.itemsize >= CACHE_LINE else field.alignment)
+        offsets.append(end)
+        end += field.itemsize
+    layout = {"names": [*fields], "formats": formats, "offsets": offsets}
+    return np.dtype(layout | {"itemsize": end + -end % CACHE_LINE}, align=True)  # type: ignore[call-overload, no-any-return]
 
 
 def records(shape: int | tuple[int, ...], **fields: Any) -> Records:

@@ -6,8 +6,8 @@ import pytest
 
 import nexting as nx
 from nexting.features.changes import Changes
-from nexting.prediction.models.fast.model import Fast
-from nexting.prediction.models.task import Task
+from nexting.prediction.models.fast import Fast
+from nexting.prediction.models.interface import ModelSpec
 from tests.prediction.signals import plant, ratio
 
 MINUTES_A_DAY = 1440
@@ -43,7 +43,7 @@ def test_spikes_on_a_ramp_are_not_taken_for_resets():
 
 def test_it_says_which_inputs_and_experts_it_uses():
     values = plant(3000, 20).to_numpy().copy()
-    model = Fast(Task(21, [None] * 21, np.array([0]), [5.0]), version=2)
+    model = Fast(ModelSpec(21, [None] * 21, np.array([0]), [5.0]), version=2)
     model(Changes(21)(values, np.arange(3000) == 0, True), True)
     [explanation] = model.explain()
     assert len(explanation.inputs) == 6

@@ -9,7 +9,7 @@ import nexting as nx
 from nexting.features.changes import Changes
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast.transitions import TransitionBuilder
-from nexting.prediction.models.tiles import Tiles
+from nexting.prediction.models.td_learners import Tiles
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.surprise import Surprise
 from nexting.prediction.targets import DiscountedMean

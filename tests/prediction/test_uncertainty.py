@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 import nexting as nx
 from nexting.features.changes import Changes
-from nexting.prediction.models.task import Forecast
+from nexting.prediction.models.interface import Forecast
 from nexting.prediction.uncertainty import goals, labels, regression
 from nexting.prediction.uncertainty.intervals import Intervals
 from tests.prediction.signals import smooth

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nexting.prediction.models.fast.transitions import JUMP, MISSING, START, STEP
+from nexting.prediction.models.fast_experts import JUMP, MISSING, START, STEP
 
 
 def realised_return(signal, t, gamma, cuts):

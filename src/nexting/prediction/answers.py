@@ -22,14 +22,13 @@ from nexting.compiled import helper, kernel, strict_helper
 from nexting.data.cells import column_labels
 from nexting.errors import InputError, unknown
 from nexting.features.changes import Deltas
+from nexting.features.memory import Ranges
 from nexting.features.sparse import NO_ROWS, NO_VALUES, Rows, Sparse
 from nexting.learners.arguments import Block, Signals
 from nexting.learners.base import Learner
 from nexting.learners.true_online import TrueOnlineTD
 from nexting.prediction.columns import Columns
-from nexting.prediction.models.task import Ranges
-from nexting.prediction.models.td_learners import restored
-from nexting.prediction.models.tiles import Tiles
+from nexting.prediction.models.td_learners import Tiles, restored
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.question import Question
 from nexting.prediction.targets import Prediction

@@ -18,7 +18,7 @@ from nexting.prediction.answers import QuestionBank
 from nexting.prediction.columns import Columns
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.models import table
-from nexting.prediction.models.task import Explanation, Task
+from nexting.prediction.models.interface import Explanation, ModelSpec
 from nexting.prediction.outputs import OutputTable, PredictedRows
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import Surprise
@@ -210,7 +210,7 @@ def _add_changes(
 
 def plan(
     settings: Settings, columns: Columns, predictions: Sequence[Prediction]
-) -> tuple[Task, list[Goal]]:
+) -> tuple[ModelSpec, list[Goal]]:
     """The model's task, and a goal for each prediction that is no question.
 
     The model also predicts a column that has a limit but is no target.
@@ -224,7 +224,7 @@ def plan(
             targets.append(name)
 
     fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
-    task = Task(
+    task = ModelSpec(
         n_inputs=columns.n_inputs,
         ranges=[fixed.get(name) for name in columns.numeric],
         targets=np.array([columns.place(name) for name in targets], np.int64),

@@ -332,13 +332,12 @@ class Settings:
             )
 
     def _check_predictions(self) -> None:
-        from nexting.prediction.models.full.model import check_size
+        from nexting.prediction.models import table
 
         if (count := self._n_predictions) > MAX_PREDICTIONS:
             raise InputError(f"{count:,} predictions is past the limit of {MAX_PREDICTIONS:,}")
-        if self.model == "full":  # It predicts each of these columns at every distance.
-            columns = {*self.targets, *self._limited_columns}
-            check_size(len(columns) * (len(self.horizons) + len(self.ahead)))
+        columns = {*self.targets, *self._limited_columns}  # Each is predicted at every distance.
+        table.choose(self.learner, len(columns) * (len(self.horizons) + len(self.ahead)))
         if self.interval and not any(prediction.has_interval for prediction in self.asked()):
             raise InputError("interval has nothing to bound; give a target, and a horizon or ahead")
         for name, times in Counter(self.output_names).most_common(1):

@@ -9,7 +9,7 @@ import pandas as pd
 from nexting.arrays import Bools, Floats
 from nexting.features.changes import Changes
 from nexting.features.sparse import Sparse
-from nexting.prediction.models.tiles import Tiles
+from nexting.prediction.models.td_learners import Tiles
 from nexting.prediction.targets import Prediction, realised_returns
 from nexting.sweeps.grid import Grid
 from nexting.sweeps.intervals import margin

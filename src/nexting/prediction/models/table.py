@@ -6,22 +6,23 @@ from typing import NamedTuple
 
 from nexting.errors import InputError
 from nexting.learners import LEARNERS, WITH_ALPHA
-from nexting.prediction.models.ahead.model import WithAheads
-from nexting.prediction.models.fast.model import Fast
+from nexting.prediction.models.ahead import WithAheads
+from nexting.prediction.models.fast import Fast
 from nexting.prediction.models.full.model import Full
-from nexting.prediction.models.task import Model, Task
+from nexting.prediction.models.interface import Model, ModelSpec
 from nexting.prediction.models.td_learners import OnMemory, OnTiles
 
 AUTO = "auto"
 
-MAX_AUTO_PREDICTIONS = 256
+MAX_FULL_PREDICTIONS = 256
+"""Each takes up to 4 MB, so these fit in about 1 GB."""
 
 
 class Entry(NamedTuple):
     """How to make a model.
 
     Attributes:
-        make: Takes a `Task`, and each of `parameters` by name.
+        make: Takes a `ModelSpec`, and each of `parameters` by name.
         parameters: The default of each one that the model takes: `alpha`, `lam`, both or neither.
         only_means: The model cannot predict values ahead, so `WithAheads` adds them.
         uses_only_kernels: A call to the model can be recorded as a `CallSequence`, which makes
@@ -37,7 +38,7 @@ class Entry(NamedTuple):
 _TILE_PARAMETERS = {"alpha": 0.1, "lam": 0.9}
 
 MODELS: dict[str, Entry] = {
-    "fast": Entry(partial(Fast, version=2), only_means=True, uses_only_kernels=True),
+    "fast": Entry(Fast, only_means=True, uses_only_kernels=True),
     "full": Entry(Full, uses_only_kernels=True),
     "lstd": Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
@@ -52,12 +53,13 @@ NAMES = (AUTO, *MODELS)
 
 def choose(learner: str, n_predictions: int) -> str:
     """The name of the model that `learner=` stands for."""
-    if learner == AUTO and n_predictions > MAX_AUTO_PREDICTIONS:
+    name = "full" if learner == AUTO else learner
+    if name == "full" and n_predictions > MAX_FULL_PREDICTIONS:
         raise InputError(
             f"{n_predictions:,} predictions is past the default model's limit of "
-            f"{MAX_AUTO_PREDICTIONS}; ask for fewer, or give --learner fast (learner='fast')"
+            f"{MAX_FULL_PREDICTIONS}; ask for fewer, or give --learner fast (learner='fast')"
         )
-    return "full" if learner == AUTO else learner
+    return name
 
 
 def default_parameters(name: str) -> Mapping[str, float]:
@@ -65,9 +67,9 @@ def default_parameters(name: str) -> Mapping[str, float]:
     return MODELS[name].parameters
 
 
-def build(name: str, task: Task, alpha: float | None, lam: float | None) -> Model:
+def build(name: str, spec: ModelSpec, alpha: float | None, lam: float | None) -> Model:
     """A new model. It gets those of `alpha` and `lam` that it takes."""
     entry = MODELS[name]
     given = {"alpha": alpha, "lam": lam}
     make = partial(entry.make, **{key: given[key] for key in entry.parameters})
-    return WithAheads(make, task) if entry.only_means and task.aheads else make(task)
+    return WithAheads(make, spec) if entry.only_means and spec.aheads else make(spec)

@@ -22,7 +22,7 @@ from nexting.arrays import Floats
 from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
-from nexting.prediction.models.task import Forecast
+from nexting.prediction.models.interface import Forecast
 from nexting.prediction.uncertainty.goals import Goal, goal_table
 from nexting.prediction.uncertainty.labels import N_SLOTS, NO_SLOT, QUEUE, Feedback, follow_labels
 from nexting.prediction.uncertainty.regression import set_prior

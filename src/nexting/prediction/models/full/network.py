@@ -1,9 +1,9 @@
-"""A small neural network on the lag features, trained on recent examples drawn at random.
+"""A small neural network with several outputs, trained on recent examples drawn at random.
 
 The features are standardised by running moments and clipped. Two ReLU layers follow, in each of
-which unit 0 is the constant 1, and then one linear output. Labels are divided by their running
-mean magnitude. With e a batch's errors and ē their running mean magnitude, the loss has the
-gradient clip(e/ē, ±1): it is Huber's loss, scaled to the errors.
+which unit 0 is the constant 1, and then the linear outputs. Each output's labels are divided by
+their running mean magnitude. With e a batch's errors and ē their running mean magnitude, the loss
+has the gradient clip(e/ē, ±1): it is Huber's loss, scaled to the errors.
 
 Every few examples it takes one step of AdamW. It predicts with a running average of its weights.
 
@@ -11,35 +11,36 @@ Loshchilov and Hutter (2019): https://arxiv.org/abs/1711.05101
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nexting.arrays import aligned_zeros
-from nexting.checkpoint import State
-from nexting.compiled import helper, kernel
-from nexting.prediction.models.full.examples import replaced_columns
-from nexting.prediction.models.full.storage import views
-from nexting.prediction.models.full.ticks import Ticks
-from nexting.prediction.models.full.vectors import (
+from nexting.arrays import Floats, aligned_zeros
+from nexting.compiled import helper
+from nexting.state import Records, aligned_type, records, scratch
+from nexting.vectors import (
     LANES,
-    TILE_ROWS,
     Singles,
+    filled,
     if_less,
     load,
     multiply,
+    repeat,
     square_root,
     store,
     total,
 )
-from nexting.state import Records, records
 
-_FIRST_UNITS = 2 * LANES
-_SECOND_UNITS = LANES
+FIRST_UNITS = 2 * LANES
+SECOND_UNITS = LANES
+BATCH = 32  # examples
+
+# The first axis of a layer.
+WEIGHTS, AVERAGE, _MEAN_GRADIENT, _MEAN_SQUARE = range(4)
+
+_MEAN, _VARIANCE, _SCALE = range(3)  # The rows of `moments`.
 _REPLAY = 4096  # examples. The running moments have this memory too.
 _CLIP = 6.0  # standard deviations
-_BATCH = 32  # examples
-_INTERVAL = 4  # examples from one step to the next
 _STEP_SIZE = 0.003
 _HALF_LIFE = 1000  # steps. The step size is `_STEP_SIZE / √(1 + steps / _HALF_LIFE)`,
 _LAST_SLOWING = 4000  # steps. and after this many it stays the same.
@@ -51,90 +52,150 @@ _ERROR_MEMORY = 50  # steps
 _AVERAGE_MEMORY = 50  # steps
 _TINY = 1e-12  # Keeps a decaying number out of the subnormal range.
 
-# The first axis of a layer.
-_WEIGHTS = 0
-_AVERAGE = 1
-_MEAN_GRADIENT = 2
-_MEAN_SQUARE = 3
+_WORK = scratch(np.float32)
 
-# The rows of `moments`.
-_MEAN = 0
-_VARIANCE = 1
-_SCALE = 2
+# Activations, and the loss's gradients for them, are `[example, unit]`.
+_BATCH_WORK = aligned_type(
+    first=(_WORK, (BATCH, FIRST_UNITS)),
+    second=(_WORK, (BATCH, SECOND_UNITS)),
+    first_errors=(_WORK, (BATCH, FIRST_UNITS)),
+    second_errors=(_WORK, (BATCH, SECOND_UNITS)),
+    second_transposed=(_WORK, (SECOND_UNITS, FIRST_UNITS)),
+    second_gradient=(_WORK, (FIRST_UNITS, SECOND_UNITS)),
+    errors=(_WORK, BATCH),
+    places=(scratch(np.int64), BATCH),  # The examples' places in the ring.
+)
 
 
-class _Memory(NamedTuple):
-    own: Records
+class Network(NamedTuple):
+    """Its features are a multiple of 32, and the first is the constant."""
+
+    counts: Records
+    sizes: Records  # For each output, the mean magnitude of its labels and of its errors.
     examples: Singles  # [example, feature], a ring
-    labels: Singles  # [example]
+    labels: Singles  # [example, output]
     moments: Singles  # [3, feature]
     first: Singles  # [4, feature, unit]
     second: Singles  # [4, unit of the first layer, unit]
-    output: Singles  # [4, 1, unit of the second layer]
-
-
-class _Scratch(NamedTuple):
-    """Activations and the loss's gradients for them are `[example, unit]`."""
-
-    labels: Singles
-    inputs: Singles
-    first: Singles
-    second: Singles
-    first_errors: Singles
-    second_errors: Singles
-    second_transposed: Singles
+    output: Singles  # [4, output, unit of the second layer]
+    work: Records
+    inputs: Singles  # [example, feature]: a batch, standardised
     first_gradient: Singles
-    second_gradient: Singles
     output_gradient: Singles
+    interval: int  # The examples from one step to the next.
 
-
-class Network:
-    """An expert on the first `width` features, of which the first is the constant."""
-
-    def __init__(self, width: int, per_input: int) -> None:
-        self._per_input = per_input
-        shapes = (width, _FIRST_UNITS), (_FIRST_UNITS, _SECOND_UNITS), (1, _SECOND_UNITS)
+    @classmethod
+    def of(cls, n_features: int, n_outputs: int, interval: int = 4) -> Self:
+        """Random weights, which are the same every time, and outputs of 0."""
+        shapes = (n_features, FIRST_UNITS), (FIRST_UNITS, SECOND_UNITS), (n_outputs, SECOND_UNITS)
         first, second, output = (aligned_zeros((4, *shape), np.float32) for shape in shapes)
         rng = np.random.default_rng(0)
-        first[_WEIGHTS] = rng.normal(0, math.sqrt(0.25 / width), shapes[0])
-        second[_WEIGHTS] = rng.normal(0, math.sqrt(1 / _FIRST_UNITS), shapes[1])
-        self._memory = _Memory(
-            records(1, examples=np.int64, steps=np.int64, label_size=float, error_size=float),
-            aligned_zeros((_REPLAY, width), np.float32),
-            np.zeros(_REPLAY, np.float32),
-            aligned_zeros((3, width), np.float32),
-            first,
-            second,
-            output,
+        first[WEIGHTS] = rng.normal(0, math.sqrt(0.25 / n_features), shapes[0])
+        second[WEIGHTS] = rng.normal(0, math.sqrt(1 / FIRST_UNITS), shapes[1])
+        return cls(
+            counts=records(1, examples=np.int64, steps=np.int64),
+            sizes=records(n_outputs, label=float, error=float),
+            examples=aligned_zeros((_REPLAY, n_features), np.float32),
+            labels=np.zeros((_REPLAY, n_outputs), np.dtype(np.float32, metadata={"finite": False})),
+            moments=aligned_zeros((3, n_features), np.float32),
+            first=first,
+            second=second,
+            output=output,
+            work=aligned_zeros((1,), _BATCH_WORK),
+            inputs=aligned_zeros((BATCH, n_features), _WORK),
+            first_gradient=aligned_zeros(shapes[0], _WORK),
+            output_gradient=aligned_zeros(shapes[2], _WORK),
+            interval=interval,
         )
-        batches = [(_BATCH, units) for units in (width, *[_FIRST_UNITS, _SECOND_UNITS] * 2)]
-        scratch = [(_BATCH,), *batches, (_SECOND_UNITS, _FIRST_UNITS), *shapes]
-        self._scratch = _Scratch(*(aligned_zeros(shape, np.float32) for shape in scratch))
-
-    def __call__(
-        self, ticks: Ticks, features: Singles, labelled: Singles, labels: Records, output: int
-    ) -> None:
-        """Write the predicted change into column `output` of `features`."""
-        given = self._per_input, ticks.rows, features, labelled, labels
-        _network(self._memory, self._scratch, *given, output)
-
-    def state(self) -> State:
-        """What a checkpoint stores, as views."""
-        return views(self._memory)
 
 
 @helper
-def _standardise(moments: Singles, features: Singles, row: int, inputs: Singles, to: int) -> None:
-    for j in range(0, inputs.shape[1], LANES):
-        centred = load(features, (row, j)) - load(moments, (_MEAN, j))
-        scaled = centred * load(moments, (_SCALE, j))
+def predict(network: Network, features: Singles) -> Any:
+    """The second layer's activations, as a vector for `output_of`."""
+    standardise(network, features, network.inputs[0])
+    first = network.work[0].first
+    left = right = filled(features, 0.0)
+    for i in range(network.inputs.shape[1]):
+        left = left + repeat(network.inputs, (0, i)) * load(network.first, (AVERAGE, i, 0))
+        right = right + repeat(network.inputs, (0, i)) * load(network.first, (AVERAGE, i, LANES))
+    store(first, (0, 0), if_less(0.0, left, left, 0.0))
+    store(first, (0, LANES), if_less(0.0, right, right, 0.0))
+    first[0, 0] = 1.0
+    left = right = filled(features, 0.0)
+    for i in range(LANES):
+        left = left + repeat(first, (0, i)) * load(network.second, (AVERAGE, i, 0))
+        right = right + repeat(first, (0, LANES + i)) * load(
+            network.second, (AVERAGE, LANES + i, 0)
+        )
+    second = network.work[0].second
+    store(second, (0, 0), if_less(0.0, left + right, left + right, 0.0))
+    second[0, 0] = 1.0
+    return load(second, (0, 0))
+
+
+@helper
+def output_of(network: Network, activations: Any, output: int) -> float:
+    """One output, in the units of its labels."""
+    scaled = total(activations * load(network.output, (AVERAGE, output, 0)))
+    return float(network.sizes[output].label * scaled)
+
+
+@helper
+def learn(network: Network, features: Singles, labels: Floats) -> None:
+    """Take in one example. A label that is NaN teaches nothing."""
+    counts = network.counts[0]
+    moments = network.moments
+    place = counts.examples % _REPLAY
+    counts.examples += 1
+    rate = 1 / min(counts.examples, _REPLAY)
+    for k in range(len(labels)):
+        network.labels[place, k] = labels[k]
+        if labels[k] == labels[k]:
+            network.sizes[k].label += rate * (abs(labels[k]) + _TINY - network.sizes[k].label)
+    for j in range(0, moments.shape[1], LANES):
+        store(network.examples, (place, j), load(features, j))
+        deviation = load(features, j) - load(moments, (_MEAN, j)) + _TINY
+        variance = (1 - rate) * (load(moments, (_VARIANCE, j)) + rate * deviation * deviation)
+        store(moments, (_MEAN, j), load(moments, (_MEAN, j)) + rate * deviation)
+        store(moments, (_VARIANCE, j), variance + _TINY * _TINY)
+        store(moments, (_SCALE, j), 1.0 / square_root(variance + 1e-9))
+
+    if (counts.examples - 1) % network.interval == 0:
+        work = network.work[0]
+        counts.steps += 1
+        _draw_batch(network)
+        layer(network.inputs, network.first[WEIGHTS], work.first)
+        layer(work.first, network.second[WEIGHTS], work.second)
+        _backward(network)
+        _adam(network)
+
+
+@helper
+def forget_feature(network: Network, column: int) -> None:
+    """Go on as if a feature had always been 0."""
+    for place in range(min(network.counts[0].examples, _REPLAY)):
+        network.examples[place, column] = 0.0
+    for row in range(len(network.moments)):
+        network.moments[row, column] = 0.0
+    for unit in range(0, FIRST_UNITS, LANES):
+        store(network.first, (WEIGHTS, column, unit), 0.0)
+        store(network.first, (AVERAGE, column, unit), 0.0)
+
+
+@helper
+def standardise(network: Network, features: Singles, inputs: Singles) -> None:
+    """Fill one row of the first layer's inputs."""
+    for j in range(0, len(inputs), LANES):
+        centred = load(features, j) - load(network.moments, (_MEAN, j))
+        scaled = centred * load(network.moments, (_SCALE, j))
         scaled = if_less(scaled, _CLIP, scaled, _CLIP)
-        store(inputs, (to, j), if_less(scaled, -_CLIP, -_CLIP, scaled))
-    inputs[to, 0] = 1.0
+        store(inputs, j, if_less(scaled, -_CLIP, -_CLIP, scaled))
+    inputs[0] = 1.0
 
 
 @helper
-def _layer(inputs: Singles, weights: Singles, activations: Singles) -> None:
+def layer(inputs: Singles, weights: Singles, activations: Singles) -> None:
+    """A ReLU layer, for a multiple of four rows."""
     multiply(inputs, weights, activations)
     for row in range(len(activations)):
         for j in range(0, activations.shape[1], LANES):
@@ -144,148 +205,91 @@ def _layer(inputs: Singles, weights: Singles, activations: Singles) -> None:
 
 
 @helper
-def _forward(memory: _Memory, scratch: _Scratch, copy: int, n_rows: int) -> None:
-    _layer(scratch.inputs, memory.first[copy], scratch.first[:n_rows])
-    _layer(scratch.first, memory.second[copy], scratch.second[:n_rows])
-
-
-@helper
-def _remember(memory: _Memory, labelled: Singles, row: int, label: float) -> None:
-    own = memory.own[0]
-    moments = memory.moments
-    place = own.examples % _REPLAY
-    own.examples += 1
-    rate = 1 / min(own.examples, _REPLAY)
-    memory.labels[place] = label
-    own.label_size += rate * (abs(label) + _TINY - own.label_size)
-    for j in range(0, moments.shape[1], LANES):
-        features = load(labelled, (row, j))
-        store(memory.examples, (place, j), features)
-        deviation = features - load(moments, (_MEAN, j)) + _TINY
-        variance = (1 - rate) * (load(moments, (_VARIANCE, j)) + rate * deviation * deviation)
-        store(moments, (_MEAN, j), load(moments, (_MEAN, j)) + rate * deviation)
-        store(moments, (_VARIANCE, j), variance + _TINY * _TINY)
-        store(moments, (_SCALE, j), 1.0 / square_root(variance + 1e-9))
-
-
-@helper
 def uniform(draw: int) -> float:
     """The fractional part of `draw` times the golden ratio. Such draws cover [0, 1) evenly."""
     return (draw % 2**31 * 2654435769 % 2**32) / 2**32
 
 
 @helper
-def _draw_batch(memory: _Memory, scratch: _Scratch) -> None:
+def _draw_batch(network: Network) -> None:
     """An example's age is u² times the number of examples held, so recent ones come more often."""
-    own = memory.own[0]
-    for row in range(_BATCH):
-        age = int(uniform(own.steps * _BATCH + row) ** 2 * min(own.examples, _REPLAY))
-        place = (own.examples - 1 - age) % _REPLAY
-        _standardise(memory.moments, memory.examples, place, scratch.inputs, row)
-        scratch.labels[row] = memory.labels[place] / own.label_size
+    counts = network.counts[0]
+    for row in range(BATCH):
+        age = int(uniform(counts.steps * BATCH + row) ** 2 * min(counts.examples, _REPLAY))
+        place = (counts.examples - 1 - age) % _REPLAY
+        network.work[0].places[row] = place
+        standardise(network, network.examples[place], network.inputs[row])
 
 
 @helper
-def _backward(memory: _Memory, scratch: _Scratch) -> None:
-    own = memory.own[0]
-    errors = scratch.labels
-    output = load(memory.output, (_WEIGHTS, 0, 0))
-    size = _TINY
-    for row in range(_BATCH):
-        errors[row] = total(load(scratch.second, (row, 0)) * output) - errors[row]
-        size += abs(errors[row]) / _BATCH
-    own.error_size += (size - own.error_size) / min(own.steps, _ERROR_MEMORY)
+def _backward(network: Network) -> None:
+    work = network.work[0]
+    for row in range(BATCH):
+        store(work.second_errors, (row, 0), 0.0)
+    for k in range(len(network.sizes)):
+        sizes = network.sizes[k]
+        output = load(network.output, (WEIGHTS, k, 0))
+        per_label = 1 / max(sizes.label, _TINY)
+        size = _TINY
+        for row in range(BATCH):
+            label = network.labels[work.places[row], k] * per_label
+            error = total(load(work.second, (row, 0)) * output) - label if label == label else 0.0
+            work.errors[row] = error
+            size += abs(error) * (1 / BATCH)
+        sizes.error += (size - sizes.error) / min(network.counts[0].steps, _ERROR_MEMORY)
+        slopes = load(work.errors, 0) / sizes.error
+        slopes = if_less(slopes, -1.0, -1.0, if_less(slopes, 1.0, slopes, 1.0))
+        store(work.errors, 0, slopes * (1 / BATCH))
+        gradient = filled(work.errors, 0.0)
+        for row in range(BATCH):
+            slope = repeat(work.errors, row)
+            gradient = gradient + slope * load(work.second, (row, 0))
+            store(work.second_errors, (row, 0), load(work.second_errors, (row, 0)) + slope * output)
+        store(network.output_gradient, (k, 0), gradient)
 
-    store(scratch.output_gradient, (0, 0), 0.0)
-    for row in range(_BATCH):
-        slope = min(max(errors[row] / own.error_size, -1.0), 1.0) / _BATCH
-        second = load(scratch.second, (row, 0))
-        gradient = load(scratch.output_gradient, (0, 0)) + slope * second
-        store(scratch.output_gradient, (0, 0), gradient)
-        store(scratch.second_errors, (row, 0), if_less(0.0, second, slope * output, 0.0))
-        scratch.second_errors[row, 0] = 0.0
-    multiply(scratch.first.T, scratch.second_errors, scratch.second_gradient)
-
-    for i in range(_FIRST_UNITS):
-        for j in range(_SECOND_UNITS):
-            scratch.second_transposed[j, i] = memory.second[_WEIGHTS, i, j]
-    multiply(scratch.second_errors, scratch.second_transposed, scratch.first_errors)
-    for row in range(_BATCH):
-        for j in range(0, _FIRST_UNITS, LANES):
-            unmasked = load(scratch.first_errors, (row, j))
-            masked = if_less(0.0, load(scratch.first, (row, j)), unmasked, 0.0)
-            store(scratch.first_errors, (row, j), masked)
-        scratch.first_errors[row, 0] = 0.0
-    multiply(scratch.inputs.T, scratch.first_errors, scratch.first_gradient)
+    _through_relu(work.second, work.second_errors)
+    multiply(work.first.T, work.second_errors, work.second_gradient)
+    for i in range(FIRST_UNITS):
+        for j in range(SECOND_UNITS):
+            work.second_transposed[j, i] = network.second[WEIGHTS, i, j]
+    multiply(work.second_errors, work.second_transposed, work.first_errors)
+    _through_relu(work.first, work.first_errors)
+    multiply(network.inputs.T, work.first_errors, network.first_gradient)
 
 
 @helper
-def _adam(memory: _Memory, scratch: _Scratch) -> None:
-    steps = memory.own[0].steps
+def _through_relu(activations: Singles, errors: Singles) -> None:
+    for row in range(len(errors)):
+        for j in range(0, errors.shape[1], LANES):
+            unmasked = load(errors, (row, j))
+            store(errors, (row, j), if_less(0.0, load(activations, (row, j)), unmasked, 0.0))
+        errors[row, 0] = 0.0
+
+
+@helper
+def _adam(network: Network) -> None:
+    steps = network.counts[0].steps
     step_size = _STEP_SIZE / math.sqrt(1 + min(steps, _LAST_SLOWING) / _HALF_LIFE)
     exponent = float(min(steps, 5000))
     unbiased_step = step_size / (1 - _GRADIENT_DECAY**exponent)
     unbiased_square = 1 / (1 - _SQUARE_DECAY**exponent)
     rate = max(1 / _AVERAGE_MEMORY, min(1.0, 8 / steps))
-    for layer, gradients in (
-        (memory.first, scratch.first_gradient),
-        (memory.second, scratch.second_gradient),
-        (memory.output, scratch.output_gradient),
+    for arrays, gradients in (
+        (network.first, network.first_gradient),
+        (network.second, network.work[0].second_gradient[:]),
+        (network.output, network.output_gradient),
     ):
         for i in range(gradients.shape[0]):
             for j in range(0, gradients.shape[1], LANES):
                 gradient = load(gradients, (i, j)) + _TINY
-                mean = load(layer, (_MEAN_GRADIENT, i, j))
+                mean = load(arrays, (_MEAN_GRADIENT, i, j))
                 mean = mean + (1 - _GRADIENT_DECAY) * (gradient - mean)
-                square = load(layer, (_MEAN_SQUARE, i, j))
+                square = load(arrays, (_MEAN_SQUARE, i, j))
                 square = square + (1 - _SQUARE_DECAY) * (gradient * gradient - square)
                 step = unbiased_step * mean / (square_root(unbiased_square * square) + _EPSILON)
-                weights = (1 - step_size * _WEIGHT_DECAY) * load(layer, (_WEIGHTS, i, j)) - step
-                average = load(layer, (_AVERAGE, i, j))
-                store(layer, (_MEAN_GRADIENT, i, j), mean)
-                store(layer, (_MEAN_SQUARE, i, j), square)
-                store(layer, (_WEIGHTS, i, j), weights)
-                store(layer, (_AVERAGE, i, j), average + rate * (weights - average))
-
-
-@helper
-def _forget_feature(memory: _Memory, column: int) -> None:
-    for place in range(min(memory.own[0].examples, _REPLAY)):
-        memory.examples[place, column] = 0.0
-    for row in range(len(memory.moments)):
-        memory.moments[row, column] = 0.0
-    for unit in range(0, _FIRST_UNITS, LANES):
-        store(memory.first, (_WEIGHTS, column, unit), 0.0)
-        store(memory.first, (_AVERAGE, column, unit), 0.0)
-
-
-@kernel
-def _network(
-    memory: _Memory,
-    scratch: _Scratch,
-    per_input: int,
-    ticks: Records,
-    features: Singles,
-    labelled: Singles,
-    labels: Records,
-    output: int,
-) -> None:
-    own = memory.own[0]
-    for t in range(len(ticks)):
-        if not ticks[t].due:
-            continue
-        for column in replaced_columns(ticks[t].replaced, per_input):
-            _forget_feature(memory, column)
-        if labels[t].known:
-            _remember(memory, labelled, t, labels[t].change)
-            if own.examples % _INTERVAL == 1:
-                own.steps += 1
-                _draw_batch(memory, scratch)
-                _forward(memory, scratch, _WEIGHTS, _BATCH)
-                _backward(memory, scratch)
-                _adam(memory, scratch)
-        # A product has at least four rows. The other three hold old inputs, and are not used.
-        _standardise(memory.moments, features, t, scratch.inputs, 0)
-        _forward(memory, scratch, _AVERAGE, TILE_ROWS)
-        scaled = total(load(scratch.second, (0, 0)) * load(memory.output, (_AVERAGE, 0, 0)))
-        features[t, output] = own.label_size * scaled
+                weights = (1 - step_size * _WEIGHT_DECAY) * load(arrays, (WEIGHTS, i, j)) - step
+                average = load(arrays, (AVERAGE, i, j))
+                store(arrays, (_MEAN_GRADIENT, i, j), mean)
+                store(arrays, (_MEAN_SQUARE, i, j), square)
+                store(arrays, (WEIGHTS, i, j), weights)
+                store(arrays, (AVERAGE, i, j), average + rate * (weights - average))

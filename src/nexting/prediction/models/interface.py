@@ -1,6 +1,7 @@
 """The interface of every model: what it is asked to predict, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,11 +9,10 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.features.changes import Deltas
+from nexting.features.memory import Ranges
 
-Ranges = Sequence[tuple[float, float] | None]
 
-
-class Task(NamedTuple):
+class ModelSpec(NamedTuple):
     """What a model predicts, and from which signals.
 
     The predictions come in this order: each target at each horizon (the means), then each target
@@ -24,6 +24,7 @@ class Task(NamedTuple):
         targets: The index of each target among the signals.
         horizons: In rows. A horizon h asks for the mean (1 − γ) Σₖ γᵏ y[t + 1 + k], γ = 1 − 1/h.
         aheads: In whole rows. An ahead n asks for the value y[t + n].
+        known: The signals whose coming values are given to the model. Only `full` takes any.
         threads: How many threads a model may use for a block. Results never depend on it.
     """
 
@@ -33,6 +34,7 @@ class Task(NamedTuple):
     horizons: Sequence[float]
     aheads: Sequence[int] = ()
     threads: int = 1
+    known: Sequence[int] = ()
 
     @property
     def n_means(self) -> int:
@@ -118,3 +120,17 @@ class Model(Protocol):
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
+
+
+def run_jobs(jobs: Sequence[Callable[[], object]], threads: int, n_rows: int) -> None:
+    """Run jobs that write to no common state or scratch array, and wait for all of them.
+
+    A single row always runs on the calling thread, where its kernel calls can be recorded.
+    """
+    if threads == 1 or len(jobs) == 1 or n_rows == 1:
+        for job in jobs:
+            job()
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        for future in [pool.submit(job) for job in jobs]:
+            future.result()

@@ -1,1 +1,0 @@
-"""The `fast` model. Start with `model.py`."""
