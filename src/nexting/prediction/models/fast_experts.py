@@ -12,7 +12,7 @@ from nexting.compiled import helper, strict_helper
 from nexting.features.memory import INPUT_FEATURES, TARGET_FEATURES
 from nexting.learners.lstd import dot, forget
 from nexting.state import Records, aligned_type, between, record_type, scratch
-from nexting.vectors import LINE, filled_line, load_line, store, total
+from nexting.vectors import LINE, filled_line, if_less, load_line, store, total
 
 MAX_SLOTS = 6
 """The most inputs that one prediction uses."""
@@ -140,6 +140,11 @@ def _forget_a_little(learner: Any) -> None:
 
 
 @helper
+def _cut_off(vector: Any) -> Any:
+    return if_less(vector * vector, _NEGLIGIBLE**2, 0.0, vector)
+
+
+@helper
 def _update_gain(learner: Any) -> None:
     """Take x into z and P. The new z is u + γ times the old one, and Pz follows from that."""
     n = learner.n_features
@@ -150,7 +155,7 @@ def _update_gain(learner: Any) -> None:
     for j in range(0, n, LINE):
         z = load_line(learner.trace, j)
         store(learner.u, j, load_line(x, j) - gamma * (1 - _LAMBDA) * z)
-        store(learner.trace, j, gamma * _LAMBDA * z + load_line(x, j) + _NEGLIGIBLE)
+        store(learner.trace, j, _cut_off(gamma * _LAMBDA * z + load_line(x, j)))
         xP = filled_line(x, 0.0)
         for i in range(n):
             xP = xP + x[i] * load_line(P, (i, j))
@@ -167,7 +172,7 @@ def _update_gain(learner: Any) -> None:
         for i in range(n):
             store(P, (i, j), load_line(P, (i, j)) - Pu[i] * scaled_xP)
         gain = gamma * load_line(learner.gain, j) + share * load_line(Pu, j)
-        store(learner.gain, j, gain + _NEGLIGIBLE)
+        store(learner.gain, j, _cut_off(gain))
 
 
 @helper
