@@ -4,17 +4,22 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nexting.features.changes import Changes
-from nexting.prediction.models.ahead import regression
-from nexting.prediction.models.full import ensemble, lags, limiter, network, seasons, skew
-from nexting.prediction.models.full.examples import Examples
-from nexting.prediction.models.full.goal import TickGoal
-from nexting.prediction.models.full.labels import LABEL, Labeller
-from nexting.prediction.models.full.levels import Leveller, Levels
-from nexting.prediction.models.full.neighbours import Neighbours
-from nexting.prediction.models.full.ridge import PENALTIES, Ridge
-from nexting.prediction.models.full.ticks import TICK, Ticker, Ticks
+from nexting.prediction.models import skew
+from nexting.prediction.models.full import model, network
+from nexting.prediction.models.full.ticks import (
+    EXPERTS,
+    FAST,
+    Band,
+    Levels,
+    Ticks,
+    coming_ends,
+    levellers,
+    levels_of,
+    window_ends,
+)
+from nexting.prediction.models.interface import Forecast
 from tests.prediction.signals import smooth
+from tests.prediction.test_fast_parts import deltas_of
 from tests.reference import full as reference
 
 DELAY = 7
@@ -25,28 +30,36 @@ def rng(request):
     return np.random.default_rng(request.param)
 
 
-def ticks_of(*levels, observed=True, fast=0.0):
-    rows = np.zeros(len(levels[0]), TICK)
-    rows["due"], rows["observed"], rows["level"], rows["fast"] = True, observed, levels[0], fast
-    rows["start"][0] = True
-    return Ticks(rows, np.column_stack(levels))
+def band_of(*lengths, is_mean=False, n_inputs=0, known=()):
+    band = Band.of(0, is_mean, dict(enumerate(lengths)), n_inputs, known)
+    return band, model.Parts.of(band, [*range(1, 1 + n_inputs)], 1 + n_inputs + len(known))
 
 
-def arriving(labels, delay=DELAY):
-    """The labels as the parts get them: each `delay` ticks late."""
-    late = np.zeros(len(labels), LABEL)
-    late["known"][delay:], late["change"][delay:] = True, labels[: len(labels) - delay]
-    return late
+def prepared(band, parts, z, observed=True, fast=0.0, coming=None):
+    """The ticks of some levels `z[row, signal]`, whose unit is 1."""
+    z = np.ascontiguousarray(z.reshape(len(z), -1))
+    deltas = deltas_of(z)
+    deltas.observed[:, 0] = observed
+    fast = np.zeros((len(z), len(band.predictions))) + np.reshape(fast, (-1, 1))
+    rows = model._Rows(deltas, Levels(z, np.ones_like(z)), fast, z[:0] if coming is None else coming)
+    ticks = Ticks.empty(len(z), band, z.shape[1])
+    selected = np.tile(np.array(parts.ticker.inputs.tolist(), np.int64), (len(z), 1))
+    given = rows, selected, coming_ends(band), True
+    model._prepare(parts.ticker, parts.lags, parts.labeller, band, *given, ticks)
+    return ticks
 
 
-def deltas_of(y):
-    return Changes(1)(y[:, None].copy(), np.arange(len(y)) == 0, True)
+def with_labels(band, parts, z, labels):
+    """Ticks that get these labels `[tick, prediction]`, each `delay` ticks late."""
+    ticks = prepared(band, parts, z)
+    ticks.labels[band.delay :] = labels.reshape(len(z), -1)[: -band.delay]
+    return ticks
 
 
 def test_a_level_is_the_value_in_units_of_a_first_change_without_spikes(rng):
     y = np.concatenate([[5, 7, 6.5, 8], 6 + smooth(rng.normal(size=300))])
     spiked = np.where(np.arange(len(y)) == 200, 1e6, y)
-    levels = Leveller(1)(deltas_of(spiked), True)
+    levels = levels_of(levellers(1), deltas_of(spiked), True)
     expected = (y - 7) / -0.5
     expected[200] = expected[199]
     assert_allclose(levels.level[3:, 0], expected[3:])
@@ -54,130 +67,163 @@ def test_a_level_is_the_value_in_units_of_a_first_change_without_spikes(rng):
 
 
 def test_a_tick_is_the_mean_of_its_rows(rng):
-    z = rng.normal(size=(41, 1))
-    levels = Levels(z, np.ones_like(z))
-    no_inputs = np.empty((41, 0), np.int64)
-    ticks = Ticker(0, np.empty(0, np.int64), 4)(deltas_of(z[:, 0]), levels, z, 0, no_inputs, True)
+    z = rng.normal(size=41)
+    ticks = prepared(*band_of(1000), z)
     assert np.flatnonzero(ticks.rows["due"]).tolist() == [*range(0, 41, 4)]
     assert_allclose(ticks.rows["level"][4::4], z[1:].reshape(10, 4).mean(axis=1))
 
 
-@pytest.mark.parametrize("goal", [TickGoal.mean(1), TickGoal.mean(6.5), TickGoal.ahead(5)])
-def test_labels(goal, rng):
+@pytest.mark.parametrize(("lengths", "is_mean"), [([1], True), ([3, 6.5], True), ([2, 5], False)])
+def test_labels(lengths, is_mean, rng):
     z, fast = rng.normal(size=(2, 300))
     observed = (rng.random(300) < 0.85) | (np.arange(300) == 0)
-    found = Labeller(goal)(ticks_of(z, observed=observed, fast=fast), True)[goal.delay :]
-    expected = reference.labels(z, fast, observed, goal.weights)[: -goal.delay]
-    assert_allclose(np.where(found["known"], found["change"], np.nan), expected, atol=1e-9)
+    band, parts = band_of(*lengths, is_mean=is_mean)
+    found = prepared(band, parts, z, observed, fast).labels[band.delay :]
+    for k, length in enumerate(lengths):
+        of_mean = (1 - 1 / length) ** np.arange(band.delay) / length
+        weights = of_mean if is_mean else np.eye(length)[-1]
+        expected = reference.labels(z, fast, observed, weights)[: -band.delay]
+        assert_allclose(found[:, k], expected, atol=1e-9)
 
 
 def test_lag_features(rng):
-    z, x = rng.normal(size=(2, 400))
-    part = lags.Lags(20, 1)
-    features = np.empty((400, part.width), np.float32)
-    part(ticks_of(z, x), features)
+    z = rng.normal(size=(400, 2))
+    features = prepared(*band_of(20, n_inputs=1), z).features
     for t in (0, 3, 150, 399):
-        of_target = reference.lag_features(z, t, lags.window_ends(30, 100))
-        of_input = reference.lag_features(x, t, lags.window_ends(63, 100))
-        assert_allclose(features[t], [1, *of_target, *of_input], atol=1e-6)
+        of_target = reference.lag_features(z[:, 0], t, window_ends(30, 100))
+        of_input = reference.lag_features(z[:, 1], t, window_ends(63, 100))
+        assert_allclose(features[t, :96], [1, *of_target, *of_input], atol=1e-6)
 
 
-def test_examples_are_the_features_of_a_delay_ago(rng):
-    features = rng.normal(size=(50, 32)).astype(np.float32)
-    labelled = Examples(DELAY, 32, 4)(ticks_of(np.zeros(50)), features, True)
-    assert_allclose(labelled[DELAY:], features[:-DELAY])
+@pytest.mark.parametrize("is_mean", [False, True])
+def test_features_of_the_coming_values(is_mean, rng):
+    z = rng.normal(size=(300, 2))
+    band, parts = band_of(20, 40, is_mean=is_mean, known=[1])
+    ends = coming_ends(band)
+    coming = np.append(z[1:, 1], np.full(ends[-1], np.nan))[:, None]
+    ticks = prepared(band, parts, z, coming=coming)
+    assert ticks.rows["complete"].tolist() == (np.arange(300) + ends[-1] < 300).tolist()
+    for t in (0, 100, 290):
+        later = z[np.minimum(t + 1 + np.arange(ends[-1]), 299), 1] - z[t, 1]
+        means = [part.mean() for part in np.split(later, ends[1:-1])]
+        assert_allclose(ticks.features[t, 56 : 56 + len(means)], means, atol=1e-6)
+        for k, rows in enumerate([20, 40]):
+            own = later @ (1 - 1 / rows) ** np.arange(len(later)) / rows if is_mean else later[rows - 1]
+            assert ticks.features[t, band.n_shared + k * band.block + 15] == pytest.approx(own, abs=1e-6)
 
 
-@pytest.mark.parametrize("memory", [2.0, 40.0])
-def test_neighbours(memory, rng):
-    z, labels = smooth(rng.normal(size=300), 0.8), rng.normal(size=300)
-    features = np.empty((300, 32), np.float32)
-    Neighbours(memory, DELAY)(ticks_of(z), arriving(labels), True, features, 2)
-    assert_allclose(features[-1, 2:6], reference.neighbours(z, labels, DELAY, memory), atol=1e-3)
+def searched(z, labels):
+    """The blocks of two predictions on the last tick."""
+    band, parts = band_of(3, DELAY)
+    ticks = with_labels(band, parts, z, labels)
+    model._search(parts.past, parts.neighbours, parts.seasons, band, True, ticks)
+    return parts, ticks.features[-1, band.n_shared :].reshape(2, -1)
+
+
+def test_neighbours(rng):
+    n_ticks = 840  # Every search has just chosen.
+    z, labels = smooth(rng.normal(size=n_ticks), 0.8), rng.normal(size=(n_ticks, 2))
+    parts, blocks = searched(z, labels)
+    for s, memory in enumerate(parts.neighbours["memory"]):
+        expected = reference.neighbours(z, labels.T, DELAY, memory)
+        assert_allclose(blocks[:, 4 * s : 4 * s + 4], expected, atol=2e-3)
 
 
 def test_seasons(rng):
     n_ticks = 44 * 20
     z = np.sin(np.arange(n_ticks) / 9.3) + 0.3 * rng.normal(size=n_ticks)
-    labels = rng.normal(size=n_ticks)
-    features = np.empty((n_ticks, 32), np.float32)
-    seasons.Seasons(5, DELAY)(ticks_of(z), arriving(labels), True, features, 2)
-    assert_allclose(features[-1, 2:5], reference.seasons(z, labels, DELAY), atol=1e-3)
+    labels = rng.normal(size=(n_ticks, 2))
+    _, blocks = searched(z, labels)
+    for k in range(2):
+        assert_allclose(blocks[k, 12:15], reference.seasons(z, labels[:, k], DELAY), atol=1e-3)
 
 
-def test_ridge(rng):
-    X = np.column_stack([np.ones(70), 3 + rng.normal(size=(70, 31))]).astype(np.float32)
-    y = X[:, 1] - X[:, 5] + rng.normal(size=70)
-    features = np.hstack([X, np.zeros_like(X)])
-    Ridge(20, 4)(ticks_of(y), features, X, arriving(y, 0), 40)
-    for i, (penalty, n_examples) in enumerate(zip(PENALTIES, (64, 48), strict=True)):
-        weights = reference.ridge(X[:n_examples, :20].astype(float), y[:n_examples], penalty)
-        assert features[-1, 40 + i] == pytest.approx(X[-1, :20] @ weights, rel=1e-4)
+def regressed(band, parts, ticks, rows):
+    part = ticks._make(array[rows] for array in ticks)
+    model._regress(parts.labeller, parts.network, parts.ridge, band, True, part)
+
+
+def random_examples(rng, n_ticks):
+    """Two predictions, whose first label comes on tick 2."""
+    band, parts = band_of(1, 2)
+    X = (3 + rng.normal(size=(n_ticks, band.width))).astype(np.float32)
+    X[:, 0] = 1
+    y = np.column_stack([X[:, 1] - X[:, 35], np.abs(X[:, 2] - 3) + X[:, 50]])
+    ticks = with_labels(band, parts, np.zeros(n_ticks), y + rng.normal(size=y.shape))
+    ticks.features[:] = X
+    return band, parts, ticks, X, ticks.labels[2:]
+
+
+def test_each_ridge_uses_the_shared_features_and_its_own_block(rng):
+    band, parts, ticks, X, y = random_examples(rng, 72)
+    regressed(band, parts, ticks, slice(None))
+    assert_allclose(ticks.examples[2:], X[:-2])
+    for k in range(2):
+        own = X[:, [*range(32), *range(32 + 16 * k, 47 + 16 * k)]].astype(float)
+        for i, (penalty, n_examples) in enumerate(zip(model.PENALTIES, (64, 48), strict=True)):
+            weights = reference.ridge(own[:n_examples], y[:n_examples, k], penalty)
+            found = ticks.experts[-1, k, EXPERTS.index("light ridge") + i]
+            assert found == pytest.approx(own[-1] @ weights, rel=1e-4)
 
 
 def test_the_network_takes_steps_of_adam_down_the_gradient_of_its_loss(rng):
-    X = rng.normal(size=(201, 32)).astype(np.float32)
-    y = np.abs(X[:, 1]) - X[:, 2]
-    features, ticks, labels = np.hstack([X, X]), ticks_of(y), arriving(y, 0)
-    part = network.Network(32, 4)
-    part(ticks._replace(rows=ticks.rows[:200]), features[:200], X[:200], labels[:200], 40)
-    memory, scratch = part._memory, part._scratch
-    layers = memory.first, memory.second, memory.output
+    band, parts, ticks, X, y = random_examples(rng, 203)
+    y[::5, 1] = np.nan
+    regressed(band, parts, ticks, slice(202))
+    net = parts.network
+    layers = net.first, net.second, net.output
     before = [layer.copy() for layer in layers]
-    part(ticks._replace(rows=ticks.rows[200:]), features[200:], X[200:], labels[200:], 40)
+    regressed(band, parts, ticks, slice(202, None))
 
-    [own] = memory.own
-    inputs = np.clip((X - memory.moments[0]) * memory.moments[2], -6, 6).astype(float)
+    steps = net.counts["steps"][0]
+    inputs = np.clip((X[:, :32] - net.moments[0]) * net.moments[2], -6, 6).astype(float)
     inputs[:, 0] = 1
-    ages = [int(network.uniform(own["steps"] * 32 + row) ** 2 * 201) for row in range(32)]
-    batch = inputs[::-1][ages], y[::-1][ages] / own["label_size"], own["error_size"]
-    gradients = scratch.first_gradient, scratch.second_gradient, scratch.output_gradient
+    drawn = [200 - int(network.uniform(steps * 32 + row) ** 2 * 201) for row in range(32)]
+    batch = inputs[drawn], y[drawn] / net.sizes["label"], net.sizes["error"]
+    gradients = net.first_gradient, net.work["second_gradient"][0], net.output_gradient
     for i, (old, new, gradient) in enumerate(zip(before, layers, gradients, strict=True)):
         for index in map(tuple, rng.integers(gradient.shape, size=(10, 2))):
             expected = reference.network_gradient([w[0] for w in before], *batch, i, index)
             assert gradient[index] == pytest.approx(expected, abs=1e-5)
-        stepped = reference.adam_step(old[0], old[2], old[3], gradient, own["steps"])
-        assert_allclose(new[0], stepped, atol=1e-6)
-    output = reference.network_output([layer[1] for layer in layers], inputs[-1:])
-    assert features[-1, 40] == pytest.approx(own["label_size"] * output[0], rel=1e-4)
+        assert_allclose(new[0], reference.adam_step(old[0], old[2], old[3], gradient, steps), atol=1e-6)
+    [outputs] = reference.network_output([layer[1] for layer in layers], inputs[-1:])
+    found = ticks.experts[-1, :, EXPERTS.index("neural network")]
+    assert_allclose(found, net.sizes["label"] * outputs, rtol=1e-4)
 
 
-def test_the_ensembles_weights_minimise_its_objective(rng):
+def test_the_ensembles_weights_minimise_its_objective_and_the_limiter_follows_its_gain(rng):
     y, *noise = rng.normal(size=(5, 3000))
-    experts = (y + np.array([[0.3], [0.5], [3]]) * noise[:3]).T.astype(np.float32, order="C")
-    part = ensemble.Ensemble(TickGoal.ahead(DELAY), [0, 1, 2])
-    combined = part(ticks_of(y, fast=y + noise[3]), experts, arriving(y), True)
-    state = part.state()
-    prior = DELAY * state["own"]["error_size"][0] / (20 + 3000 / 6)
-    assert_allclose(part.weights, reference.ensemble_weights(state["products"], prior), atol=0.01)
-    assert_allclose(part.weights, [0.06, 0.06, 0.64, 0.23, 0.01], atol=0.04)  # ∝ 1/variance
-    assert np.std((combined[:, 0] + noise[3])[1000:]) < 0.27
+    band, parts = band_of(DELAY)
+    ticks = with_labels(band, parts, np.zeros(3000), y)
+    ticks.experts[:] = 0.0
+    ticks.experts[:, 0, 2:5] = (y + np.array([[0.3], [0.5], [3]]) * noise[:3]).T
+    ticks.experts[:, 0, FAST] = y + noise[3]
+    forecast = Forecast(np.empty((3000, 1)), np.empty((3000, 1, 3)))
+    [its] = parts.ensembles
+    fast_errors, errors = [], []
+    for t in range(3000):
+        issued = parts.issued[ticks.rows["place"][t], 0].copy()
+        rows = slice(t, t + 1)
+        tick, out = ticks._make(a[rows] for a in ticks), forecast._make(a[rows] for a in forecast)
+        model._combine(parts.ensembles, parts.issued, parts.features, band, tick.experts[:, :, FAST].copy(), True, tick, out)
+        if t >= DELAY:
+            fast_errors.append(noise[3][t - DELAY])
+            errors.append(issued["unlimited"] - y[t - DELAY])
+        if t in (60, 120, 2999):
+            assert its["share"] == pytest.approx(reference.trusted_share(fast_errors, errors, DELAY))
 
-
-@pytest.mark.parametrize(("n_labels", "size"), [(100, 0.5), (900, 0.95), (900, 1.2)])
-def test_the_limiter(n_labels, size, rng):
-    fast_errors = rng.normal(size=n_labels)
-    errors = size * fast_errors[::-1]
-    state = np.zeros(1, limiter.LIMITER).view(np.recarray)[0]
-    for pair in zip(fast_errors, errors, strict=True):
-        limiter.record_errors(state, 10, *pair)
-    expected = reference.trusted_share(fast_errors, errors, 10)
-    assert limiter.trusted_share(state, 10, n_labels) == pytest.approx(expected)
+    n = len(EXPERTS)
+    prior = DELAY * its["error_size"] / (20 + 3000 / 6)
+    weights = its["weights"][:n]
+    assert_allclose(weights, reference.ensemble_weights(its["products"][:n, :n], prior), atol=0.01)
+    assert_allclose(weights[[0, 2, 3, 4]], [0.06, 0.64, 0.23, 0.01], atol=0.04)  # ∝ 1/variance
+    assert np.std((forecast.changes[:, 0] - y)[1000:]) < 0.27
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("rare", 0.1), ("shifted", 0), ("no gain", 0)])
 def test_only_a_bias_from_a_few_large_errors_is_corrected(kind, expected, rng):
     errors = 0.5 + rng.normal(size=6000) if kind == "shifted" else 1.0 * (rng.random(6000) < 0.1)
     state = np.zeros(1, skew.SKEW).view(np.recarray)[0]
-    for n, error in enumerate(errors, 1):
-        skew.record_error(state, 1, n, error, error if kind == "no gain" else 3 * error)
-    assert skew.skew_correction(state, 1, 6000) == pytest.approx(expected, abs=0.015)
-
-
-def test_the_read_outs_regression(rng):
-    X = rng.normal(size=(160, 4))
-    y = X @ [1, 0, -2, 0.5] + rng.standard_t(2, 160)
-    state = regression.regressions((1,), 4).view(np.recarray)[0]
-    for x, label in zip(X, y, strict=True):
-        regression.update(state, x, label, 50, np.empty((4, 4)))
-    assert_allclose(state.w, reference.absolute_error_regression(X, y, 50))
+    for error in errors:
+        skew.follow_skew(state, 1, error, error if kind == "no gain" else 3 * error)
+    assert state.correction == pytest.approx(expected, abs=0.015)

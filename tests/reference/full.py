@@ -33,7 +33,10 @@ def running_mean(values, memory):
 
 
 def neighbours(z, labels, delay, memory):
-    """What the search gives on the last tick: change, offset, spread and distance."""
+    """What the search gives on the last tick: change, offset, spread and distance.
+
+    `labels` is `[prediction, tick]`, and the result has a row for each prediction.
+    """
     mean = running_mean(z, memory)
     variance = running_mean((z - mean) ** 2, 4000)
     t = len(z) - 1
@@ -48,9 +51,10 @@ def neighbours(z, labels, delay, memory):
     nearest = np.array([distances[lag] for lag in lags[:9]])
     weights = (1 - nearest[:8] / nearest[8]) ** 2
     then = t - np.array(lags[:8])
-    change = np.average(labels[then], weights=weights)
-    spread = np.average((labels[then] - change) ** 2, weights=weights) ** 0.5
-    return [change, np.average(z[then] - z[t], weights=weights), spread, nearest[0] ** 0.5]
+    change = np.average(labels[:, then], 1, weights)
+    spread = np.average((labels[:, then] - change[:, None]) ** 2, 1, weights) ** 0.5
+    offset = np.average(z[then] - z[t], weights=weights)
+    return np.transpose(np.broadcast_arrays(change, offset, spread, nearest[0] ** 0.5))
 
 
 def seasons(z, labels, delay):
@@ -95,7 +99,7 @@ def network_output(layers, inputs):
     for weights in (first, second):
         inputs = np.maximum(inputs @ weights, 0)
         inputs[:, 0] = 1
-    return inputs @ output[0]
+    return inputs @ output.T
 
 
 def network_gradient(layers, inputs, labels, error_size, layer, index):
@@ -106,7 +110,7 @@ def network_gradient(layers, inputs, labels, error_size, layer, index):
         moved[layer][index] += step
         errors = np.abs(network_output(moved, inputs) - labels)
         inner = np.minimum(errors, error_size)
-        return np.mean(inner**2 / (2 * error_size) + errors - inner)
+        return np.nansum(inner**2 / (2 * error_size) + errors - inner) / len(inputs)
 
     return (loss(1e-6) - loss(-1e-6)) / 2e-6
 

@@ -32,14 +32,19 @@ def memory_feature(signal, starts, length):
 
 
 def least_squares(features, transitions, memory, lam=0.9, prior=0.2):
-    """Keep the matrix itself, and solve afresh on every row. Returns latest and steady values."""
+    """Keep the matrix itself, and solve afresh on every row. 
+
+    Returns the latest and the steady values, and then their TD errors.
+    """
     n = features.shape[1]
     every = max(1, memory // (2 * n))
     kept = math.exp(-every / memory)
     A, (w, steady, z, x) = np.eye(n) / prior, np.zeros((4, n))
     gamma, power, updates, values = 0.0, 1.0, 0, []
     for x_next, kind, cumulant, gamma_next in zip(features, *transitions, strict=True):
+        delta = steady_delta = 0.0
         if kind == STEP:
+            steady_delta = cumulant + gamma_next * steady @ x_next - steady @ x
             if updates % every == 0:
                 turn = int(updates // every % n)
                 power += (x @ x / n + 1e-10 - power) * (1 - kept)
@@ -54,7 +59,7 @@ def least_squares(features, transitions, memory, lam=0.9, prior=0.2):
             steady = steady + (w - steady) * 2 / min(updates + 1, 60 * memory)
         if kind != MISSING:
             x, gamma = x_next, gamma_next * (kind == STEP)
-        values.append((w @ x_next, steady @ x_next))
+        values.append((w @ x_next, steady @ x_next, delta, steady_delta))
     return np.transpose(values)
 
 
