@@ -26,7 +26,9 @@ def rng():
 
 def deltas_of(values, starts=None):
     values = np.ascontiguousarray(np.reshape(values, (len(values), -1)), float)
-    return Changes(values.shape[1])(values, np.arange(len(values)) == 0 if starts is None else starts)
+    return Changes(values.shape[1])(
+        values, np.arange(len(values)) == 0 if starts is None else starts
+    )
 
 
 def model_of(n_signals, horizon):
@@ -70,7 +72,9 @@ def test_the_experts_and_the_guard(horizon, n_signals, rng):
     assert set(kinds) == {MISSING, START, JUMP, STEP}
 
     quick, *_ = reference.least_squares(ours.features[:, :8], transitions, 40 + 1.5 * horizon)
-    broad, steady, _, errors = reference.least_squares(ours.features, transitions, 500 + 10 * horizon)
+    broad, steady, _, errors = reference.least_squares(
+        ours.features, transitions, 500 + 10 * horizon
+    )
     assert_allclose(ours.experts[:, :3].T, [quick, broad, steady], atol=1e-7)
 
     active, size = reference.active_tiles(ours.points[0])
@@ -90,7 +94,10 @@ def test_without_forgetting_it_is_lstd(rng):
     deltas = deltas_of(rng.normal(size=T).cumsum().clip(-20, 20) + rng.uniform(size=T))
     model = model_of(1, 10.0)
     quick = model._predictions.parts["quick"]
-    quick["forget_every"], quick["updates"] = 10**9, 1  # The first update would be a turn to forget.
+    quick["forget_every"], quick["updates"] = (
+        10**9,
+        1,
+    )  # The first update would be a turn to forget.
     quick["P"] /= 100  # So the bound on the size of a step never acts.
     ours = row_by_row(model, deltas._replace(jump=0 * deltas.jump))
     expected = nx.LSTD(8, gamma=0.9, lam=0.9, p0=0.002).run(ours.features, deltas.change[:, 0])

@@ -41,7 +41,9 @@ def prepared(band, parts, z, observed=True, fast=0.0, coming=None):
     deltas = deltas_of(z)
     deltas.observed[:, 0] = observed
     fast = np.zeros((len(z), len(band.predictions))) + np.reshape(fast, (-1, 1))
-    rows = model._Rows(deltas, Levels(z, np.ones_like(z)), fast, z[:0] if coming is None else coming)
+    rows = model._Rows(
+        deltas, Levels(z, np.ones_like(z)), fast, z[:0] if coming is None else coming
+    )
     ticks = Ticks.empty(len(z), band, z.shape[1])
     selected = np.tile(np.array(parts.ticker.inputs.tolist(), np.int64), (len(z), 1))
     given = rows, selected, coming_ends(band), True
@@ -108,8 +110,14 @@ def test_features_of_the_coming_values(is_mean, rng):
         means = [part.mean() for part in np.split(later, ends[1:-1])]
         assert_allclose(ticks.features[t, 56 : 56 + len(means)], means, atol=1e-6)
         for k, rows in enumerate([20, 40]):
-            own = later @ (1 - 1 / rows) ** np.arange(len(later)) / rows if is_mean else later[rows - 1]
-            assert ticks.features[t, band.n_shared + k * band.block + 15] == pytest.approx(own, abs=1e-6)
+            own = (
+                later @ (1 - 1 / rows) ** np.arange(len(later)) / rows
+                if is_mean
+                else later[rows - 1]
+            )
+            assert ticks.features[t, band.n_shared + k * band.block + 15] == pytest.approx(
+                own, abs=1e-6
+            )
 
 
 def searched(z, labels):
@@ -185,7 +193,9 @@ def test_the_network_takes_steps_of_adam_down_the_gradient_of_its_loss(rng):
         for index in map(tuple, rng.integers(gradient.shape, size=(10, 2))):
             expected = reference.network_gradient([w[0] for w in before], *batch, i, index)
             assert gradient[index] == pytest.approx(expected, abs=1e-5)
-        assert_allclose(new[0], reference.adam_step(old[0], old[2], old[3], gradient, steps), atol=1e-6)
+        assert_allclose(
+            new[0], reference.adam_step(old[0], old[2], old[3], gradient, steps), atol=1e-6
+        )
     [outputs] = reference.network_output([layer[1] for layer in layers], inputs[-1:])
     found = ticks.experts[-1, :, EXPERTS.index("neural network")]
     assert_allclose(found, net.sizes["label"] * outputs, rtol=1e-4)
@@ -205,12 +215,23 @@ def test_the_ensembles_weights_minimise_its_objective_and_the_limiter_follows_it
         issued = parts.issued[ticks.rows["place"][t], 0].copy()
         rows = slice(t, t + 1)
         tick, out = ticks._make(a[rows] for a in ticks), forecast._make(a[rows] for a in forecast)
-        model._combine(parts.ensembles, parts.issued, parts.features, band, tick.experts[:, :, FAST].copy(), True, tick, out)
+        model._combine(
+            parts.ensembles,
+            parts.issued,
+            parts.features,
+            band,
+            tick.experts[:, :, FAST].copy(),
+            True,
+            tick,
+            out,
+        )
         if t >= DELAY:
             fast_errors.append(noise[3][t - DELAY])
             errors.append(issued["unlimited"] - y[t - DELAY])
         if t in (60, 120, 2999):
-            assert its["share"] == pytest.approx(reference.trusted_share(fast_errors, errors, DELAY))
+            assert its["share"] == pytest.approx(
+                reference.trusted_share(fast_errors, errors, DELAY)
+            )
 
     n = len(EXPERTS)
     prior = DELAY * its["error_size"] / (20 + 3000 / 6)

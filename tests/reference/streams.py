@@ -32,7 +32,7 @@ def memory_feature(signal, starts, length):
 
 
 def least_squares(features, transitions, memory, lam=0.9, prior=0.2):
-    """Keep the matrix itself, and solve afresh on every row. 
+    """Keep the matrix itself, and solve afresh on every row.
 
     Returns the latest and the steady values, and then their TD errors.
     """
