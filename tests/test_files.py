@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nexting.errors import InputError
-from nexting.files import check_output, is_closed_pipe, whole_file
+from nexting.files import check_not_inputs, check_writable, is_closed_pipe, whole_file
 
 
 def names(folder):
@@ -79,9 +79,9 @@ def test_a_name_as_long_as_the_system_allows_can_be_written(tmp_path):
 
 def test_a_folder_or_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="it is a folder"):
-        check_output(tmp_path)
+        check_writable(tmp_path)
     with pytest.raises(InputError, match="there is no folder"):
-        check_output(tmp_path / "absent" / "out.csv")
+        check_writable(tmp_path / "absent" / "out.csv")
 
 
 @pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
@@ -90,7 +90,7 @@ def test_an_input_is_recognised_under_another_name(tmp_path, link):
     log.touch()
     getattr(alias, link)(log)
     with pytest.raises(InputError, match="would overwrite the input"):
-        check_output(alias, [log])
+        check_not_inputs([alias], [log])
 
 
 def refuse_to_rename(monkeypatch, times):

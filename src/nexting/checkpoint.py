@@ -18,9 +18,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nexting import checks
+from nexting import checks, files
 from nexting.errors import InputError
-from nexting.files import PathLike, whole_file
+from nexting.files import PathLike
 from nexting.locks import Lock, locked
 
 FORMAT_VERSION = 3
@@ -101,6 +101,7 @@ class Saveable:
     """
 
     _lock: Lock
+    _checkpoint_files: Mapping[Path, bytes] = {}  # Where it was loaded or saved, with checksums
     _kind: ClassVar[str]
     _defining_members: ClassVar[tuple[str, ...]] = ("_state", "_restore")
 
@@ -117,9 +118,23 @@ class Saveable:
         instance._lock = Lock()
         return instance
 
-    def save(self, path: PathLike) -> None:
-        """Write a checkpoint, whole or not at all. `nexting.load` continues from it exactly."""
-        write(path, self._kind, self._snapshot())
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a checkpoint, whole or not at all. `nexting.load` continues from it exactly.
+
+        It replaces a checkpoint or an empty file. To replace any other file, give `overwrite`.
+        """
+        files.check_outputs([files.any_checkpoint(path)], overwrite=overwrite)
+        self._write_checkpoint(path, self._snapshot())
+
+    def _write_checkpoint(self, path: PathLike, snapshot: State) -> None:
+        write(path, self._kind, snapshot)
+        self._note_checkpoint(path)
+
+    def _note_checkpoint(self, path: PathLike) -> None:
+        """Note that a file holds this model, so that a later run may save over it."""
+        if (file := Path(path).resolve()).is_file():
+            checksum = files.last_bytes(file, _CHECKSUM_BYTES)
+            self._checkpoint_files = {**self._checkpoint_files, file: checksum}
 
     @locked
     def _snapshot(self) -> State:
@@ -157,7 +172,7 @@ def write(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
             archive.writestr(member, array.tobytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
         archive.comment = bytes(_CHECKSUM_BYTES)  # A placeholder, which is replaced below.
     body = packed.getbuffer()[:-_CHECKSUM_BYTES]
-    with whole_file(path) as stream:
+    with files.whole_file(path) as stream:
         stream.write(body)
         stream.write(_checksum(body))
 

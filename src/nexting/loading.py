@@ -24,7 +24,9 @@ def load(path: PathLike) -> Any:
             from nexting.migrations import migrate  # It imports every model.
 
             migrate(kind, state, version)
-        return kind._restore(checkpoint.Section(state))
+        model = kind._restore(checkpoint.Section(state))
+    model._note_checkpoint(path)
+    return model
 
 
 def kind_named(name: str) -> type[checkpoint.Saveable] | None:

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nexting.files import check_outputs
 from nexting.papers.true_online import random_mrp
-from nexting.pipeline.studies import reproduce as module
+from nexting.pipeline.studies import EXPERIMENTS
 
 NAMES = ("one-state", "two-state", "random-mrp", "myoelectric", "cost")
 
 
 def test_all_writes_each_experiments_figure_table_and_verdicts(command, tmp_path, monkeypatch):
-    others = [name for name in module.EXPERIMENTS if name != "td-networks"]  # It has its own tests.
-    monkeypatch.setattr(module, "EXPERIMENTS", others)
+    monkeypatch.delitem(EXPERIMENTS, "td-networks")  # It has its own tests.
     monkeypatch.setattr(random_mrp, "PROCESSES", {(10, 3, 0.1): 100})
     result = command("reproduce", "all", "--quick", "--json", "--out", tmp_path / "new")
     assert result.code == 0, result.err
@@ -24,6 +24,11 @@ def test_all_writes_each_experiments_figure_table_and_verdicts(command, tmp_path
         assert (tmp_path / "new" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert len(pd.read_csv(tmp_path / "new" / f"{name}.csv")) > 1
     assert "not the paper's recording" in result.err
+    declared = [
+        file for name in NAMES for file in EXPERIMENTS[name].outputs(name, tmp_path / "new")
+    ]
+    assert {file.path for file in declared} == set((tmp_path / "new").iterdir())
+    check_outputs(declared)  # The command may be run again.
 
     cells, cost = (pd.read_csv(tmp_path / "new" / f"{name}.csv") for name in ("random-mrp", "cost"))
     assert len(cells) == 9

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from nexting.files import check_outputs, write_csv
 from nexting.papers import td_networks
 from nexting.papers.td_networks import published, trials
 from nexting.papers.td_networks.published import improved
+from nexting.pipeline.studies import EXPERIMENTS
 from nexting.reports.network_figures import figures
 from nexting.reports.style import save_png
 from nexting.sweeps.runner import Runner
@@ -64,6 +66,15 @@ def test_verdicts_are_plain_truth_values_and_every_figure_is_drawn(result, tmp_p
     assert set(drawn) < set(result.tables)
     assert len(drawn["td-networks-figure-8"].axes[0].get_legend().get_texts()) == 5
     save_png(drawn["td-networks-learners"], tmp_path / "figure.png")
+
+
+def test_the_command_knows_its_files_beforehand_and_again_afterwards(result, tmp_path):
+    experiment = EXPERIMENTS["td-networks"]
+    assert set(experiment.drawn) == set(figures(result))
+    assert {*experiment.drawn, *experiment.not_drawn} == set(result.tables)
+    for stem, table in result.tables.items():
+        write_csv(table, tmp_path / f"{stem}.csv")
+    check_outputs(experiment.outputs("td-networks", tmp_path))
 
 
 def test_verdicts_follow_the_measurements():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+from nexting.files import as_text
 from nexting.pipeline import csv_text
-from nexting.tables import as_text
 
 
 def parsed(text):

@@ -26,7 +26,8 @@ def test_each_file_gets_what_it_would_alone():
     scores = nx.run(FILES, model, each=True, out="out", save="out")
     assert list(scores) == FILES
     for file in FILES:
-        alone = nx.run(file, nx.Predictor("force", 10, learner="fast"), out="p.csv", save="p.nx")
+        new = nx.Predictor("force", 10, learner="fast")
+        alone = nx.run(file, new, out="p.csv", save="p.nx", overwrite=True)
         assert scores[file] == alone
         assert Path("out", file).read_bytes() == Path("p.csv").read_bytes()
         assert Path("out", file).with_suffix(".nx").read_bytes() == Path("p.nx").read_bytes()

@@ -120,7 +120,7 @@ def test_an_output_named_gz_is_compressed(command, log, asked):
     ],
 )
 def test_bad_input_is_named_and_damages_nothing(refused, log, arguments, cause):
-    Path("out.csv").write_text("earlier")
+    Path("out.csv").write_text("force@3\n1.5\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cause in refused("--out", "out.csv", *arguments.split())
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
@@ -131,7 +131,7 @@ def test_a_failure_midway_leaves_the_earlier_outputs(refused, log, asked, cut_sm
     outputs = {"--out": "out.csv", "--report": "report.html", "--save": "model.nx"}
     for name in outputs.values():
         Path(name).write_text("earlier")
-    assert "unpacked" in refused(log, *asked, *(f"{k}={v}" for k, v in outputs.items()))
+    assert "unpacked" in refused(log, *asked, "--force", *(f"{k}={v}" for k, v in outputs.items()))
     assert [Path(name).read_text() for name in outputs.values()] == ["earlier"] * 3
     assert len(list(Path().iterdir())) == 4
 

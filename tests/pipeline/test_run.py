@@ -47,7 +47,7 @@ def test_files_with_the_same_columns_are_episodes(frame):
     for trial, rows in frame.groupby("trial"):
         rows[["force", "emg"]].to_csv(f"{trial}.csv", index=False)
     nx.run(["a.csv", "b.csv", "c.csv"], nx.Predictor("force", 10, learner="fast"), out="out.csv")
-    found = pd.read_csv("out.csv", float_precision="round_trip")
+    found = pd.read_csv("out.csv", dtype=object).astype(float)
     pd.testing.assert_frame_equal(found, predictor().run(frame[["trial", "force", "emg"]]))
 
 
@@ -56,7 +56,7 @@ def test_a_frozen_run_is_run_without_learning(frame, command):
     frame[1000:].to_csv("rest.csv", index=False)
     nx.run("first.csv", predictor(), save="m.nx")
     result = command("predict", "rest.csv", "--resume", "m.nx", "--frozen", "--out", "-")
-    found = pd.read_csv(io.StringIO(result.out), float_precision="round_trip")[NAME].tolist()
+    found = pd.read_csv(io.StringIO(result.out), dtype=object)[NAME].astype(float).tolist()
     assert found == nx.load("m.nx").run(frame[1000:], learn=False)[NAME].tolist()
     assert found != nx.load("m.nx").run(frame[1000:])[NAME].tolist()
     assert "frozen" in result.err

@@ -9,9 +9,7 @@ import pytest
 
 import nexting as nx
 from nexting.sweeps import runner
-from nexting.sweeps.executors import open_executor
-from nexting.sweeps.parts import Parts
-from nexting.sweeps.runner import Runner
+from nexting.sweeps.runner import Parts, Runner, open_executor
 
 CALLS = []
 FAILED = threading.Event()

@@ -15,7 +15,7 @@ import pytest
 
 import nexting as nx
 from nexting.cli.app import main
-from nexting.sweeps import executors
+from nexting.sweeps import runner
 
 LAMS = ",".join(f"{lam / 16}" for lam in range(16))
 N_PARTS = 64
@@ -164,7 +164,7 @@ def test_a_scheduler_with_no_workers_that_then_dies(sweep, tmp_path_factory, tmp
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_scheduler_that_does_not_answer_is_named(command, sweep, tmp_path, monkeypatch, listens):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(executors, "_CONNECT_TIMEOUT", 0.5)
+    monkeypatch.setattr(runner, "_CONNECT_TIMEOUT", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:

@@ -4,6 +4,7 @@ import functools
 import io
 import logging
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,16 +14,30 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from nexting import __version__
-from nexting.cli.console import discard, tell
-from nexting.cli.demo import demo
+from nexting.cli.console import compile_progress, discard, print_scores, tell
+from nexting.cli.flags import Force
 from nexting.cli.inspect import inspect
 from nexting.cli.network import network
 from nexting.cli.predict import predict
-from nexting.cli.progress import compile_progress
-from nexting.cli.reproduce import reproduce
-from nexting.cli.sweep import sweep
+from nexting.cli.studies import reproduce, sweep
+from nexting.data.demo_recording import RECORDING, TARGET
 from nexting.errors import DivergenceError, InputError
 from nexting.files import is_closed_pipe
+
+_PICTURE = "nexting-demo.png"
+
+
+def demo(force: Force = False) -> None:
+    """Predict a real recording of muscle activity, and save a picture as nexting-demo.png."""
+    tell("A biceps during repeated curls, recorded by PLUX Wireless Biosignals (MIT licence).")
+
+    from nexting.pipeline.run import DEMO_HORIZON, DEMO_INTERVAL, run_demo
+
+    with compile_progress(shown=not sys.stderr.isatty()):  # A terminal shows it in any command.
+        print_scores(run_demo(_PICTURE, overwrite=force))
+    flags = f"--target {TARGET} --horizon {DEMO_HORIZON} --interval {DEMO_INTERVAL}"
+    print(f"\nThe picture is in {_PICTURE}. For the full report, or with a log of your own:")
+    print(f"  nexting predict {shlex.quote(str(RECORDING))} {flags} --report report.html")
 
 
 def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:

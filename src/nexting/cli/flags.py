@@ -8,6 +8,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from nexting.errors import InputError
+from nexting.files import FORCE_HELP
 from nexting.options import Option, declared, flag_name
 
 Command = Callable[..., None]
@@ -28,6 +29,9 @@ Files = Annotated[
 def flag(panel: str | None, metavar: str | None, help: str, *names: str) -> Any:
     """A flag that `--help` shows under the heading `panel`. By default its argument names it."""
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
+
+
+Force = Annotated[bool, flag(None, None, FORCE_HELP, "--force")]
 
 
 def with_options(**panels: str) -> Callable[[Command], Command]:

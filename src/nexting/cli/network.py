@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from nexting.cli.console import print_json, print_lines, print_table
+from nexting.cli.console import print_json, print_lines, print_table, progress_bar
 from nexting.cli.flags import READING, with_options
-from nexting.cli.progress import progress_bar
 from nexting.data.options import ReadOptions
 from nexting.pipeline.networks.options import (
     ColumnOptions,

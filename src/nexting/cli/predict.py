@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from nexting.cli.console import print_scores
+from nexting.cli.console import print_scores, progress_bar
 from nexting.cli.flags import READING, Files, flag, with_options
-from nexting.cli.progress import progress_bar
 from nexting.data.options import ReadOptions
 from nexting.pipeline.options import Config, RunOptions, with_config_file
 from nexting.prediction.settings import Settings

@@ -9,12 +9,12 @@ from typing import Any
 from nexting.checkpoint import Section, is_checkpoint
 from nexting.data.names import select_columns
 from nexting.errors import InputError
+from nexting.files import check_not_inputs
 from nexting.loading import load
 from nexting.options import given
 from nexting.pipeline.loop import DEFAULT_SAVE_INTERVAL
 from nexting.pipeline.notes import logger
 from nexting.pipeline.options import Config
-from nexting.pipeline.output_checks import check_outputs
 from nexting.pipeline.results import Scores, ScoresByFile
 from nexting.pipeline.run import run
 from nexting.pipeline.writers import STANDARD_OUTPUT, is_file
@@ -46,6 +46,7 @@ def run_configured(
         "report": options.report,
         "save": options.save,
         "save_every": options.save_every or DEFAULT_SAVE_INTERVAL,
+        "overwrite": bool(options.force),
         "learn": not options.frozen,
         "surprise": bool(config.asked.get("surprise")),
         "workers": options.workers,
@@ -53,13 +54,12 @@ def run_configured(
         "progress": progress,
         **given(config.reading),
     }
+    check_not_inputs(
+        [options.out if is_file(options.out) else None, options.report, options.save], [config_path]
+    )
     if options.each:
         predictor = partial(predictor_of, config) if options.resume else predictor_of(config)
         return run(files, predictor, each=True, **arguments)
-    out = options.out if is_file(options.out) else None
-    check_outputs(
-        [*files, config_path], options.resume, out=out, report=options.report, save=options.save
-    )
     return run(files, predictor_of(config), each=False, **arguments)
 
 
@@ -96,7 +96,9 @@ def _resumed(saved: Predictor, asked: dict[str, Any]) -> Predictor:
     settings = replace(before, **changes)
     if settings == before:
         return saved
-    return Predictor._restore(Section(saved._snapshot() | {"settings": settings.state()}))
+    changed = Predictor._restore(Section(saved._snapshot() | {"settings": settings.state()}))
+    changed._checkpoint_files = saved._checkpoint_files
+    return changed
 
 
 def _check_agrees(saved: Predictor, asked: dict[str, Any]) -> None:

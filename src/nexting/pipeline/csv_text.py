@@ -7,7 +7,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from nexting.arrays import Floats
-from nexting.tables import as_text
+from nexting.files import as_text
 
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _SIGNS_TO_LOOK_AT = (*',"\r\n\t=@', "\0 ", "\0+", "\0-")

@@ -38,6 +38,7 @@ class Job:
     report: PathLike | None = None
     save: PathLike | None = None
     save_every: float = DEFAULT_SAVE_INTERVAL
+    overwrite: bool = False
     learn: bool = True
     surprise: bool = True
     progress: Callable[[float], object] | None = None

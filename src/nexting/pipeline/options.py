@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from nexting import checks
 from nexting.data.options import ReadOptions
 from nexting.errors import InputError, unknown
+from nexting.files import FORCE_HELP
 from nexting.options import Option, apply_checks, declared, flag_name, given, option
 from nexting.prediction.settings import Settings
 
@@ -42,6 +43,7 @@ class RunOptions:
         "The time between saves. By default, 60.",
         check=partial(checks.positive, "--save-every"),
     )
+    force: bool | None = option(bool, None, FORCE_HELP)
     resume: str | None = option(str, "FILE", "Continue from a saved model, with its settings.")
     frozen: bool | None = option(bool, None, "Predict without learning. It needs --resume.")
     each: bool | None = option(

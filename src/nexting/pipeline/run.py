@@ -2,19 +2,31 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, overload
+from concurrent.futures import Future, as_completed
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, overload
 
-from nexting import checks
-from nexting.data.opening import as_paths
+from nexting import checks, files
+from nexting.checkpoint import Section, State
+from nexting.data.demo_recording import RATE, RECORDING, TARGET
+from nexting.data.log_warnings import handled_by, warn
+from nexting.data.opening import STANDARD_INPUT, as_paths, short_names
 from nexting.data.options import ReadOptions
-from nexting.errors import InputError, unknown
+from nexting.data.recordings import is_recording
+from nexting.errors import DivergenceError, InputError, unknown
 from nexting.files import PathLike
 from nexting.options import declared
 from nexting.pipeline.loop import DEFAULT_SAVE_INTERVAL, Job, run_job
-from nexting.pipeline.output_checks import check_outputs
+from nexting.pipeline.notes import logger, silenced
 from nexting.pipeline.results import Scores, ScoresByFile
+from nexting.pipeline.signals import StopSignals
 from nexting.pipeline.writers import Destination, is_file
 from nexting.prediction.predictor import Predictor
+
+DEMO_HORIZON = 33  # rows
+DEMO_INTERVAL = 0.9
 
 PredictorOfFile = Callable[[str], Predictor]
 
@@ -38,6 +50,7 @@ def run(
     out: Destination | Sequence[Destination] | None = None,
     report: PathLike | None = None,
     save: PathLike | None = None,
+    overwrite: bool = False,
     learn: bool = True,
     save_every: float = DEFAULT_SAVE_INTERVAL,
     surprise: bool = True,
@@ -62,6 +75,8 @@ def run(
             output, or a list of those.
         report: Where to write the HTML page.
         save: Where to save the predictor: at intervals, at the end, and if a signal stops the run.
+        overwrite: Replace files that are not earlier outputs of the same kind, and a checkpoint
+            that this predictor was not loaded from or saved to. An input is never replaced.
         learn: With False, all that was learned stays as it is.
         save_every: The seconds between saves.
         surprise: With False, `out` leaves out the predictor's columns of surprise.
@@ -93,23 +108,50 @@ def run(
         out=_destinations(out),
         report=report,
         save=save,
+        overwrite=checks.flag("overwrite", overwrite),
         save_every=checks.positive("save_every", save_every),
         learn=checks.flag("learn", learn),
         surprise=checks.flag("surprise", surprise),
         progress=progress,
     )
     if checks.flag("each", each):
-        from nexting.pipeline.each import run_each  # It imports the executors.
-
-        return run_each(source, predictor, job, workers, scheduler)
+        return _run_each(source, predictor, job, workers, scheduler)
     if workers is not None or scheduler is not None:
         raise InputError("--workers and --scheduler share out the files of --each; give --each too")
     checks.instance("predictor", predictor, Predictor)
     assert isinstance(predictor, Predictor)
-    files: list[Any] = [destination for destination in job.out if is_file(destination)]
-    for path in files or [None]:
-        check_outputs(as_paths(source) or (), out=path, report=report, save=save)
+    inputs = as_paths(source) or [_file_of_stream(source)]
+    files.check_outputs(_output_files(job, predictor), inputs, overwrite=job.overwrite)
     return Scores(run_job(source, predictor, job))
+
+
+def run_demo(picture: PathLike, *, overwrite: bool) -> Scores:
+    """Predict the recording that ships with the package, and save a picture."""
+    from nexting.reports.prediction_figures import draw_demo  # Matplotlib is slow to import.
+    from nexting.reports.style import save_png
+
+    files.check_outputs([files.figure(picture)], overwrite=overwrite)
+    predictor = Predictor(TARGET, DEMO_HORIZON, interval=DEMO_INTERVAL)
+    board = run_job(RECORDING, predictor, Job(drawn=True))
+    save_png(draw_demo(board, RATE), picture)
+    return Scores(board)
+
+
+def _output_files(job: Job, predictor: Predictor) -> list[files.OutputFile]:
+    questions = [question.name for question in predictor._settings.questions]
+    paths: list[Any] = [destination for destination in job.out if is_file(destination)]
+    checkpoints = predictor._checkpoint_files
+    files.check_not_inputs([*paths, job.report], checkpoints)
+    return [
+        *(files.predictions(path, questions) for path in paths),
+        files.report(job.report),
+        files.checkpoint(job.save, checkpoints),
+    ]
+
+
+def _file_of_stream(source: object) -> str | None:
+    name = getattr(source, "name", None)
+    return STANDARD_INPUT if name == "<stdin>" else name if isinstance(name, str) else None
 
 
 def _destinations(out: Any) -> list[Destination]:
@@ -120,3 +162,138 @@ def _destinations(out: Any) -> list[Destination]:
                 f"out is a {type(destination).__name__}; give a path or an open stream"
             )
     return destinations
+
+
+# A separate model for each file, on threads or on a Dask cluster
+
+
+class _FileResult(NamedTuple):
+    """What a worker returns, with the warnings about its file."""
+
+    scores_or_error: Scores | Exception
+    warnings: Sequence[str] = ()
+
+
+def _run_each(
+    source: Any,
+    predictor: Predictor | PredictorOfFile,
+    job: Job,
+    workers: int | None,
+    scheduler: str | None,
+) -> ScoresByFile:
+    """Run the job on each file. The results do not depend on where the work was done."""
+    from nexting.sweeps.runner import open_executor
+
+    if not callable(predictor):
+        checks.instance("predictor", predictor, Predictor)
+    paths = _files_of(source)
+    folders = _output_folders(job)
+    results: dict[str, _FileResult] = {}
+    tasks = {}
+    outputs = []
+    for path, name in zip(paths, short_names(paths), strict=True):
+        try:
+            model = predictor(name) if callable(predictor) else predictor
+        except Exception as error:
+            results[path] = _FileResult(_explained(error))
+            continue
+        file_job = _job_of_file(name, job)
+        outputs += _output_files(file_job, model)
+        # Bound beforehand, since Dask takes apart and rebuilds a call's arguments.
+        located = str(Path(path).expanduser().absolute()) if scheduler else path
+        tasks[path] = partial(_run_file, located, model._snapshot(), file_job)
+    inputs = [*paths, *(as_paths(source) or ())]
+    files.check_outputs(outputs, inputs, overwrite=job.overwrite, makes_folders=True)
+
+    futures: dict[Future[_FileResult], str] = {}
+    with StopSignals(), open_executor(workers, scheduler) as executor:
+        for folder in folders if tasks else ():
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            for path, task in tasks.items():
+                futures[executor.submit(task)] = path
+            for future in as_completed(futures):
+                try:
+                    results[futures[future]] = future.result()
+                except Exception as error:  # Its worker was killed, for example.
+                    results[futures[future]] = _FileResult(_explained(error))
+                if job.progress:
+                    job.progress(len(results) / len(paths))
+        finally:
+            for future in futures:
+                future.cancel()
+    scores = _gathered({path: results[path] for path in paths})
+    for folder in folders if scores else ():
+        logger.info("wrote the files' results to %s", folder)
+    return scores
+
+
+def _run_file(path: str, state: State, job: Job) -> _FileResult:
+    warnings: list[str] = []
+    try:
+        with handled_by(warnings.append), silenced():
+            board = run_job(path, Predictor._restore(Section(state)), job)
+        return _FileResult(Scores(board), warnings)
+    except Exception as error:
+        return _FileResult(_explained(error), warnings)
+
+
+def _explained(error: Exception) -> Exception:
+    """An error that nobody foresaw may mean little without the name of its type."""
+    if isinstance(error, DivergenceError | InputError | OSError):
+        return error
+    explained = RuntimeError(f"{type(error).__name__}: {error}")
+    explained.__cause__ = error
+    return explained
+
+
+def _gathered(results: dict[str, _FileResult]) -> ScoresByFile:
+    scores = ScoresByFile()
+    for path, (result, warnings) in results.items():
+        for warning in warnings:
+            warn(f"{path}: {warning}")
+        if isinstance(result, Exception):
+            warn(f"{path} failed: {result}")
+            scores.failures[path] = result
+        else:
+            scores[path] = result
+    return scores
+
+
+def _files_of(source: Any) -> list[str]:
+    """The paths. A folder stands for the files in it, unless it is itself one recording."""
+    paths = as_paths(source)
+    if paths is None or STANDARD_INPUT in paths:
+        raise InputError("--each needs files; a frame or a stream is one log")
+    folder = Path(paths[0]).expanduser()
+    if len(paths) > 1 or not folder.is_dir() or is_recording(paths[0]):
+        return paths
+    found = sorted(str(path) for path in folder.iterdir() if not path.name.startswith("."))
+    if not found:
+        raise InputError(f"the folder {folder} holds no files")
+    return found
+
+
+def _output_folders(job: Job) -> list[Path]:
+    """The folders to write to, each once."""
+    if len(job.out) > 1 or not all(map(is_file, job.out)):
+        raise InputError("with --each, --out names one folder")
+    named: list[Any] = [*job.out, job.report, job.save]
+    folders = list(dict.fromkeys(Path(folder) for folder in named if folder is not None))
+    for folder in folders:
+        if str(folder) == "-" or (folder.exists() and not folder.is_dir()):
+            raise InputError(f"cannot write {folder}: with --each it must be a folder, not a file")
+    return folders
+
+
+def _job_of_file(name: str, job: Job) -> Job:
+    def inside(folder: Any, extension: str) -> Any:
+        return None if folder is None else Path(folder).absolute() / (name + extension)
+
+    return replace(
+        job,
+        out=[inside(folder, ".csv") for folder in job.out],
+        report=inside(job.report, ".html"),
+        save=inside(job.save, ".nx"),
+        progress=None,
+    )

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nexting import checkpoint
 from nexting.checkpoint import Saveable, State
 from nexting.errors import DivergenceError, InputError
 from nexting.files import PathLike
@@ -45,7 +44,7 @@ class Checkpoints:
         """Save now, and wait until it is on the disk."""
         if self._path is not None:
             self._wait()
-            self._model.save(self._path)
+            self._model._write_checkpoint(self._path, self._model._snapshot())
 
     def how_to_resume(self, position: str) -> str:
         """What to tell a user whose saved model has learned up to `position`."""
@@ -71,7 +70,7 @@ class Checkpoints:
         """A full disk is no reason to stop predicting: the next save may find room."""
         assert self._path
         try:
-            checkpoint.write(self._path, self._model._kind, state)
+            self._model._write_checkpoint(self._path, state)
             self._saved_position = position
         except (InputError, OSError) as error:
             logger.warning(

@@ -10,9 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from nexting.arrays import Floats
-from nexting.files import PathLike, is_closed_pipe
+from nexting.files import PathLike, csv_file, is_closed_pipe
 from nexting.pipeline import csv_text
-from nexting.tables import csv_file
 
 STANDARD_OUTPUT = "-"
 

@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from nexting.files import PathLike, whole_file
+from nexting.files import FIGURE_DPI, PathLike, whole_file
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PINK, SKY, AMBER = COLOURS = (
@@ -44,4 +44,4 @@ def plain(text: str) -> str:
 def save_png(figure: Figure, path: PathLike) -> None:
     """Write a figure, whole or not at all."""
     with whole_file(path) as stream:
-        figure.savefig(stream, format="png", dpi=120)
+        figure.savefig(stream, format="png", dpi=FIGURE_DPI)

@@ -11,12 +11,10 @@ from numpy.typing import ArrayLike
 
 from nexting.data.options import ReadOptions
 from nexting.errors import InputError
-from nexting.files import PathLike
-from nexting.sweeps.executors import open_executor
+from nexting.files import PathLike, check_not_inputs
 from nexting.sweeps.grid import Grid
-from nexting.sweeps.parts import Parts
 from nexting.sweeps.recording import read_recording
-from nexting.sweeps.runner import Runner
+from nexting.sweeps.runner import Parts, Runner, open_executor
 from nexting.sweeps.sweep_tables import log_table, world_table
 from nexting.sweeps.world_errors import Study
 from nexting.worlds.reward_process import RewardProcess
@@ -93,6 +91,8 @@ def sweep(
         _refuse(sampling, "a log")
         if targets is None or horizons is None:
             raise InputError("a sweep over a log needs targets= and horizons=")
+        if not isinstance(source, pd.DataFrame):
+            check_not_inputs([parts], [source])
         recording = read_recording(source, ReadOptions(**reading), **asked)
         work = partial(log_table, grid=grid, recording=recording)
     else:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from nexting.files import FORCE_HELP
 from nexting.options import option
 
 
@@ -72,3 +73,4 @@ class ResultOptions:
     save: str | None = option(
         str, "FILE", "Save the network at the end, and when a signal stops the run."
     )
+    force: bool | None = option(bool, None, FORCE_HELP)

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nexting import files
 from nexting.arrays import Floats
 from nexting.data.names import listed
 from nexting.data.options import ReadOptions
 from nexting.errors import InputError, unknown
+from nexting.files import as_text, csv_file
 from nexting.loading import load
 from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
@@ -30,9 +32,7 @@ from nexting.pipeline.networks.options import (
 )
 from nexting.pipeline.networks.steps import COMPASS, StepSource, Walk, open_steps
 from nexting.pipeline.notes import logger
-from nexting.pipeline.output_checks import check_outputs
 from nexting.pipeline.signals import Stopped, StopSignals
-from nexting.tables import as_text, csv_file
 from nexting.worlds import POMDP
 from nexting.worlds.network_scores import (
     SOLVED,
@@ -62,9 +62,14 @@ def run_network(
     progress: Progress,
 ) -> "NetworkResult":
     """Do what `nexting network` does. `progress` is told the steps done, and their total."""
-    outputs = {"out": results.out, "figure": results.figure, "save": results.save}
-    check_outputs([file, walk.world], results.resume, **outputs)
     saved = load_network(results.resume) if results.resume else None
+    outputs = [
+        files.table(results.out, _is_header_of_answers, "an earlier file of answers"),
+        files.figure(results.figure),
+        files.checkpoint(results.save, saved._checkpoint_files if saved else {}),
+    ]
+    files.check_not_inputs([results.out, results.figure], [results.resume])
+    files.check_outputs(outputs, [file, walk.world], overwrite=bool(results.force))
     seed = walk.seed
     if file and model.learner == DISCOVER and not file.lower().endswith(".pomdp"):
         walk = replace(walk, seed=None)  # It is only the network's.
@@ -116,7 +121,11 @@ def _take_steps(
 
 def _save(network: AnyNetwork, source: StepSource, path: str) -> None:
     network._source = source.state()
-    network.save(path)
+    network.save(path, overwrite=True)  # It was checked before the run.
+
+
+def _is_header_of_answers(header: list[str]) -> bool:
+    return header[:1] == ["action"] and ": " in header[-1] and header[-1].endswith("?")
 
 
 def _rows(questions: QuestionNetwork, steps: Steps, answers: Floats) -> pd.DataFrame:
