@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 import nexting as nx
 from benchmarks.timing import duration, race, report
 from benchmarks.workloads import signals
-from nexting.pipeline import csv_text
+from nexting.pipeline.outputs import predictions as csv_text
 
 MILLION = 1_000_000
 RATE = 1000

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from nexting.files import as_text
-from nexting.pipeline import csv_text
+from nexting.pipeline.outputs import predictions as csv_text
 
 
 def parsed(text):

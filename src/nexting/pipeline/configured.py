@@ -12,12 +12,12 @@ from nexting.errors import InputError
 from nexting.files import check_not_inputs
 from nexting.loading import load
 from nexting.options import given
-from nexting.pipeline.loop import DEFAULT_SAVE_INTERVAL
 from nexting.pipeline.notes import logger
 from nexting.pipeline.options import Config
+from nexting.pipeline.outputs import DEFAULT_SAVE_INTERVAL
+from nexting.pipeline.outputs.predictions import STANDARD_OUTPUT, is_file
 from nexting.pipeline.results import Scores, ScoresByFile
 from nexting.pipeline.run import run
-from nexting.pipeline.writers import STANDARD_OUTPUT, is_file
 from nexting.prediction.columns import differing_settings
 from nexting.prediction.models.table import AUTO
 from nexting.prediction.predictor import Predictor
@@ -48,6 +48,7 @@ def run_configured(
         "save_every": options.save_every or DEFAULT_SAVE_INTERVAL,
         "overwrite": bool(options.force),
         "learn": not options.frozen,
+        "repeat": bool(options.repeat),
         "surprise": bool(config.asked.get("surprise")),
         "workers": options.workers,
         "scheduler": options.scheduler,

@@ -1,108 +1,79 @@
-"""One pass of a predictor over one log."""
+"""One pass of a predictor over one log, with its results given to a list of outputs."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
-from nexting.data.log import Log
 from nexting.data.log_warnings import warn
 from nexting.data.opening import as_paths
-from nexting.data.options import ReadOptions
 from nexting.data.schema import Block
-from nexting.errors import InputError
-from nexting.files import PathLike
-from nexting.pipeline.notes import Notes, logger
+from nexting.errors import DivergenceError, InputError
+from nexting.pipeline.notes import keeping_warnings, logger
+from nexting.pipeline.outputs import Job, Output, Run
+from nexting.pipeline.outputs.checkpoints import Checkpoints
+from nexting.pipeline.outputs.predictions import PredictionWriter, is_file
+from nexting.pipeline.outputs.report import ReportWriter
 from nexting.pipeline.results import Scores
-from nexting.pipeline.saving import Checkpoints
 from nexting.pipeline.signals import Stopped, StopSignals
-from nexting.pipeline.writers import CsvWriter, Destination, is_file, open_writer
-from nexting.prediction.engine import Engine
-from nexting.prediction.predictor import Answers, Predictor, warm_up
+from nexting.prediction.alarms.log import AlarmEvent
+from nexting.prediction.predictor import Predictor, warm_up
 from nexting.prediction.scores import Scoreboard
 
-DEFAULT_SAVE_INTERVAL = 60.0  # seconds
-
-_DRAWING = Lock()  # Matplotlib's settings are global, and several files may run on threads.
-
-
-@dataclass(frozen=True)
-class Job:
-    """The arguments of `run`, checked. `drawn` keeps what a figure needs, even without a report."""
-
-    options: ReadOptions = field(default_factory=ReadOptions)
-    out: Sequence[Destination] = ()
-    report: PathLike | None = None
-    save: PathLike | None = None
-    save_every: float = DEFAULT_SAVE_INTERVAL
-    overwrite: bool = False
-    learn: bool = True
-    surprise: bool = True
-    progress: Callable[[float], object] | None = None
-    drawn: bool = False
+SomeOutput = TypeVar("SomeOutput", bound=Output)
 
 
 def run_job(source: Any, predictor: Predictor, job: Job) -> Scoreboard:
     """Predict every row of a source, write what the job asks for, and return the scores."""
-    notes = Notes()
-    with (
-        StopSignals() as signals,
-        notes.keeping_warnings(),
-        predictor._open(source, job.options) as log,
-    ):
-        loop = _Loop(log, predictor, job, signals, notes)
-        if log.is_live:
+    run = Run(job, predictor)
+    with ExitStack() as stack:
+        loop = _Loop(run, stack)
+        run.log = stack.enter_context(predictor._open(source, job.options))
+        if run.log.is_live:
             loop.follow_stream()
         else:
-            paths = as_paths(source) or ()
-            loop.replay(may_wait=any(Path(path).is_fifo() for path in paths))
-    return loop.board
+            loop.replay(may_wait=any(Path(path).is_fifo() for path in as_paths(source) or ()))
+    return run.board
 
 
 class _Loop:
-    def __init__(
-        self, log: Log, predictor: Predictor, job: Job, signals: StopSignals, notes: Notes
-    ) -> None:
-        self._log = log
-        self._predictor = predictor
-        self._job = job
-        self._signals = signals
-        self._notes = notes
-        self._checkpoints = Checkpoints(predictor, job.save, job.save_every)
+    def __init__(self, run: Run, stack: ExitStack) -> None:
+        self._run = run
+        self._stack = stack
+        self._signals = stack.enter_context(StopSignals())
+        stack.enter_context(keeping_warnings(run.notes))
         self._position = "from the first"
-        self._bind()
+
+        job = run.job
+        self._outputs: list[Output] = []
+        if job.report is not None:
+            self._use(ReportWriter(run, job.report))
+        self._writer = self._use(PredictionWriter(run))
+        self._checkpoints = None if job.save is None else self._use(Checkpoints(run, job.save))
 
     def replay(self, *, may_wait: bool) -> None:
         """Predict a log that can be read again.
 
-        The model is saved last. A run that fails has changed no file, unless it lasted until a
+        The model is saved last. So a run that fails has replaced no file, unless it lasted until a
         save at the interval, and then it says where to resume.
         """
-        job = self._job
+        self._prepare()
         self._note_decisions()
-        if job.save:
+        if self._checkpoints:
             self._signals.defer()
-        with self._checkpoints.noting_where_to_resume(), open_writer(job.out) as writer:
-            self._write_header(writer)
-            has_files = job.save or job.report or any(map(is_file, job.out))
-            for block in self._signals.until_received(self._log.blocks(), may_wait=may_wait):
-                self._predict(block, writer)
-                self._position = self._log.position(block)
-                self._save_if_due(block)
-                if job.progress:
-                    job.progress(block.progress)
-                if writer.reader_left and not has_files:
-                    raise BrokenPipeError
+        try:
+            self._begin()
+            self._answer(self._blocks_of_file(may_wait))
             if self._signals.cut_short:
                 raise self._stopped_replay()
-            if writer.reader_left:
+            if self._writer.reader_left:
                 warn("the reader of the predictions closed its pipe; the files are still written")
-            self.board.finish()
-            self._write_report()
-        self._save()
+            self._finish(self._outputs)
+        except (DivergenceError, InputError, OSError):
+            if self._checkpoints:
+                self._checkpoints.note_last_save()
+            raise
         self._note_files()
 
     def follow_stream(self) -> None:
@@ -111,110 +82,124 @@ class _Loop:
         The model is saved first, and also if reading or writing fails, because the rows that it
         learned from cannot be read again.
         """
+        run = self._run
+        self._prepare()
+        warm_up(run.board.engine)
+        gc.freeze()  # This keeps later garbage collections short.
+        self._stack.callback(gc.unfreeze)
+        self._signals.defer()
+        self._begin()
+        with self._signals.waiting():
+            run.log.wait_for_first_row()
+        self._prepare()
+        self._note_decisions()
         ending: Exception | None = None
-        with ExitStack() as stack:
-            stack.enter_context(_without_long_pauses(self._engine))
-            self._signals.defer()
-            writer = stack.enter_context(open_writer(self._job.out))
-            self._write_header(writer)
-            with self._signals.waiting():
-                self._log.wait_for_first_row()
-            self._bind()
-            self._note_decisions()
-            try:
-                self._answer_rows(writer)
-            except InputError as error:  # The lines written so far are whole, and are kept.
-                ending = error
-            except OSError:
-                self._save()
-                raise
-            self._save()
-            self.board.finish()
-        self._write_report()
-        if ending or writer.reader_left:
+        try:
+            self._answer(self._blocks_of_stream())
+        except InputError as error:  # The lines written so far are whole, and are kept.
+            ending = error
+        except OSError:
+            if self._checkpoints:
+                self._checkpoints.finish()
+            raise
+        self._finish(self._outputs[::-1])
+        if ending or self._writer.reader_left:
             raise ending or BrokenPipeError
         self._note_files()
         if self._signals.cut_short:
             stopped = Stopped(f"stopped by {self._signals.received}")
-            stopped.scores = Scores(self.board)
+            stopped.scores = Scores(run.board)
             raise stopped
 
-    def _answer_rows(self, writer: CsvWriter) -> None:
-        for block in self._signals.until_received(self._log.blocks(), may_wait=True):
-            self._predict(block, writer)
-            if writer.reader_left:
+    def _use(self, output: SomeOutput) -> SomeOutput:
+        self._outputs.append(output)
+        self._stack.callback(output.close)
+        return output
+
+    def _prepare(self) -> None:
+        """Check that the log fits the predictor, and make the board that keeps the engine."""
+        run = self._run
+        drawn = run.job.drawn or run.job.report is not None or run.job.serve is not None
+        engine = run.predictor._engine_for(run.log)
+        run.board = Scoreboard(engine, drawn=drawn, most_rows=run.log.most_rows)
+
+    def _begin(self) -> None:
+        for output in self._outputs:
+            output.begin()
+
+    def _answer(self, blocks: Iterator[Block]) -> None:
+        run = self._run
+        modes = {"learn": run.job.learn, "repeat": run.job.repeat}
+        for answers in run.predictor._answer(run.log, run.board.engine, blocks, **modes):
+            with run.board_lock:
+                events = answers.add_to(run.board)
+            for event in events:
+                self._announce(event)
+            for output in self._outputs:
+                output.add(answers)
+
+    def _announce(self, event: AlarmEvent) -> None:
+        for output in self._outputs:
+            output.announce(event)
+        if self._run.log.is_live:
+            logger.warning("%s", event)
+
+    def _finish(self, outputs: list[Output]) -> None:
+        with self._run.board_lock:
+            self._run.board.finish()
+        for output in outputs:
+            output.finish()
+
+    # After each `yield` below, the predictor is whole and can be saved.
+
+    def _blocks_of_file(self, may_wait: bool) -> Iterator[Block]:
+        job = self._run.job
+        for block in self._signals.until_received(self._run.log.blocks(), may_wait=may_wait):
+            yield block
+            self._position = self._run.log.position(block)
+            self._save_if_due(block)
+            if job.progress:
+                job.progress(block.progress)
+            if self._writer.reader_left and not self._files():
+                raise BrokenPipeError
+
+    def _blocks_of_stream(self) -> Iterator[Block]:
+        for block in self._signals.until_received(self._run.log.blocks(), may_wait=True):
+            yield block
+            if self._writer.reader_left:
                 return
             self._save_if_due(block)
 
-    def _predict(self, block: Block, writer: CsvWriter) -> None:
-        learn = self._job.learn
-        for answers in self._predictor._answer(self._log, self._engine, [block], learn=learn):
-            self._write(answers, writer)
-
-    def _write(self, answers: Answers, writer: CsvWriter) -> None:
-        writer.add(answers.outputs, answers.stamps)
-        events = answers.add_to(self.board)
-        if self._log.is_live:
-            for event in events:
-                logger.warning("%s", event)
-
-    def _bind(self) -> None:
-        self._engine = self._predictor._engine_for(self._log)
-        drawn = self._job.drawn or self._job.report is not None
-        self.board = Scoreboard(self._engine, drawn=drawn, most_rows=self._log.most_rows)
-
-    def _write_header(self, writer: CsvWriter) -> None:
-        engine = self._engine
-        columns = engine.settings.output_columns
-        written = [c.name for c in columns if self._job.surprise or c.field != "surprise"]
-        writer.begin(self._log.schema.time_name, engine.output_names, written)
-
     def _save_if_due(self, block: Block) -> None:
-        if self._checkpoints.is_due():
-            self._checkpoints.save_in_background(self._log.position(block))
-
-    def _save(self) -> None:
-        self._checkpoints.save()
+        if self._checkpoints and self._checkpoints.is_due():
+            self._checkpoints.save_in_background(self._run.log.position(block))
 
     def _stopped_replay(self) -> Stopped:
         message = f"stopped by {self._signals.received}"
-        if self._job.save:
-            self._save()
+        if self._checkpoints:
+            self._checkpoints.finish()
             advice = self._checkpoints.how_to_resume(self._position)
             message += f"; only the model was written: {advice}"
         return Stopped(message)
 
-    def _write_report(self) -> None:
-        if self._job.report is None:
-            return
-        from nexting.reports.page import write_page  # Matplotlib is slow to import.
-
-        title = f"Predictions for {self._log.title}"
-        settings = self._predictor._resolved()
-        with _DRAWING:
-            write_page(self._job.report, self.board, title, settings, self._notes.lines())
-
     def _note_decisions(self) -> None:
-        model = f"model: {self._engine.settings.model}"
-        if rows := self._predictor._rows_seen:
+        run = self._run
+        model = f"model: {run.board.engine.settings.model}"
+        if rows := run.predictor._rows_seen:
             model += f", resumed after {rows:,} rows"
-        if not self._job.learn:
+        if not run.job.learn:
             model += ", frozen"
-        self._notes.add([*self._log.notes(), model])
+        decisions = [*run.log.notes(), model]
+        run.notes[:0] = decisions
+        for note in decisions:
+            logger.info("%s", note)
+
+    def _files(self) -> list[tuple[str, Any]]:
+        job = self._run.job
+        files: list[tuple[str, Any]] = [("predictions", out) for out in job.out if is_file(out)]
+        files += [("report", job.report), ("events", job.events), ("model", job.save)]
+        return [(kind, path) for kind, path in files if path is not None]
 
     def _note_files(self) -> None:
-        files = [("predictions", path) for path in self._job.out if is_file(path)]
-        for kind, path in [*files, ("report", self._job.report), ("model", self._job.save)]:
-            if path is not None:
-                logger.info("wrote the %s to %s", kind, path)
-
-
-@contextmanager
-def _without_long_pauses(engine: Engine) -> Iterator[None]:
-    """Load the kernels before the first row, and keep garbage collections short."""
-    warm_up(engine)
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
+        for kind, path in self._files():
+            logger.info("wrote the %s to %s", kind, path)

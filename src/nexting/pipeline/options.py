@@ -46,6 +46,7 @@ class RunOptions:
     force: bool | None = option(bool, None, FORCE_HELP)
     resume: str | None = option(str, "FILE", "Continue from a saved model, with its settings.")
     frozen: bool | None = option(bool, None, "Predict without learning. It needs --resume.")
+    repeat: bool | None = option(bool, None, "Learn rows again that the model has learned.")
     each: bool | None = option(
         bool, None, "Give each file its own model. --out, --report and --save are then folders."
     )

@@ -18,11 +18,12 @@ from nexting.data.recordings import is_recording
 from nexting.errors import DivergenceError, InputError, unknown
 from nexting.files import PathLike
 from nexting.options import declared
-from nexting.pipeline.loop import DEFAULT_SAVE_INTERVAL, Job, run_job
+from nexting.pipeline.loop import run_job
 from nexting.pipeline.notes import logger, silenced
+from nexting.pipeline.outputs import DEFAULT_SAVE_INTERVAL, Destination, Job
+from nexting.pipeline.outputs.predictions import is_file
 from nexting.pipeline.results import Scores, ScoresByFile
 from nexting.pipeline.signals import StopSignals
-from nexting.pipeline.writers import Destination, is_file
 from nexting.prediction.predictor import Predictor
 
 DEMO_HORIZON = 33  # rows
@@ -52,6 +53,7 @@ def run(
     save: PathLike | None = None,
     overwrite: bool = False,
     learn: bool = True,
+    repeat: bool = False,
     save_every: float = DEFAULT_SAVE_INTERVAL,
     surprise: bool = True,
     each: bool = False,
@@ -78,6 +80,7 @@ def run(
         overwrite: Replace files that are not earlier outputs of the same kind, and a checkpoint
             that this predictor was not loaded from or saved to. An input is never replaced.
         learn: With False, all that was learned stays as it is.
+        repeat: Learn rows again that the predictor has learned. Otherwise they are skipped.
         save_every: The seconds between saves.
         surprise: With False, `out` leaves out the predictor's columns of surprise.
         each: Give each file its own model. `out`, `report` and `save` are then folders. A file
@@ -111,6 +114,7 @@ def run(
         overwrite=checks.flag("overwrite", overwrite),
         save_every=checks.positive("save_every", save_every),
         learn=checks.flag("learn", learn),
+        repeat=checks.flag("repeat", repeat),
         surprise=checks.flag("surprise", surprise),
         progress=progress,
     )

@@ -1,0 +1,3 @@
+"""Progress is shown by `console`."""
+
+from nexting.cli.console import progress_bar as progress_bar
