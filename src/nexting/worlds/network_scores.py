@@ -108,7 +108,7 @@ def with_outcomes(
 
 
 class NetworkScorer:
-    """Runs a network on up to `steps` steps, a block at a time, and keeps its score.
+    """Runs a network on `steps` steps, a block at a time, and keeps its score.
 
     Attributes:
         questions: The questions that are scored.
@@ -139,10 +139,9 @@ class NetworkScorer:
         return answers
 
     def score(self) -> NetworkScore:
-        """The score of the steps taken. A figure is NaN where no question was scored."""
+        """The score, after all the steps. A figure is NaN where no question was scored."""
         network = self._network
         curve = self._curve
-        curve.finish_early()
         if isinstance(network, Network):
             errors = pd.DataFrame({"steps": curve.ends, "error": curve.errors()})
             return NetworkScore(errors, self._table(network.answers))
@@ -198,13 +197,6 @@ class Curve:
         assert self.n_steps + len(answers) <= self.ends[-1]
         _add(self.squares, self.counts, self._bin_steps, self.n_steps, answers, truth)
         self.n_steps += len(answers)
-
-    def finish_early(self) -> None:
-        """Drop the bins that no step has reached."""
-        n_bins = -(-self.n_steps // self._bin_steps)
-        self.ends = np.minimum(self.ends[:n_bins], self.n_steps)
-        self.squares = self.squares[:n_bins]
-        self.counts = self.counts[:n_bins]
 
     @np.errstate(invalid="ignore")
     def errors(self) -> Floats:

@@ -14,6 +14,7 @@ from nexting import checks
 from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
+from nexting.state import stored
 
 MIN_WEIGHT = 1e-9  # No event is impossible, and float32 products stay in the normal range.
 PRIOR_STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -127,7 +128,7 @@ class Model:
     def state(self) -> State:
         """What a checkpoint stores."""
         priors = np.array([self.transition_prior, self.emission_prior])
-        return {"priors": priors, "score": self.score, **self.counts._asdict()}
+        return {"priors": priors, "score": self.score, **stored(self.counts)}
 
     @classmethod
     def from_state(

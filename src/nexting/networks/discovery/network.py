@@ -21,7 +21,7 @@ from nexting.networks.discovery.answering import (
     fill_table,
 )
 from nexting.networks.discovery.passes import AFTER_GAP, CONTINUES, STARTS_EPISODE, Passes, Window
-from nexting.networks.discovery.revision import Request, Revised, Revision
+from nexting.networks.discovery.revision import Revised, Revision
 from nexting.networks.network import from_settings
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.symbols import Names, Steps, checked_names, checked_steps
@@ -76,7 +76,7 @@ class Buffer:
 
     def state(self) -> State:
         """What a checkpoint stores."""
-        return {"n_added": self.n_added, "first_valid": self.first_valid, **self.window()._asdict()}
+        return {"n_added": self.n_added, "first_valid": self.first_valid, **stored(self.window())}
 
     def load_state(self, state: Section, n_actions: int, n_observations: int) -> None:
         """Fill an empty buffer from a checkpoint."""
@@ -287,20 +287,19 @@ class DiscoveringNetwork(Saveable):
         now = self._buffer.n_added
         if self._revision is None and now < self._next_search:
             return False
-        revision = self._revision or self._begin(
-            Request(self._buffer.window(), now, self._suspected_at)
-        )
-        revised = revision.advance(self._work_allowed(revision.request))
+        revision = self._revision or self._begin(self._buffer.window(), now, self._suspected_at)
+        revised = revision.advance(self._work_allowed(revision))
         if revised:
-            self._adopt(revised, revision.request)
+            self._adopt(revised, revision.stop)
         return revised is not None
 
-    def _begin(self, request: Request) -> Revision:
-        self._revision = Revision(request, self._network.model, self._max_states, self._seed)
+    def _begin(self, window: Window, stop: int, suspected_at: int | None) -> Revision:
+        model = self._network.model
+        self._revision = Revision(window, stop, suspected_at, model, self._max_states, self._seed)
         return self._revision
 
-    def _work_allowed(self, request: Request) -> float:
-        n_steps = self._buffer.n_added - request.stop + 1
+    def _work_allowed(self, revision: Revision) -> float:
+        n_steps = self._buffer.n_added - revision.stop + 1
         return _WORK_PER_STEP * n_steps if self._spread else math.inf
 
     def _finish_interrupted_search(self) -> None:
@@ -308,18 +307,18 @@ class DiscoveringNetwork(Saveable):
         if self._revision and not self._spread:
             self._search()
 
-    def _adopt(self, revised: Revised, request: Request) -> None:
+    def _adopt(self, revised: Revised, stop: int) -> None:
         """Go on with a new network, and set the step of the next search."""
         answers = self._answers_for(revised.network)
         if revised.changed_at is not None:
             self._buffer.first_valid = revised.changed_at
             self._evidence = Evidence.none()
-        interval = _INTERVAL_SHARE * (request.stop - self._buffer.first_valid)
+        interval = _INTERVAL_SHARE * (stop - self._buffer.first_valid)
         if revised.suspected_at is not None:
-            age = request.stop - revised.suspected_at
+            age = stop - revised.suspected_at
             interval = min(interval, max(age, _MIN_SUSPECT_INTERVAL))
         interval = min(max(interval, _MIN_INTERVAL), self._buffer.capacity)
-        self._next_search = request.stop + int(interval)
+        self._next_search = stop + int(interval)
         self._suspected_at = revised.suspected_at
         self._network = revised.network
         self._answers = answers
@@ -361,7 +360,7 @@ class DiscoveringNetwork(Saveable):
             "evidence": stored(self._evidence),
             "next_search": self._next_search,
             "suspected_at": self._suspected_at,
-            "request": self._revision.request.state() if self._revision else None,
+            "request": self._revision.state() if self._revision else None,
             "warned": sorted(self._warned),
         }
 
@@ -381,14 +380,18 @@ class DiscoveringNetwork(Saveable):
         self._next_link = state.integer("next_link", 0, CONTINUES)
         restore(self._evidence, state.section("evidence"))
         self._next_search = state.integer("next_search")
-        if "suspected_at" in state:
-            self._suspected_at = state.integer("suspected_at", 0, now)
+        self._suspected_at = _suspected_at(state, now)
         self._warned = set(map(str, state.value("warned", list)))
         if "request" in state:
-            request = Request.from_state(state.section("request"), *self._sizes)
-            n_steps = request.window.n_steps
-            if not 1 <= n_steps <= now - self._buffer.oldest or request.stop > now:
+            request = state.section("request")
+            window = Window.from_state(request, *self._sizes)
+            if not 1 <= window.n_steps <= now - self._buffer.oldest:
                 raise InputError("its unfinished search does not fit its steps")
-            revision = self._begin(request)
+            stop = request.integer("stop", window.n_steps, now)
+            revision = self._begin(window, stop, _suspected_at(request, stop))
             if self._spread:  # Do the work so far again now, so that no later step is slow.
-                revision.advance(self._work_allowed(request))
+                revision.advance(self._work_allowed(revision))
+
+
+def _suspected_at(state: Section, stop: int) -> int | None:
+    return state.integer("suspected_at", 0, stop) if "suspected_at" in state else None

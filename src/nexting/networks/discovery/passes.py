@@ -158,6 +158,10 @@ class Passes:
         self._totals = np.empty(window.n_steps, np.float32)
         self._layouts: dict[tuple[int, ...], _Layout] = {}
 
+    def over(self, first: int, stop: int | None = None) -> "Passes":
+        """Passes over a part of the window."""
+        return Passes(self.window.part(first, stop), self.max_states)
+
     def forward(self, weights: Tables) -> Pausable[float]:
         """The forward half of a pass, which gives ln Z."""
         layout = self._use_layout(weights)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nexting.arrays import Floats, Ints
-from nexting.checkpoint import Section, State
+from nexting.checkpoint import State
 from nexting.compiled import helper, kernel
 from nexting.networks.discovery.answering import AnswerNetwork, build_network
 from nexting.networks.discovery.model import Model
@@ -23,6 +23,7 @@ from nexting.networks.discovery.search import (
     refit,
     search,
 )
+from nexting.state import stored
 from nexting.vectors import Singles
 
 _CHANGE_GAIN = 10.0  # Nats. Two models must gain this much over one, for old steps to be dropped.
@@ -48,47 +49,33 @@ class Revised(NamedTuple):
     warnings: dict[str, str]  # Each message is under the name of its kind.
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
-    """What a revision starts from.
+@dataclass(eq=False)
+class Revision:
+    """A revision in progress, which is advanced by amounts of work. See `Pausable`.
 
     Attributes:
         window: The steps to learn from.
         stop: The number of the step after the window's last.
         suspected_at: The number of the step where the world may have changed.
+        before: The model that the search starts from.
     """
 
     window: Window
     stop: int
     suspected_at: int | None
+    before: Model
+    max_states: int
+    seed: int
+    _task: Pausable[Revised] | None = None
+    _work_done: float = 0.0
+    _result: Revised | None = None
+
+    def __getstate__(self) -> State:
+        return vars(self) | {"_task": None}  # A generator cannot be pickled or copied.
 
     def state(self) -> State:
         """What a checkpoint stores."""
-        return {"stop": self.stop, "suspected_at": self.suspected_at, **self.window._asdict()}
-
-    @classmethod
-    def from_state(cls, state: Section, n_actions: int, n_observations: int) -> "Request":
-        """The request in a checkpoint."""
-        window = Window.from_state(state, n_actions, n_observations)
-        stop = state.integer("stop", window.n_steps)
-        suspected_at = None
-        if "suspected_at" in state:
-            suspected_at = state.integer("suspected_at", 0, stop)
-        return cls(window, stop, suspected_at)
-
-
-class Revision:
-    """A revision in progress, which is advanced by amounts of work. See `Pausable`."""
-
-    def __init__(self, request: Request, model: Model, max_states: int, seed: int) -> None:
-        self.request = request
-        self._arguments = (request, model, max_states, seed)
-        self._task: Pausable[Revised] | None = None
-        self._work_done = 0.0
-        self._result: Revised | None = None
-
-    def __reduce__(self) -> tuple[type["Revision"], tuple[object, ...]]:
-        return type(self), self._arguments  # A generator cannot be pickled or copied.
+        return {"stop": self.stop, "suspected_at": self.suspected_at, **stored(self.window)}
 
     def advance(self, total_work: float) -> Revised | None:
         """Go on until this much work has been done in all. Return the result, if there is one.
@@ -98,7 +85,7 @@ class Revision:
         task = self._task
         self._task = None
         if task is None and self._result is None:
-            task = _revise(*self._arguments)
+            task = _revise(self)
             self._work_done = 0.0
         try:
             while task and self._work_done < total_work:
@@ -110,14 +97,15 @@ class Revision:
         return self._result
 
 
-def _revise(request: Request, before: Model, max_states: int, seed: int) -> Pausable[Revised]:
-    random = np.random.default_rng([seed, request.stop])
-    window = request.window
-    first = request.stop - window.n_steps
-    passes = Passes(window, max_states)
+def _revise(revision: Revision) -> Pausable[Revised]:
+    random = np.random.default_rng([revision.seed, revision.stop])
+    before = revision.before
+    window = revision.window
+    first = revision.stop - window.n_steps
+    passes = Passes(window, revision.max_states)
     best = yield from search(passes, before, random)
-    suspected_at = request.suspected_at
-    if suspected_at is not None and not first < suspected_at < request.stop:
+    suspected_at = revision.suspected_at
+    if suspected_at is not None and not first < suspected_at < revision.stop:
         suspected_at = None
     is_long = window.n_steps >= _MIN_CHECKED_STEPS
     if suspected_at is None and is_long and not learned_nothing(before, best):
@@ -131,9 +119,9 @@ def _revise(request: Request, before: Model, max_states: int, seed: int) -> Paus
         max_age = _MIN_NEW_STEPS if test.gain < _NO_CHANGE_GAIN else _MAX_NEW_STEPS
         if test.gain > _CHANGE_GAIN:
             changed_at = first + test.first_new
-            passes = Passes(window.part(test.first_new), max_states)
+            passes = passes.over(test.first_new)
             best = test.new
-        if changed_at is not None or request.stop - suspected_at >= max_age:
+        if changed_at is not None or revision.stop - suspected_at >= max_age:
             suspected_at = None
 
     network = yield from build_network(passes, best)
@@ -190,8 +178,8 @@ def scan(passes: Passes, whole: Model) -> Pausable[int | None]:
     """The index of a step at which to suspect a change, if there is one."""
     for share in _SCANNED_SHARES:
         first_new = int((1 - share) * passes.window.n_steps)
-        old = yield from _adapted(_over(passes, passes.window.part(0, first_new)), whole)
-        new = yield from _adapted(_over(passes, passes.window.part(first_new)), whole)
+        old = yield from _adapted(passes.over(0, first_new), whole)
+        new = yield from _adapted(passes.over(first_new), whole)
         if old.score + new.score > whole.score + _SCAN_GAIN:
             return (yield from _likeliest_change(passes, old, new))
     return None
@@ -209,8 +197,8 @@ def compare(
         first_new: Where the change is suspected. There are steps on both sides of it.
         random: For proposals.
     """
-    new = yield from search(_over(passes, passes.window.part(first_new)), whole, random)
-    old = yield from _adapted(_over(passes, passes.window.part(0, first_new)), before)
+    new = yield from search(passes.over(first_new), whole, random)
+    old = yield from _adapted(passes.over(0, first_new), before)
     for part in (old, new):  # If the world has not changed, one of these may be best for all.
         rival = yield from _adapted(passes, part)
         whole = max(whole, rival, key=lambda model: model.score)
@@ -223,10 +211,6 @@ def _likeliest_change(passes: Passes, old: Model, new: Model) -> Pausable[int]:
     log_old = yield from _log_likelihoods(passes, old)
     log_new = yield from _log_likelihoods(passes, new)
     return 1 + int(np.argmax(np.cumsum(log_old - log_new)[:-1]))
-
-
-def _over(passes: Passes, window: Window) -> Passes:
-    return Passes(window, passes.max_states)
 
 
 def _adapted(passes: Passes, model: Model) -> Pausable[Model]:
