@@ -83,8 +83,49 @@ def _to_format_3(kind: type[Saveable], state: State) -> None:
         _predictor_to_format_3(state)
     if issubclass(kind, Network):
         _network_to_format_3(state)
+    if issubclass(kind, Predictor) and "changes" in state:  # It has seen rows.
+        _engine_to_format_3(state)
     if state.get("alarm"):
         _detector_to_format_3(state["alarm"])
+
+
+def _engine_to_format_3(state: State) -> None:
+    """There was one model, whose signals followed from the settings. Chances had no names."""
+    state |= {"possible_values": None, "modelled": None, "further_models": []}
+    state.setdefault("alarm", None)
+    for name in ("intervals", "chances"):
+        if part := state.setdefault(name, None):
+            _queue_to_format_3(part)
+    settings = state["settings"]
+    limits = settings.get("limits", ())
+    names = [f"{limit} within {ahead}" for limit in limits for ahead in settings["ahead"]]
+    if names:
+        state["chances"]["names"] = names
+    first_chance = len(settings["targets"]) * (
+        len(settings["horizons"]) + len(settings.get("ahead", ()))
+    )
+    _surprise_to_format_3(state["surprise"], range(first_chance, first_chance + len(names)))
+
+
+def _queue_to_format_3(part: State) -> None:
+    queue = part.pop("queue")
+    queue["rows"] = queue["samples"]["row"]
+    part["waiting"] = {"queue": queue, "samples": queue["samples"], "highest": queue["highest"]}
+
+
+def _surprise_to_format_3(surprise: State, chances: range) -> None:
+    """Chances have no surprise now. The rule of format 1 did not keep the squares in `learning`."""
+    usual = surprise["usual"]
+    is_format_1 = surprise.pop("is_format_1", True)
+    stored = surprise.pop("learning", {})
+    learning = {
+        name: np.where(is_format_1, usual, stored.get(name, usual))
+        for name in ("error", "step", "usual_step")
+    }
+    surprise.setdefault("still", np.zeros(len(usual), np.int64))
+    for part in (surprise, learning):
+        part |= {name: np.delete(array, chances) for name, array in part.items()}
+    surprise["learning"] = learning
 
 
 def _detector_to_format_3(detector: State) -> None:

@@ -13,7 +13,7 @@ nan = np.nan
 
 def deltas_of(values, starts=(0,)):
     column = np.array(values, float)[:, None]
-    return Changes(1)(column, np.isin(np.arange(len(column)), starts), True)
+    return Changes(1)(column, np.isin(np.arange(len(column)), starts))
 
 
 def test_missing_values_are_held_and_no_change_crosses_an_episode():

@@ -1,5 +1,7 @@
 """The kernels that prepare rows for a predictor's learners, against their slow reference."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,7 @@ from nexting.features.changes import Changes
 from nexting.features.scaling import Scaling
 from nexting.prediction.models.fast.transitions import TransitionBuilder
 from nexting.prediction.models.td_learners import Tiles
-from nexting.prediction.outputs import PredictedRows
-from nexting.prediction.surprise import Surprise
-from nexting.prediction.targets import DiscountedMean
+from nexting.prediction.surprise import SURPRISE, follow_surprise
 from tests.reference import streams as reference
 
 T = 500
@@ -32,7 +32,7 @@ def rough(rng, holes):
 
 def test_changes(rng):
     signal, starts = rough(rng, 0.1), FIRST | (rng.random(T) < 0.02)
-    deltas = Changes(1)(signal[:, None].copy(), starts, True)
+    deltas = Changes(1)(signal[:, None].copy(), starts)
     changes, jumps = reference.changes_and_jumps(signal, starts)
     assert jumps.any()
     assert_allclose([deltas.change[:, 0], deltas.jump[:, 0]], [changes, jumps])
@@ -41,7 +41,7 @@ def test_changes(rng):
 
 def test_scaling(rng):
     signal = rough(rng, 0)
-    ours = Scaling([None])(Changes(1)(signal[:, None].copy(), FIRST, True), True)[:, 0]
+    ours = Scaling([None])(Changes(1)(signal[:, None].copy(), FIRST), True)[:, 0]
     assert_allclose(
         ours, reference.scaled(signal, *reference.changes_and_jumps(signal, FIRST)), atol=1e-9
     )
@@ -50,7 +50,7 @@ def test_scaling(rng):
 @pytest.mark.parametrize("horizon", [1.0, 2.5, 30.0])
 def test_transitions(horizon, rng):
     signal, starts = rough(rng, 0.4), FIRST | (rng.random(T) < 0.02)
-    deltas = Changes(1)(signal[:, None].copy(), starts, True)
+    deltas = Changes(1)(signal[:, None].copy(), starts)
     ours = np.vstack(TransitionBuilder(np.array([0]), np.array([horizon]))(deltas, True)).T
     moved = reference.changes_and_jumps(signal, starts)
     for t, transition in enumerate(ours):
@@ -59,14 +59,12 @@ def test_transitions(horizon, rng):
 
 
 def test_surprise(rng):
-    signal, predicted = rng.normal(size=(2, T, 1))
+    signal, predicted = rng.normal(size=(2, T))
     signal[400] = 1e3
-    ours, flags = np.empty((T, 1)), np.zeros((T, 1), bool)
-    outcome = PredictedRows(
-        signal, predicted, signal, ours, flags, FIRST[:, None].copy(), *[None] * 7
-    )
-    Surprise([DiscountedMean("y@5", "y", "5", 5.0, None)]).fill(outcome, ~flags, True)
-    assert_allclose(ours[:, 0], reference.surprises(signal[:, 0], predicted[:, 0], 5))
+    state, spec = np.zeros(1, SURPRISE).view(np.recarray)[0], SimpleNamespace(gamma=0.8, is_sum=0)
+    rows = zip(signal, predicted, ~np.ones(T, bool), FIRST, strict=True)
+    ours = [follow_surprise(state, spec, *row, True) for row in rows]
+    assert_allclose(ours, reference.surprises(signal, predicted, 5))
 
 
 def test_a_question_is_true_online_td_at_the_rates_of_its_reference(rng):
@@ -76,7 +74,7 @@ def test_a_question_is_true_online_td_at_the_rates_of_its_reference(rng):
     policy = {"keep": 1, "action": "move", "actions": [0, 1], "probability": "chance"}
     question = nx.Question("q", target="cost", until="bump", **policy)
     tiles = Tiles(1, None, (8, 128))
-    X = tiles(Changes(1)(cost[:, None].copy(), FIRST, True), True)
+    X = tiles(Changes(1)(cost[:, None].copy(), FIRST), True)
     step, lam = reference.rates_of_a_question(ends, kept / chance)
     rates = {"gamma": 1.0 - ends, "lam": lam, "alpha": step / tiles.n_active}
     expected = nx.TrueOnlineTD(tiles.n_features).run(X, cost, **rates)
@@ -86,5 +84,5 @@ def test_a_question_is_true_online_td_at_the_rates_of_its_reference(rng):
 def test_a_questions_baseline_is_the_mean_of_the_sums_so_far(rng):
     cost, ends = rng.normal(size=100), rng.random(100) < 0.1
     predictor = nx.Predictor(questions=nx.Question("q", target="cost", until="bump"))
-    ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends}))[-1].baseline[:, 0]
+    ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends}))[-1].mean_so_far[:, 0]
     assert_allclose(ours, [reference.mean_sum_so_far(t, cost, ends) for t in range(100)])

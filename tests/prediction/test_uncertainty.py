@@ -1,5 +1,7 @@
 """Intervals and chances: their parts against references, and what they promise."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,18 +11,27 @@ from scipy.stats import norm
 
 import nexting as nx
 from nexting.features.changes import Changes
+from nexting.prediction import labels, online
+from nexting.prediction.intervals import Intervals
 from nexting.prediction.models.interface import Forecast
-from nexting.prediction.uncertainty import goals, labels, regression
-from nexting.prediction.uncertainty.intervals import Intervals
+from nexting.prediction.possible_values import PossibleValues
+from nexting.prediction.targets import DiscountedMean, LimitChance, ValueAhead
+from nexting.state import records
 from tests.prediction.signals import smooth
 from tests.reference import uncertainty as reference
 
 LEARNERS = pytest.mark.parametrize("learner", ["fast", "full"])
-KINDS = {"value": goals.VALUE, "peak": goals.PEAK, "mean": goals.MEAN}
+KINDS = {"value": (ValueAhead, "y"), "peak": (LimitChance, "y>0"), "mean": (DiscountedMean, "y")}
+FIRST_PLACES = records(1, place=int, signal=int, source=int)
+
+
+def asked(kind, rows):
+    prediction, about = KINDS[kind]
+    return [prediction.asked([about], [str(rows)])[0].at_rate(None)]
 
 
 def deltas_of(y):
-    return Changes(1)(y[:, None].copy(), np.arange(len(y)) == 0, True)
+    return Changes(1)(y[:, None].copy(), np.arange(len(y)) == 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -31,43 +42,34 @@ def test_labels(kind, rows):
     deltas = deltas_of(y)
     changes = rng.normal(size=(len(y), 1))
     predicted = (deltas.held + changes)[:, 0]
-    goal = goals.goal_table([goals.Goal(KINDS[kind], 0, rows, 0)]).view(np.recarray)[0]
-    queue = np.zeros(1, labels.QUEUE).view(np.recarray)[0]
+    spec = labels.label_specs(asked(kind, rows), FIRST_PLACES).view(np.recarray)[0]
+    queue = np.zeros(1, labels.WAITING).view(np.recarray)[0]
     waiting, n_checked = {}, 0
     for t in range(len(y)):
-        feedback = labels.follow_labels(queue, goal, deltas, changes, t)
-        if feedback.due != labels.NO_SLOT:
+        feedback = labels.follow_labels(queue, spec, deltas, t, deltas.held[t, 0], predicted[t])
+        if feedback.due != online.NO_SLOT:
             row = waiting[feedback.due]
-            assert t - row == goal.delay
-            expected = reference.label(kind, y, predicted, row, goal.delay, goal.gamma)
+            assert t - row == spec.delay
+            expected = reference.label(kind, y, predicted, row, spec.delay, spec.gamma)
             assert feedback.label == pytest.approx(expected)
             n_checked += 1
         waiting[feedback.taken] = t
-    assert n_checked > 0.7 * goal.density * (len(y) - goal.delay)
-
-
-def test_the_regression_approaches_the_exact_solution():
-    rng = np.random.default_rng(0)
-    X, weights, prior = rng.normal(size=(400, 3)), rng.uniform(0.5, 2, 400), np.array([1.0, 0, -1])
-    y = X @ [0.5, -2, 0] + 0.3 * rng.normal(size=400)
-    state = np.zeros(1, regression.regression_type(3))
-    regression.set_prior(state, prior)
-    for sample in zip(X, weights, y, strict=True):
-        regression.update(state.view(np.recarray)[0], *sample, 100, 20.0)
-    assert_allclose(state["w"][0], reference.ridge(X, weights, y, 100, 20, prior), atol=2e-3)
+    assert n_checked > 0.7 * spec.density * (len(y) - spec.delay)
 
 
 def test_the_bounds_track_their_quantiles():
     y = np.random.default_rng(0).standard_t(4, 500)
     changes = -0.9 * y[:, None]
-    intervals = Intervals([goals.Goal(goals.VALUE, 0, 1, 0)], 0.8, 0)
+    intervals = Intervals(asked("value", 1), FIRST_PLACES, 0.8, 0)
+    _, ranges = PossibleValues(1, [0])(y[:, None].copy(), np.arange(500) == 0)
     low, high = np.empty((2, 500, 1))
     deltas, scales = deltas_of(y), []
     for t in range(500):
         row = slice(t, t + 1)
         part = deltas._make(array[row] for array in deltas)
-        intervals.fill(part, Forecast.of(changes[row]), True, low[row], high[row])
-        scales.append(intervals.state()["given"]["scale"][0, t % labels.N_SLOTS])
+        out = SimpleNamespace(low=low[row], high=high[row])
+        intervals.fill(out, part, ranges[row], Forecast.of(changes[row]))
+        scales.append(intervals.state["given"]["scale"][0, t % online.N_SLOTS])
     predicted = y + changes[:, 0]
     q = reference.tracked_quantiles(y, predicted, np.array(scales), 0.8)
     assert_allclose(low[:, 0], predicted - q[:, 0] * scales)

@@ -18,16 +18,16 @@ def log():
     return long_runs.wide_log()
 
 
-def assert_as_recorded(predictions, name, part, *, is_new=False):
+def assert_as_recorded(predictions, name, part):
     """To the bit with the compiler and processor that made the record, and to 1e-9 with others.
 
-    A new predictor measures surprise by another rule than a checkpoint of format 1.
+    The record's surprise was measured by an earlier rule.
     """
     record = json.loads((FOLDER / f"{name}.json").read_text())
     found = long_runs.summary(predictions)
     assert list(found) == list(record[part])
     for column, expected in record[part].items():
-        if is_new and column.endswith(":surprise"):
+        if column.endswith(":surprise"):
             continue
         np.testing.assert_allclose(found[column]["rows"], expected["rows"], rtol=1e-9, atol=1e-9)
         if record["compiler"] == long_runs.compiler():
@@ -37,8 +37,8 @@ def assert_as_recorded(predictions, name, part, *, is_new=False):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_new_predictor_repeats_the_record(name, log):
     predictor = long_runs.predictors(DEFAULT)[name]
-    assert_as_recorded(predictor.run(log[BEFORE]), name, "before", is_new=True)
-    assert_as_recorded(predictor.run(log[AFTER]), name, "after", is_new=True)
+    assert_as_recorded(predictor.run(log[BEFORE]), name, "before")
+    assert_as_recorded(predictor.run(log[AFTER]), name, "after")
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -48,7 +48,7 @@ def test_a_stored_predictor_repeats_the_record(name, log):
 
 def test_the_command_repeats_the_record(log, tmp_path):
     before = long_runs.by_command(log[BEFORE], tmp_path, "--learner", DEFAULT)
-    assert_as_recorded(before, "command", "before", is_new=True)
+    assert_as_recorded(before, "command", "before")
 
 
 @pytest.mark.parametrize("flags", [(), ("--learner", "auto")])

@@ -32,7 +32,13 @@ def tolerance(model):
 @stored("*")
 def test_a_stored_checkpoint_carries_on(path):
     model = nx.load(path)
-    np.testing.assert_allclose(predictions(model, AFTER), expected(path), **tolerance(model))
+    found, wanted = np.array(predictions(model, AFTER)), np.array(expected(path))
+    is_predictor = isinstance(model, nx.Predictor)
+    if path.parent.name == "format-1" and is_predictor and model._settings.surprise:
+        # Its surprise goes on by today's rule, which forgets sooner.
+        np.testing.assert_allclose(found[:, -1], wanted[:, -1], rtol=0.05)
+        found, wanted = found[:, :-1], wanted[:, :-1]
+    np.testing.assert_allclose(found, wanted, **tolerance(model))
 
 
 @stored("command-*")

@@ -6,6 +6,7 @@ new offset. It is set aside, so that it swamps no statistic and no weight. After
     L ← min(max(0.999 L, π² |Δ|), 2L)
 
 So L is about ten times the largest recent change, and jumps that keep coming are soon let in.
+L follows the signal even while a model is frozen, so that the model can still see its own errors.
 """
 
 import math
@@ -14,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Bools, Floats
-from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
-from nexting.state import Records, field_views, records, restore
+from nexting.state import Records, records
 
 # The first two are irrational, so that a quantised signal never lands exactly on a threshold, where
 # rounding would decide.
@@ -58,7 +58,7 @@ class Changes:
     """Turns values into `Deltas`: it holds missing values, and sets jumps aside."""
 
     def __init__(self, n_signals: int) -> None:
-        self.records = records(
+        self.state = records(
             n_signals,
             last=float,
             limit=float,
@@ -70,7 +70,7 @@ class Changes:
             just_observed=bool,
         )
 
-    def __call__(self, values: Floats, starts: Bools, learn: bool) -> Deltas:
+    def __call__(self, values: Floats, starts: Bools) -> Deltas:
         """Take in `values[row, signal]`, in which NaN is missing."""
         deltas = Deltas(
             held=np.empty(values.shape),
@@ -80,16 +80,8 @@ class Changes:
             valid=np.empty(values.shape, bool),
             starts=starts,
         )
-        _follow(self.records, values, learn, deltas)
+        _follow(self.state, values, deltas)
         return deltas
-
-    def state(self) -> State:
-        """What a checkpoint stores, as views."""
-        return field_views(self.records)
-
-    def load_state(self, state: Section) -> None:
-        """Continue from a stored `state`."""
-        restore(self.records, state)
 
 
 @helper
@@ -99,13 +91,12 @@ def undoes(step: float, jump: float) -> bool:
 
 
 @helper
-def _classify(signal: Any, step: float, learn: bool) -> tuple[bool, float]:
+def _classify(signal: Any, step: float) -> tuple[bool, float]:
     """Whether a step is set aside, and its size when cut down if it is a jump."""
     wanted_limit = _HEADROOM * abs(step)
     if signal.first_changes < _FIRST_CHANGES:
-        if learn:
-            signal.limit = min(signal.limit, wanted_limit) if signal.first_changes else wanted_limit
-            signal.first_changes += 1
+        signal.limit = min(signal.limit, wanted_limit) if signal.first_changes else wanted_limit
+        signal.first_changes += 1
         return True, 0.0
     cut = 0.0
     if undoes(step, signal.open_jump):
@@ -115,13 +106,12 @@ def _classify(signal: Any, step: float, learn: bool) -> tuple[bool, float]:
         cut = math.copysign(_CUT * signal.limit, step)
         signal.open_jump = step
         signal.open_jump_cut = cut
-    if learn:
-        signal.limit = min(max(_DECAY * signal.limit, wanted_limit), _GROWTH * signal.limit)
+    signal.limit = min(max(_DECAY * signal.limit, wanted_limit), _GROWTH * signal.limit)
     return cut != 0, cut
 
 
 @kernel
-def _follow(signals: Records, values: Floats, learn: bool, out: Deltas) -> None:
+def _follow(signals: Records, values: Floats, out: Deltas) -> None:
     for t in range(len(values)):
         for i in range(len(signals)):
             signal = signals[i]
@@ -132,7 +122,7 @@ def _follow(signals: Records, values: Floats, learn: bool, out: Deltas) -> None:
                 signal.open_jump = 0.0
             observed = value == value
             step = value - signal.last if observed and signal.observed_in_episode else 0.0
-            set_aside, cut = _classify(signal, step, learn) if step != 0 else (False, 0.0)
+            set_aside, cut = _classify(signal, step) if step != 0 else (False, 0.0)
             out.change[t, i] = 0.0 if set_aside else step
             out.jump[t, i] = cut
             out.valid[t, i] = observed and signal.just_observed and not set_aside

@@ -32,17 +32,25 @@ from nexting.prediction.models.td_learners import Tiles, restored
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.question import Question
 from nexting.prediction.targets import Prediction
-from nexting.state import Records, field_views, records, restore
+from nexting.state import Records, records, restore, stored
 
+_SHORTEST_TRACE = 10  # rows
+_TRACE_SHARE = 0.2  # of the wait for the event
+_FIRST_STEP = 0.5
+_LAST_STEP = 0.02
+_HALVED_AFTER = 1000  # updates
+_LONG_WAIT = 30  # rows. The rows of one wait share an outcome, so such a wait halves each step.
+_NONE = -1
+_LEAST_PROBABILITY = 1e-12
 _TRENDS = (8, 128)  # rows. They tell rising from falling, and how long ago an event was.
 
 
 class QuestionBank:
-    """Fills in the last columns of each outcome."""
+    """Fills in the last columns of `PredictedRows`."""
 
     def __init__(self, asked: Sequence[Prediction], columns: Columns, ranges: Ranges) -> None:
         self._tiles = Tiles(len(ranges), ranges, _TRENDS)
-        questions = [(own.question, own.gamma) for own in asked if own.question]
+        questions = [(each.question, each.gamma) for each in asked if each.question]
         self._learners = [QuestionLearner(*pair, columns, self._tiles) for pair in questions]
         self._ratios = {
             k: ImportanceRatio(question, columns)
@@ -73,16 +81,25 @@ class QuestionBank:
         return rho
 
     def fill(
-        self, outcome: PredictedRows, valid: Bools, deltas: Deltas, rho: Floats, learn: bool
+        self,
+        out: PredictedRows,
+        valid: Bools,
+        values: Floats,
+        deltas: Deltas,
+        rho: Floats,
+        learn: bool,
     ) -> None:
-        """Learn from a block, and fill in the questions' columns of `outcome` and `valid`."""
+        """Learn from a block, and fill in the questions' columns of `out` and `valid`.
+
+        For a mean, `out.predicted` gets only the change from the target's last value.
+        """
         features = self._tiles(deltas, learn)
         for k, learner in enumerate(self._learners):
-            learner.fill(outcome, valid, features, deltas, rho, k, learn)
+            learner.fill(out, valid, features, values, deltas, rho, k, learn)
 
     def state(self) -> State:
         """What a checkpoint stores."""
-        return {"tiles": self._tiles.state(), "each": [own.state() for own in self._learners]}
+        return {"tiles": self._tiles.state(), "each": [each.state() for each in self._learners]}
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
@@ -91,9 +108,6 @@ class QuestionBank:
             raise InputError("its answers do not fit its questions")
         for learner, section in zip(self._learners, each, strict=True):
             learner.load_state(section)
-
-
-_LEAST_PROBABILITY = 1e-12
 
 
 class ImportanceRatio:
@@ -126,16 +140,7 @@ class ImportanceRatio:
         return (taken == question.keep) / max(probability, _LEAST_PROBABILITY)
 
 
-_SHORTEST_TRACE = 10  # rows
-_TRACE_SHARE = 0.2  # of the wait for the event
-_FIRST_STEP = 0.5
-_LAST_STEP = 0.02
-_HALVED_AFTER = 1000  # updates
-_LONG_WAIT = 30  # rows. The rows of one wait share an outcome, so such a wait halves each step.
-_NONE = -1
-
-
-class _Asked(NamedTuple):
+class _Spec(NamedTuple):
     """A question for kernels. `target` and `until` are indices of signals, or `_NONE`."""
 
     target: int
@@ -148,14 +153,14 @@ class QuestionLearner:
     """Turns rows into the signals of a TD learner, and its values into answers."""
 
     def __init__(self, question: Question, gamma: float, columns: Columns, tiles: Tiles) -> None:
-        self._asked = _Asked(
+        self._spec = _Spec(
             target=_NONE if question.target is None else columns.place(question.target),
             until=_NONE if question.until is None else columns.place(question.until),
             gamma=float(gamma),
             n_active=tiles.n_active,
         )
         self._learner: Learner = TrueOnlineTD(tiles.n_features, gamma=gamma)
-        self._memory = records(
+        self._state = records(
             1,
             updates=np.int64,
             rho=float,  # Of the last row's action.
@@ -169,15 +174,16 @@ class QuestionLearner:
 
     def fill(
         self,
-        outcome: PredictedRows,
+        out: PredictedRows,
         valid: Bools,
         features: Sparse,
+        values: Floats,
         deltas: Deltas,
         rho: Floats,
         number: int,
         learn: bool,
     ) -> None:
-        """Learn from a block, and fill in this question's column of `outcome` and `valid`.
+        """Learn from a block, and fill in this question's column of `out` and `valid`.
 
         Args:
             rho: `[row, question]`.
@@ -196,57 +202,56 @@ class QuestionLearner:
             interest=one,
             learn=np.empty((n_rows, 1)),
         )
-        _pose(
-            self._memory, self._asked, deltas, rho, number, learn, signals, outcome, valid, column
-        )
-        bounds = self._asked.n_active * np.arange(n_rows + 1)
+        given = values, deltas, rho, number, learn
+        _pose(self._state, self._spec, *given, signals, out, valid, column)
+        bounds = self._spec.n_active * np.arange(n_rows + 1)
         rows = Rows(bounds, features.indices.ravel(), NO_VALUES)
-        values = np.empty((n_rows, 1))
+        answers = np.empty((n_rows, 1))
         no_probes = np.empty((n_rows, 0, 1))
-        block = Block(rows, signals, deltas.starts, NO_ROWS, values, no_probes, NO_VALUES)
+        block = Block(rows, signals, deltas.starts, NO_ROWS, answers, no_probes, NO_VALUES)
         self._learner._learn(block)  # `run` would check the signals, which are valid already.
-        _answer(self._asked, values, outcome.baseline, outcome.predicted, column)
+        _answer(self._spec, answers, out.predicted, column)
 
     def state(self) -> State:
         """What a checkpoint stores."""
-        return {"learner": self._learner._state(), **field_views(self._memory)}
+        return {"learner": self._learner._state(), **stored(self._state)}
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
         self._learner = restored(self._learner, state.section("learner"))
-        restore(self._memory, state)
+        restore(self._state, state)
 
 
 @helper
-def _mean_so_far(own: Any, cumulant: float, gamma: float, cut: bool, learn: bool) -> float:
+def _mean_so_far(state: Any, cumulant: float, gamma: float, cut: bool, learn: bool) -> float:
     """The mean of the sums that have been seen, each weighted by the share of it that has."""
     if cut:
-        own.waiting = 0.0
-        own.pending = 0.0
-    own.pending += own.waiting * cumulant
+        state.waiting = 0.0
+        state.pending = 0.0
+    state.pending += state.waiting * cumulant
     if gamma < 1:
-        own.total += learn * own.pending
-        own.weight += learn * own.waiting * (1 - gamma)
-        own.pending = 0.0
-    own.waiting = gamma * own.waiting + 1
-    own.usual_wait += learn * (own.waiting - own.usual_wait) / (own.updates + 1)
-    return float(own.total / own.weight)
+        state.total += learn * state.pending
+        state.weight += learn * state.waiting * (1 - gamma)
+        state.pending = 0.0
+    state.waiting = gamma * state.waiting + 1
+    state.usual_wait += learn * (state.waiting - state.usual_wait) / (state.updates + 1)
+    return float(state.total / state.weight)
 
 
 @helper
-def _step_size(own: Any) -> float:
+def _step_size(state: Any) -> float:
     """Count an update, and return its α."""
-    own.updates += 1
-    own.mean_rho += (own.rho - own.mean_rho) / own.updates
-    step = max(_FIRST_STEP / (1 + own.updates / _HALVED_AFTER), _LAST_STEP)
-    step /= 1 + own.usual_wait / _LONG_WAIT
-    return float(min(step * own.rho / own.mean_rho, 1.0))
+    state.updates += 1
+    state.mean_rho += (state.rho - state.mean_rho) / state.updates
+    step = max(_FIRST_STEP / (1 + state.updates / _HALVED_AFTER), _LAST_STEP)
+    step /= 1 + state.usual_wait / _LONG_WAIT
+    return float(min(step * state.rho / state.mean_rho, 1.0))
 
 
 @helper
-def _lambda(own: Any) -> float:
+def _lambda(state: Any) -> float:
     """Raise λ when events are rare. With a small λ, bootstrapping overestimates the wait."""
-    wait = max(own.waiting, own.usual_wait)
+    wait = max(state.waiting, state.usual_wait)
     return float(1 - 1 / (_SHORTEST_TRACE + _TRACE_SHARE * wait))
 
 
@@ -257,59 +262,54 @@ def _share(step: float, n_active: int) -> float:
 
 @kernel
 def _pose(
-    memory: Records,
-    asked: _Asked,
+    states: Records,
+    spec: _Spec,
+    values: Floats,
     deltas: Deltas,
     rho: Floats,
     number: int,
     learn: bool,
     signals: Signals,
-    outcome: PredictedRows,
+    out: PredictedRows,
     valid: Bools,
     column: int,
 ) -> None:
     """Turn rows into a learner's signals. A row's action shows in the transition out of it."""
-    own = memory[0]
-    target = asked.target
-    until = asked.until
+    state = states[0]
+    target = spec.target
+    until = spec.until
     for t in range(len(rho)):
         has_target = target == _NONE or deltas.observed[t, target]
         known = has_target and (until == _NONE or deltas.observed[t, until])
-        signal = 1.0 if target == _NONE else deltas.held[t, target]
-        ends = until != _NONE and deltas.observed[t, until] and deltas.held[t, until] != 0
-        gamma = 0.0 if ends else asked.gamma
-        cut = deltas.starts[t] or own.rho == 0
+        signal = 1.0 if target == _NONE else values[t, target]
+        ends = until != _NONE and deltas.observed[t, until] and values[t, until] != 0
+        gamma = 0.0 if ends else spec.gamma
+        cut = deltas.starts[t] or state.rho == 0
         if until == _NONE:
             cumulant = deltas.change[t, target]
             is_valid = deltas.valid[t, target]
-            baseline = deltas.held[t, target]
         else:
             cumulant = signal if known else 0.0
             is_valid = known and not deltas.starts[t]
-            baseline = _mean_so_far(own, cumulant, gamma, cut or not known, learn)
-        step = _step_size(own) if learn and is_valid and not cut else 0.0
-        own.rho = rho[t, number] if rho[t, number] > 0 else 0.0
+            mean = _mean_so_far(state, cumulant, gamma, cut or not known, learn)
+            out.mean_so_far[t, column] = mean
+        step = _step_size(state) if learn and is_valid and not cut else 0.0
+        state.rho = rho[t, number] if rho[t, number] > 0 else 0.0
 
         signals.cumulant[t, 0] = cumulant
         signals.gamma[t, 0] = gamma
-        signals.lam[t, 0] = _lambda(own) if own.rho else 0.0
-        signals.alpha[t, 0] = _share(step, asked.n_active)
+        signals.lam[t, 0] = _lambda(state) if state.rho else 0.0
+        signals.alpha[t, 0] = _share(step, spec.n_active)
         signals.learn[t, 0] = learn and is_valid
-        outcome.signal[t, column] = signal if known else np.nan
-        outcome.baseline[t, column] = baseline
-        outcome.ends[t, column] = ends
-        outcome.cuts[t, column] = cut
+        out.signal[t, column] = signal if known else np.nan
+        out.ends[t, column] = ends
+        out.cuts[t, column] = cut
         valid[t, column] = is_valid
 
 
 @kernel
-def _answer(
-    asked: _Asked, values: Floats, baseline: Floats, predicted: Floats, column: int
-) -> None:
-    for t in range(len(values)):
-        if asked.until == _NONE:
-            predicted[t, column] = baseline[t, column] + values[t, 0]
-        elif asked.target == _NONE:  # The next event is at least a row away.
-            predicted[t, column] = max(values[t, 0], 1.0)
-        else:
-            predicted[t, column] = values[t, 0]
+def _answer(spec: _Spec, answers: Floats, predicted: Floats, column: int) -> None:
+    for t in range(len(answers)):
+        predicted[t, column] = answers[t, 0]
+        if spec.target == _NONE:  # The next event is at least a row away.
+            predicted[t, column] = max(answers[t, 0], 1.0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats
 from nexting.compiled import kernel
+from nexting.prediction.possible_values import short_way
 from nexting.state import Records, records
 
 _AVERAGE_LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1, 4, 16, 64)  # horizons
@@ -19,7 +20,7 @@ _NEGLIGIBLE = 1e-12  # share of a return's weight
 
 
 class SettledRows(NamedTuple):
-    """The next rows of one prediction, for which the realised value is known. Each is `[row]`.
+    """The next rows of one prediction, for which the realised value is known. Arrays are `[row]`.
 
     Attributes:
         signal: The target, NaN where it is missing.
@@ -27,12 +28,14 @@ class SettledRows(NamedTuple):
             before the rows on which it depends have passed.
         cuts: The rows that cannot be reached from the row before.
         mean_so_far: For a sum, the mean of the sums that were complete by each row.
+        turn: For an angle, the length of its circle. Otherwise 0.
     """
 
     signal: Floats
     realised: Floats
     cuts: Bools
     mean_so_far: Floats
+    turn: float = 0.0
 
 
 class Baseline(Protocol):
@@ -68,7 +71,7 @@ class MeanSoFar:
 class MovingAverages:
     """Exponential moving averages of several lengths L, and the mean of all values so far.
 
-    On the i-th value, m ← m + (y − m) / min(L, i).
+    On the i-th value, m ← m + (y − m) / min(L, i). For an angle, y − m is taken the short way.
     """
 
     def __init__(self, horizon: float) -> None:
@@ -80,7 +83,7 @@ class MovingAverages:
         self._count = 0
 
     def fill(self, rows: SettledRows, guesses: Floats) -> None:
-        self._count = _average(rows.signal, self._least_steps, self._averages, self._count, guesses)
+        self._count = _average(rows, self._least_steps, self._averages, self._count, guesses)
 
 
 class Season:
@@ -148,14 +151,15 @@ def _hold(signal: Floats, last: float, held: Floats) -> float:
 
 @kernel
 def _average(
-    signal: Floats, least_steps: Floats, averages: Floats, count: int, guesses: Floats
+    rows: SettledRows, least_steps: Floats, averages: Floats, count: int, guesses: Floats
 ) -> int:
+    signal = rows.signal
     for t in range(len(signal)):
         if not np.isnan(signal[t]):
             count += 1
             step = 1 / count
             for j in range(len(averages)):
-                distance = signal[t] - averages[j]
+                distance = short_way(signal[t] - averages[j], rows.turn)
                 # Without the cut-off, an average of zeros becomes subnormal, which is slow.
                 if abs(distance) > 1e-300:
                     averages[j] += max(step, least_steps[j]) * distance
@@ -187,7 +191,8 @@ def _repeat(
             guesses[t] = past[kept % len(past)]
             if gamma > 0 and now.last_cut <= kept * stride:
                 share = gamma ** float(now.row - kept * stride)
-                guesses[t] = (guesses[t] - share * rows.realised[t]) / (1 - share)
+                excess = short_way(guesses[t] - rows.realised[t], rows.turn)
+                guesses[t] = rows.realised[t] + excess / (1 - share)
         now.row += 1
 
 

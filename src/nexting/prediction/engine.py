@@ -1,32 +1,37 @@
 """The steps that turn rows of values into predictions.
 
-values → changes → model → intervals → questions → surprise → chances → alarm → output columns
+    values → possible values → changes → model and answers → predictions and surprise
+           → intervals → chances → alarm → output columns
+
+`Engine.fill` lists them. Each step is a kernel whose state is in arrays, so one row's calls can be
+recorded once and repeated.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nexting.arrays import Bools, Floats, Ints
+from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
 from nexting.compiled import kernel
+from nexting.errors import InputError
 from nexting.features.changes import Changes, Deltas
+from nexting.features.memory import Ranges
 from nexting.prediction.alarms.detector import WATCHED, Detector
 from nexting.prediction.answers import QuestionBank
+from nexting.prediction.chances import Chances
 from nexting.prediction.columns import Columns
 from nexting.prediction.horizons import Horizon
+from nexting.prediction.intervals import Intervals
 from nexting.prediction.models import table
-from nexting.prediction.models.interface import Explanation, ModelSpec
+from nexting.prediction.models.interface import Explanation, Model, ModelSpec
 from nexting.prediction.outputs import OutputTable, PredictedRows
+from nexting.prediction.possible_values import LINE, PossibleValues, bounded, wrapped
 from nexting.prediction.settings import Settings
-from nexting.prediction.surprise import Surprise
-from nexting.prediction.targets import DiscountedMean, Prediction, ValueAhead
-from nexting.prediction.uncertainty.chances import Chances
-from nexting.prediction.uncertainty.goals import Goal
-from nexting.prediction.uncertainty.intervals import Intervals
-from nexting.state import restore
+from nexting.prediction.surprise import SURPRISE, follow_surprise
+from nexting.prediction.targets import MEAN, LimitChance, Prediction
+from nexting.state import Records, records, restore, stored
 
 # A block is processed in pieces. These three constants set the rows in a piece.
 _CACHED_NUMBERS = 2**19  # A piece of this many numbers stays in the processor's cache.
@@ -34,18 +39,28 @@ _FEWEST_ROWS = 128  # With fewer rows, fetching each model's state takes most of
 _MOST_NUMBERS = 2**21  # A larger piece would delay Ctrl-C.
 
 
-class _Sources(NamedTuple):
-    """For each prediction that is no question, its signal, and its column in a model's forecast."""
+class _ModelPart(NamedTuple):
+    """A model, and the chances that rest on it.
 
-    signal: Ints
-    forecast: Ints
+    Attributes:
+        signals: Those that the model predicts.
+        sources: For each prediction that it serves, by place, a column of its forecast.
+    """
+
+    signals: list[int]
+    model: Model
+    sources: dict[int, int]
+    chances: Chances | None
 
 
 class Engine:
     """All that a predictor holds once it knows its columns.
 
+    One model predicts the targets, and the columns that have limits. If a resumed run brings a
+    limit on yet another column, that gets a further model, so that the first stays as it is.
+
     Attributes:
-        predictions: In the order of an outcome's columns.
+        predictions: In the order of the columns of `PredictedRows`.
         output_names: The names of the columns of `PredictedRows.outputs`.
         n_intervals: How many of the first predictions have an interval.
         answers: The learners of the general questions, if there are any.
@@ -57,45 +72,34 @@ class Engine:
         self.settings = settings
         self.columns = columns
         self.predictions = settings.predictions(columns.rate)
+        self.uses_only_kernels = table.MODELS[settings.model].uses_only_kernels
         self._outputs = OutputTable(settings.output_columns)
         self.output_names = self._outputs.names
+
+        targets = [columns.place(name) for name in settings.targets]
+        self._specs = _prediction_specs(self.predictions, columns)
+        followed = [*targets, *self._specs["signal"][~self._specs["is_sum"]]]
+        self._possible_values = PossibleValues(len(columns.numeric), followed)
         self._changes = Changes(len(columns.numeric))
-        self._surprise = Surprise(self.predictions)
+        self._surprises = np.zeros(np.count_nonzero(~self._specs["is_chance"]), SURPRISE)
 
-        task, goals = plan(settings, columns, self.predictions)
-        self._model = None
-        if task.n_predictions:
-            self._model = table.build(settings.model, task, settings.alpha, settings.lam)
-        self.uses_only_kernels = table.MODELS[settings.model].uses_only_kernels
-        self._sources = _Sources(
-            signal=np.array([goal.signal for goal in goals], np.int64),
-            forecast=np.array([goal.source for goal in goals], np.int64),
-        )
-
-        n_uncertainty = self._model.n_uncertainty if self._model else 0
-        n_values = sum(prediction.has_interval for prediction in self.predictions)
-        self.n_intervals = 0
-        self._intervals = None
-        if settings.interval:
-            self.n_intervals = n_values
-            self._intervals = Intervals(goals[:n_values], settings.interval, n_uncertainty)
-        self._chances = None
-        if settings.limits:
-            self._chances = Chances(goals[n_values:], n_values, n_uncertainty)
-
-        self.detector = None
-        self._watched = np.empty(0, np.int64)
-        if period := settings.alarm_rows(columns.rate):
-            self._watched = task.targets[: len(settings.targets)]
-            self.detector = Detector(self._watched, period)
+        self._parts: list[_ModelPart] = []
+        if settings.horizons or settings.ahead:
+            self._add_model(targets)
+        self._intervals = self._new_intervals()
+        self.n_intervals = len(self._intervals.state) if self._intervals else 0
 
         questions = [prediction for prediction in self.predictions if prediction.question]
         self.answers = None
         if questions:
-            self.answers = QuestionBank(questions, columns, task.ranges[: task.n_inputs])
+            self.answers = QuestionBank(questions, columns, self._fixed_ranges[: columns.n_inputs])
 
-        n_times = len(task.horizons) + len(task.aheads)
-        width = 64 * len(self.predictions) + len(task.ranges) * (8 + 4 * n_times)  # numbers a row
+        self.detector = None
+        if period := settings.alarm_rows(columns.rate):
+            self.detector = Detector(np.array(targets, np.int64), period)
+
+        n_times = len(settings.horizons) + len(settings.ahead)
+        width = 64 * len(self.predictions) + len(columns.numeric) * (8 + 4 * n_times)  # numbers
         self._piece = max(_CACHED_NUMBERS // width, min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // width))
 
     def advance(
@@ -107,138 +111,250 @@ class Engine:
             values: `[row, column]`, in the order of `columns.numeric`, with NaN where missing.
             starts: The rows that open episodes.
             rho: What `answers.ratios` gave for these rows, if there are questions.
-            learn: With False, the signals are followed, but nothing is learned.
+            learn: With False, the signals and the errors are followed, but no weight changes.
         """
-        outcome = self.empty_rows(len(values))
+        out = self.empty_rows(len(values))
         for first in range(0, len(values), self._piece):
             rows = slice(first, first + self._piece)
             ratios = None if rho is None else rho[rows]
-            self.fill(outcome.rows(rows), values[rows], starts[rows], ratios, learn)
-        return outcome
+            self.fill(out.rows(rows), values[rows], starts[rows], ratios, learn)
+        return out
 
     def fill(
-        self, outcome: PredictedRows, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+        self, out: PredictedRows, values: Floats, starts: Bools, rho: Floats | None, learn: bool
     ) -> None:
         """The work of `advance`, on a few rows."""
-        deltas = self._changes(values, starts, learn)
-        valid = np.empty(outcome.signal.shape, bool)
-        if self._model:
-            forecast = self._model(deltas, learn)
-            _add_changes(self._sources, values, deltas, forecast.changes, outcome, valid)
-            if self._intervals:
-                self._intervals.fill(deltas, forecast, learn, outcome.low, outcome.high)
+        unwrapped, ranges = self._possible_values(values, starts)
+        deltas = self._changes(unwrapped, starts)
+        forecasts = [part.model(deltas, learn) for part in self._parts]
+        valid = np.empty(out.signal.shape, bool)
         if self.answers and rho is not None:
-            self.answers.fill(outcome, valid, deltas, rho, learn)
-        self._surprise.fill(outcome, valid, learn)
-        if self._chances:
-            self._chances.fill(deltas, forecast, learn, outcome.predicted)
+            self.answers.fill(out, valid, values, deltas, rho, learn)
+        changes = forecasts[0].changes if forecasts else np.empty((len(values), 0))
+        _predict(self._specs, self._surprises, values, ranges, deltas, changes, valid, learn, out)
+        if self._intervals:
+            self._intervals.fill(out, deltas, ranges, forecasts[0])
+        for part, forecast in zip(self._parts, forecasts, strict=True):
+            if part.chances:
+                part.chances.fill(out, deltas, ranges, forecast, learn)
         if self.detector:
-            self.detector.fill(values, starts, learn, outcome.alarm, outcome.watched)
-        self._outputs.fill(outcome)
+            self.detector.fill(unwrapped, starts, learn, out.alarm, out.watched)
+        self._outputs.fill(out)
 
     def empty_rows(self, n_rows: int) -> PredictedRows:
-        """An outcome of the right shapes, whose arrays have not been filled."""
+        """Rows of the right shapes, whose arrays have not been filled."""
         shape = n_rows, len(self.predictions)
-        alarm_shape = n_rows, 1 if self.detector else 0
+        n_watched = len(self.settings.targets) if self.detector else 0
         return PredictedRows(
             signal=np.empty(shape),
             predicted=np.empty(shape),
-            baseline=np.empty(shape),
+            mean_so_far=np.empty(shape),
+            circle=np.empty(shape, np.int64),
             surprise=np.empty(shape),
             ends=np.empty(shape, bool),
             cuts=np.empty(shape, bool),
             low=np.empty((n_rows, self.n_intervals)),
             high=np.empty((n_rows, self.n_intervals)),
-            watched=np.empty((n_rows, len(self._watched)), WATCHED),
-            alarm=np.empty(alarm_shape),
+            watched=np.empty((n_rows, n_watched), WATCHED),
+            alarm=np.empty((n_rows, 1 if self.detector else 0)),
             outputs=np.empty((n_rows, len(self.output_names))),
         )
 
     def explain(self) -> list[Explanation]:
         """What each prediction that is no question rests on. A chance has its value ahead's."""
-        explanations = self._model.explain() if self._model else []
-        return [explanations[k] for k in self._sources.forecast]
+        by_place = {}
+        for part in self._parts:
+            explanations = part.model.explain()
+            by_place |= {place: explanations[source] for place, source in part.sources.items()}
+        return [by_place[place] for place in sorted(by_place)]
 
     def state(self) -> State:
-        """What a checkpoint stores."""
+        """What a checkpoint stores. The first model is at the top, and any others follow it."""
+        models = [
+            {
+                "modelled": np.array(part.signals, np.int64),
+                "model": part.model.state(),
+                "chances": part.chances and part.chances.state(),
+            }
+            for part in self._parts
+        ]
         return {
-            "changes": self._changes.state(),
-            "surprise": self._surprise.state(),
-            "model": self._model and self._model.state(),
+            **stored(self._arrays()),
+            **(models[0] if models else {"model": None}),
+            "further_models": models[1:],
             "answers": self.answers and self.answers.state(),
-            "intervals": self._intervals and self._intervals.state(),
-            "chances": self._chances and self._chances.state(),
             "alarm": self.detector and self.detector.state(),
         }
 
     def load_state(self, state: Section) -> None:
-        """Continue from a stored `state`."""
-        self._changes.load_state(state.section("changes"))
-        self._surprise.load_state(state.section("surprise"))
-        if self._model:
-            self._model.load_state(state.section("model"))
+        """Continue from a stored `state`. It may have had other limits, or another alarm."""
+        restore(self._arrays(), state)
+        if self._parts and state.value("model") is not None:
+            self._load_models([state, *state.sections("further_models")])
         if self.answers:
             self.answers.load_state(state.section("answers"))
-        if self._intervals:
-            restore(self._intervals.state(), state.section("intervals"))
-        if self._chances:
-            restore(self._chances.state(), state.section("chances"))
-        if self.detector:
+        if self.detector and state.value("alarm") is not None:
             self.detector.load_state(state.section("alarm"))
+
+    def _arrays(self) -> State:
+        return {
+            "possible_values": self._possible_values.state,
+            "changes": self._changes.state,
+            "surprise": self._surprises,
+            "intervals": self._intervals and self._intervals.state,
+        }
+
+    @property
+    def _fixed_ranges(self) -> Ranges:
+        fixed = {self.columns.find(name): ends for name, ends in self.settings.ranges.items()}
+        return [fixed.get(name) for name in self.columns.numeric]
+
+    def _add_model(self, targets: list[int]) -> None:
+        """Add a model for some targets, and for each limited column that has no model yet."""
+        modelled = {*targets, *(signal for part in self._parts for signal in part.signals)}
+        limited = dict.fromkeys(self._specs["signal"][self._specs["is_chance"]].tolist())
+        if signals := targets + [signal for signal in limited if signal not in modelled]:
+            self._parts.append(self._new_part(signals))
+
+    def _load_models(self, sections: Sequence[Section]) -> None:
+        """Restore each stored model that a prediction still needs."""
+        as_new = self._parts[0]
+        self._parts = []
+        for section in sections:
+            signals = as_new.signals
+            if section.value("modelled") is not None:
+                last = len(self.columns.numeric) - 1
+                signals = section.array("modelled", (None,), np.int64, low=0, high=last).tolist()
+            if not self._sources(signals):
+                continue
+            is_as_new = signals == as_new.signals and not self._parts
+            part = as_new if is_as_new else self._new_part(signals)
+            part.model.load_state(section.section("model"))
+            if part.chances and section.value("chances") is not None:
+                part.chances.load_state(section.section("chances"))
+            self._parts.append(part)
+        self._add_model([])
+        n_targets = len(self.settings.targets)
+        if not self._parts or self._parts[0].signals[:n_targets] != as_new.signals[:n_targets]:
+            raise InputError("its model does not predict its targets")
+
+    def _sources(self, signals: list[int]) -> dict[int, int]:
+        """The `sources` of a model of these signals."""
+        horizons = self.settings.horizons
+        aheads = self.settings.ahead
+        numbers = {signal: number for number, signal in enumerate(signals)}
+        sources = {}
+        for place, prediction in enumerate(self.predictions):
+            number = numbers.get(self._specs["signal"][place])
+            if number is None or prediction.question:
+                continue
+            is_mean = prediction.label_kind == MEAN
+            lengths = horizons if is_mean else aheads
+            first = 0 if is_mean else len(signals) * len(horizons)
+            sources[place] = first + number * len(lengths) + lengths.index(str(prediction.horizon))
+        return sources
+
+    def _new_part(self, signals: list[int]) -> _ModelPart:
+        settings = self.settings
+        rate = self.columns.rate
+        spec = ModelSpec(
+            n_inputs=self.columns.n_inputs,
+            ranges=self._fixed_ranges,
+            targets=np.array(signals, np.int64),
+            horizons=[Horizon.parse(label).rows(rate) for label in settings.horizons],
+            aheads=[Horizon.parse(label).whole_rows(rate) for label in settings.ahead],
+            threads=settings.threads,
+        )
+        model = table.build(settings.model, spec, settings.alpha, settings.lam)
+        sources = self._sources(signals)
+        places = list(sources)
+        self._specs["source"][places] = list(sources.values())
+
+        limits = {k: asked for k in places if isinstance(asked := self.predictions[k], LimitChance)}
+        chances = None
+        if limits:
+            specs = self._specs[list(limits)]
+            chances = Chances(list(limits.values()), specs, model.n_uncertainty)
+        return _ModelPart(signals, model, sources, chances)
+
+    def _new_intervals(self) -> Intervals | None:
+        if not self.settings.interval:
+            return None
+        asked = [prediction for prediction in self.predictions if prediction.has_interval]
+        n_uncertainty = self._parts[0].model.n_uncertainty
+        return Intervals(asked, self._specs[: len(asked)], self.settings.interval, n_uncertainty)
+
+
+def _prediction_specs(predictions: Sequence[Prediction], columns: Columns) -> Records:
+    """What kernels need to know of each prediction."""
+    specs = records(
+        len(predictions),
+        place=np.int64,  # Among the predictions.
+        signal=np.int64,  # The index of its target. A sum needs none.
+        source=np.int64,  # Its column in a model's forecast. For a chance, the value ahead.
+        gamma=float,
+        is_chance=bool,
+        is_question=bool,
+        is_sum=bool,
+    )
+    for place, (spec, prediction) in enumerate(zip(specs, predictions, strict=True)):
+        spec["place"] = place
+        spec["signal"] = 0 if prediction.is_sum else columns.place(str(prediction.target))
+        spec["gamma"] = prediction.gamma
+        spec["is_chance"] = prediction.is_chance
+        spec["is_question"] = prediction.question is not None
+        spec["is_sum"] = prediction.is_sum
+    return specs
 
 
 @kernel
-def _add_changes(
-    sources: _Sources,
+def _predict(
+    specs: Records,
+    surprises: Records,
     values: Floats,
+    ranges: Records,
     deltas: Deltas,
     changes: Floats,
-    outcome: PredictedRows,
     valid: Bools,
+    learn: bool,
+    out: PredictedRows,
 ) -> None:
-    """A prediction is its target's last observed value, plus the change that the model expects."""
-    for t in range(len(changes)):
-        for k in range(len(sources.signal)):
-            i = sources.signal[k]
-            outcome.signal[t, k] = values[t, i]
-            outcome.baseline[t, k] = deltas.held[t, i]
-            outcome.predicted[t, k] = deltas.held[t, i] + changes[t, sources.forecast[k]]
-            outcome.ends[t, k] = False
-            outcome.cuts[t, k] = deltas.starts[t]
-            valid[t, k] = deltas.valid[t, i] or deltas.change[t, i] != 0
+    """A prediction is its target's last value plus the expected change, made a possible value.
 
-
-def plan(
-    settings: Settings, columns: Columns, predictions: Sequence[Prediction]
-) -> tuple[ModelSpec, list[Goal]]:
-    """The model's task, and a goal for each prediction that is no question.
-
-    The model also predicts a column that has a limit but is no target.
+    The questions' columns of `out` and `valid` have been filled by their learners.
     """
-    asked = [prediction for prediction in predictions if not prediction.question]
-    targets = list(settings.targets)
-    target_at = {columns.place(name): name for name in targets}
-    for name in (str(prediction.target) for prediction in asked):
-        if columns.place(name) not in target_at:
-            target_at[columns.place(name)] = name
-            targets.append(name)
+    for t in range(len(values)):
+        n_surprises = 0
+        for k in range(len(specs)):
+            spec = specs[k]
+            i = spec.signal
+            if not spec.is_question:
+                out.signal[t, k] = values[t, i]
+                out.ends[t, k] = False
+                out.cuts[t, k] = deltas.starts[t]
+                valid[t, k] = deltas.valid[t, i] or deltas.change[t, i] != 0
+            out.circle[t, k] = LINE
+            if spec.is_chance:
+                out.surprise[t, k] = 0.0
+                continue
 
-    fixed = {columns.find(name): ends for name, ends in settings.ranges.items()}
-    task = ModelSpec(
-        n_inputs=columns.n_inputs,
-        ranges=[fixed.get(name) for name in columns.numeric],
-        targets=np.array([columns.place(name) for name in targets], np.int64),
-        horizons=[Horizon.parse(label).rows(columns.rate) for label in settings.horizons],
-        aheads=[Horizon.parse(label).whole_rows(columns.rate) for label in settings.ahead],
-        threads=settings.threads,
-    )
+            value = out.signal[t, k]
+            predicted = out.predicted[t, k] if spec.is_question else changes[t, spec.source]
+            if not spec.is_sum:
+                possible = ranges[t, i]
+                value += possible.offset
+                predicted = bounded(deltas.held[t, i] + predicted, possible)
+                out.predicted[t, k] = wrapped(predicted - possible.offset, possible.circle)
+                out.circle[t, k] = possible.circle
 
-    forecast = DiscountedMean.asked(targets, settings.horizons)
-    forecast += ValueAhead.asked(targets, settings.ahead)
-    place_in_forecast = {prediction.name: k for k, prediction in enumerate(forecast)}
-    goals = []
-    for prediction in asked:
-        signal = columns.place(str(prediction.target))
-        source = replace(prediction, target=target_at[signal]).source_name
-        goals.append(prediction.goal(signal, place_in_forecast[source]))
-    return task, goals
+            counts = learn and valid[t, k]
+            out.surprise[t, k] = follow_surprise(
+                surprises[n_surprises],
+                spec,
+                value,
+                predicted,
+                out.ends[t, k],
+                out.cuts[t, k],
+                counts,
+            )
+            n_surprises += 1

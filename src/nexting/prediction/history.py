@@ -7,9 +7,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from nexting.arrays import Floats, Ints
+from nexting.prediction.possible_values import LINE, short_way, turn_of
 from nexting.prediction.targets import Prediction
 
 MAX_BINS = 10_000
+
+_HORIZONS_SHOWN = 20
+_FEWEST_ROWS = 200
+_MOST_ROWS = 20_000
+
+# The series of a history.
+SIGNAL = 0
+PREDICTED = 1
+REALISED = 2
+LOW = 3
+HIGH = 4
+_N_SERIES = 5
+
+N_TENTHS = 10
+
+_MOST_STRETCHES = 40
+_SHORTEST_STRETCH = 8  # horizons
+_ROWS_TO_AN_EVENT = 50  # Sets the scale of the pictures of a question that has no horizon.
+
+N_MOMENTS = 8
+WARM_UP = 100  # rows. Until then, the usual size of an error is not known well enough to rank by.
 
 
 def bin_width(rows: int) -> int:
@@ -99,11 +121,6 @@ class TimeLabels:
         self.labels.update(zip(rows, map(str, stamps[skipped::width]), strict=True))
 
 
-_HORIZONS_SHOWN = 20
-_FEWEST_ROWS = 200
-_MOST_ROWS = 20_000
-
-
 class CloseUp:
     """A late stretch in which the signal moved a lot. How well it was predicted plays no part.
 
@@ -141,39 +158,33 @@ class CloseUp:
             self.values = stretches[best].copy()
 
 
-SIGNAL = 0
-PREDICTED = 1
-REALISED = 2
-LOW = 3
-HIGH = 4
-_N_SERIES = 5
-
-N_TENTHS = 10
-
-_MOST_STRETCHES = 40
-_SHORTEST_STRETCH = 8  # horizons
-_ROWS_TO_AN_EVENT = 50  # Sets the scale of the pictures of a question that has no horizon.
-
-
 class History:
     """One prediction's series, in bounded memory.
 
     Attributes:
         whole: The series `SIGNAL` to `HIGH` over the whole run.
         close_up: The same series row by row, over one stretch.
+        circle: The circle on which the signal lies, if it is an angle.
     """
 
     def __init__(self, prediction: Prediction, rules: Sequence[str]) -> None:
         self.horizon = prediction.rows if math.isfinite(prediction.rows) else _ROWS_TO_AN_EVENT
         self.whole = Bins(_N_SERIES)
         self.close_up = CloseUp(self.horizon, prediction.is_chance)
+        self.circle = LINE
         self._is_chance = prediction.is_chance
         self._rules = rules
         self._losses = Bins(1 + len(rules), extremes=False)
         self._tenths = np.zeros((3, N_TENTHS))  # Rows, the sum of chances, and events.
 
     def add(
-        self, signal: Floats, realised: Floats, guesses: Floats, low: Floats, high: Floats
+        self,
+        signal: Floats,
+        realised: Floats,
+        guesses: Floats,
+        low: Floats,
+        high: Floats,
+        circle: int,
     ) -> None:
         """Take in the next rows.
 
@@ -184,7 +195,9 @@ class History:
         """
         if not len(low):
             low = high = np.full(len(signal), np.nan)
-        errors = np.abs(np.where(np.isnan(guesses), guesses[1], guesses) - realised)
+        self.circle = circle or self.circle
+        differences = np.where(np.isnan(guesses), guesses[1], guesses) - realised
+        errors = np.abs(short_way(differences, turn_of(circle)))
         series = np.column_stack([signal, guesses[0], realised, low, high])
         self.whole.add(series)
         self.close_up.add(np.column_stack([series, errors[1]]))
@@ -212,10 +225,6 @@ class History:
         tenths = np.minimum((N_TENTHS * chances).astype(np.int64), N_TENTHS - 1)
         for sums, weights in zip(self._tenths, (None, chances, events), strict=True):
             sums += np.bincount(tenths, weights, N_TENTHS)
-
-
-N_MOMENTS = 8
-WARM_UP = 100  # rows. Until then, the usual size of an error is not known well enough to rank by.
 
 
 @dataclass(frozen=True)

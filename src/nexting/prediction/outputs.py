@@ -16,7 +16,8 @@ class PredictedRows(NamedTuple):
 
     Attributes:
         signal: The target, NaN where it is missing. A question that counts rows has ones.
-        baseline: The target's last observed value. For a sum, the mean of the sums so far.
+        mean_so_far: For a sum, the mean of the sums so far. It is not filled for other kinds.
+        circle: The circle on which the target lies, if it is an angle. See `possible_values.py`.
         ends: Where a question's event happened.
         cuts: Where no return may reach from the row before to this one: at a new episode, after
             a long gap, or after an action other than the one that a question supposes.
@@ -31,7 +32,8 @@ class PredictedRows(NamedTuple):
 
     signal: Floats
     predicted: Floats
-    baseline: Floats
+    mean_so_far: Floats
+    circle: Ints
     surprise: Floats
     ends: Bools
     cuts: Bools
@@ -74,7 +76,7 @@ def output_columns(
 
 
 class OutputTable:
-    """Fills in `PredictedRows.outputs` from the outcome's other fields."""
+    """Fills in `PredictedRows.outputs` from the other fields."""
 
     def __init__(self, columns: Sequence[OutputColumn]) -> None:
         self.names = [column.name for column in columns]
@@ -83,14 +85,14 @@ class OutputTable:
             copies.setdefault(column.field, []).append((column.place, at))
         self._copies = {field: np.array(pairs, np.int64) for field, pairs in copies.items()}
 
-    def fill(self, outcome: PredictedRows) -> None:
+    def fill(self, out: PredictedRows) -> None:
         """Copy each column into place."""
         for field, pairs in self._copies.items():
-            copy_columns(getattr(outcome, field), pairs, outcome.outputs)
+            _copy_columns(getattr(out, field), pairs, out.outputs)
 
 
 @kernel
-def copy_columns(source: Floats, pairs: Ints, outputs: Floats) -> None:
+def _copy_columns(source: Floats, pairs: Ints, outputs: Floats) -> None:
     """Each row of `pairs` is a column of `source`, and its place in `outputs`."""
     for t in range(len(source)):
         for j in range(len(pairs)):

@@ -5,6 +5,7 @@ and is then dropped. A `Scoreboard` has a tally for each prediction of a run, an
 for predictions that are already in memory.
 """
 
+import copy
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Bools, Floats
+from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import kernel
 from nexting.data.options import Request
 from nexting.data.python_rows import read_episodes
@@ -27,9 +28,41 @@ from nexting.prediction.baselines import SettledRows
 from nexting.prediction.engine import Engine
 from nexting.prediction.history import Bins, History, Moments, TimeLabels
 from nexting.prediction.horizons import Horizon
+from nexting.prediction.models.interface import Explanation
 from nexting.prediction.outputs import PredictedRows
+from nexting.prediction.possible_values import (
+    LINE,
+    PossibleValues,
+    short_way,
+    turn_of,
+    unwrap,
+    wrap,
+)
 from nexting.prediction.question import Question
-from nexting.prediction.targets import DiscountedMean, Prediction, ValueAhead
+from nexting.prediction.targets import MEAN, DiscountedMean, Prediction, ValueAhead
+
+BATCH_ROWS = 8192
+"""Rows are scored in batches of at most this many."""
+
+# Realised values are computed again once the waiting rows have grown by this factor, so the work
+# stays in proportion to the length of the log.
+_GROWTH = 1.25
+
+# A rule can be the best only if it had a prediction of its own on this share of the scored rows.
+_LEAST_SHARE = 0.5
+
+_UNUSED = np.empty(0)
+
+TOO_SHORT = "too short to score"
+
+MAX_DRAWN = 12  # predictions
+
+MAX_WAITING_BYTES = 8 * 10**9
+"""The limit on the memory for rows whose realised value is not known yet."""
+
+_BATCH_NUMBERS = 2**21  # With many predictions, a batch has fewer rows.
+_MOMENTS_APART = 3  # horizons
+_FEWEST_ROWS_APART = 50
 
 
 @dataclass(frozen=True)
@@ -75,7 +108,7 @@ class Score:
 
     def __str__(self) -> str:
         if not self.scored_rows:
-            return self.note or "too short to score"
+            return self.note or TOO_SHORT
         if self.brier is not None:
             errors = f"Brier score {self.brier:.4g} against {self.baseline_brier:.4g}"
         elif self.baseline_mae is not None:
@@ -90,20 +123,7 @@ def _ratio(error: float | None, other: float | None) -> float | None:
     return error / other if error is not None and other else None
 
 
-BATCH_ROWS = 8192
-"""Rows are scored in batches of at most this many."""
-
-# Realised values are computed again once the waiting rows have grown by this factor, so the work
-# stays in proportion to the length of the log.
-_GROWTH = 1.25
-
-# A rule can be the best only if it had a prediction of its own on this share of the scored rows.
-_LEAST_SHARE = 0.5
-
-_UNUSED = np.empty(0)
-
-
-class Rows(NamedTuple):
+class TallyRows(NamedTuple):
     """One prediction's column of each field of `PredictedRows`. A field that it lacks is empty."""
 
     signal: Floats
@@ -114,9 +134,9 @@ class Rows(NamedTuple):
     low: Floats = _UNUSED
     high: Floats = _UNUSED
 
-    def part(self, rows: slice) -> "Rows":
+    def part(self, rows: slice) -> "TallyRows":
         """A view of some of the rows."""
-        return Rows._make(array[rows] for array in self)
+        return TallyRows._make(array[rows] for array in self)
 
 
 def waiting_bytes(prediction: Prediction, has_interval: bool, most_rows: int | None) -> float:
@@ -131,6 +151,8 @@ def waiting_bytes(prediction: Prediction, has_interval: bool, most_rows: int | N
 class Tally:
     """Adds up the errors of one prediction and of its simple rules, on the same rows.
 
+    The errors of an angle are taken the short way round its circle.
+
     Attributes:
         rules: The names of the simple rules.
         history: What the report draws, if this prediction is `drawn`.
@@ -142,7 +164,8 @@ class Tally:
         self.rules = [name for baseline in self._baselines for name in baseline.names]
         self.history = History(prediction, self.rules) if drawn else None
         self._census = Census()
-        self._waiting: deque[Rows] = deque()
+        self._waiting: deque[TallyRows] = deque()
+        self._circle = LINE
         self._n_waiting = 0
         self._n_left_waiting = 0  # After the last attempt to settle them.
         self._n_scored = 0
@@ -150,8 +173,10 @@ class Tally:
         self._losses = np.zeros(1 + len(self.rules))  # The prediction's, and then each rule's.
         self._n_own_guesses = np.zeros(len(self.rules))
 
-    def add(self, rows: Rows) -> None:
-        """Take in the next rows. They are kept, not copied."""
+    def add(self, rows: TallyRows, circles: Ints) -> None:
+        """Take in the next rows, which are kept and not copied, and the circle known on each."""
+        # An angle shows itself only at its first wrap. The rows before that are angles too.
+        self._circle = int(circles[-1] or np.bincount(circles).argmax())
         self._waiting.append(rows)
         self._n_waiting += len(rows.signal)
         if self._n_waiting >= _GROWTH * self._n_left_waiting:
@@ -161,6 +186,13 @@ class Tally:
         """The log has ended: score the rows that are still waiting."""
         if self._waiting:
             self._settle(is_last=True)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Tally":
+        """The waiting rows may be many, and never change. So a copy shares them."""
+        memo.update({id(rows): rows for rows in self._waiting})
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def score(self) -> Score:
         """The score of the rows that have been settled."""
@@ -179,11 +211,15 @@ class Tally:
         return Score(n, loss, rule_losses[0], name, rule, rule_losses[best], coverage, note=note)
 
     def _settle(self, is_last: bool) -> None:
+        signal = np.concatenate([rows.signal for rows in self._waiting])
+        is_mean_angle = self._circle != LINE and self.prediction.label_kind == MEAN
         realised, n_settled = self.prediction.realised(
-            np.concatenate([rows.signal for rows in self._waiting]),
+            unwrap(signal, self._circle) if is_mean_angle else signal,
             np.concatenate([rows.cuts for rows in self._waiting]),
             np.concatenate([rows.ends for rows in self._waiting]),
         )
+        if is_mean_angle:
+            realised = wrap(realised, self._circle)
         if not is_last:
             realised = realised[:n_settled]
         self._n_waiting -= len(realised)
@@ -196,31 +232,40 @@ class Tally:
             self._count(rows, realised[: len(rows.signal)])
             realised = realised[len(rows.signal) :]
 
-    def _count(self, rows: Rows, realised: Floats) -> None:
+    def _count(self, rows: TallyRows, realised: Floats) -> None:
         guesses = np.empty((1 + len(self.rules), len(realised)))
         guesses[0] = rows.predicted
-        known = SettledRows(rows.signal, realised, rows.cuts, rows.mean_so_far)
+        turn = turn_of(self._circle)
+        settled = SettledRows(rows.signal, realised, rows.cuts, rows.mean_so_far, turn)
         first = 1
         for baseline in self._baselines:
-            baseline.fill(known, guesses[first : first + len(baseline.names)])
+            baseline.fill(settled, guesses[first : first + len(baseline.names)])
             first += len(baseline.names)
         scored = ~np.isnan(realised + guesses[0] + guesses[1])
         realised = np.where(scored, realised, np.nan)
         is_squared = self.prediction.is_chance
-        _add_losses(guesses, realised, is_squared, self._losses, self._n_own_guesses)
+        _add_losses(guesses, realised, turn, is_squared, self._losses, self._n_own_guesses)
         self._n_scored += int(np.count_nonzero(scored))
         if len(rows.low):
-            is_covered = (rows.low <= realised) & (realised <= rows.high)
+            is_above = rows.low <= realised
+            is_below = realised <= rows.high
+            crosses_seam = rows.low > rows.high
+            is_covered = np.where(crosses_seam, is_above | is_below, is_above & is_below)
             self._n_covered = (self._n_covered or 0) + int(np.count_nonzero(is_covered))
         if not self._n_scored:
             self._census.add(rows.signal, rows.predicted, rows.cuts)
         if self.history:
-            self.history.add(rows.signal, realised, guesses, rows.low, rows.high)
+            self.history.add(rows.signal, realised, guesses, rows.low, rows.high, self._circle)
 
 
 @kernel
 def _add_losses(
-    guesses: Floats, realised: Floats, is_squared: bool, losses: Floats, n_own_guesses: Floats
+    guesses: Floats,
+    realised: Floats,
+    turn: float,
+    is_squared: bool,
+    losses: Floats,
+    n_own_guesses: Floats,
 ) -> None:
     """`guesses` has a line for the prediction, and one for each rule, `[1 + rule, row]`.
 
@@ -231,18 +276,15 @@ def _add_losses(
         n_own = 0
         for t in range(len(realised)):
             is_scored = realised[t] == realised[t]
-            own = guesses[j, t]
+            guess = guesses[j, t]
             fallback = guesses[1, t]
-            error = abs((own if own == own else fallback) - realised[t])
+            error = abs(short_way((guess if guess == guess else fallback) - realised[t], turn))
             loss = error * error if is_squared else error
             total += loss if is_scored else 0.0
-            n_own += is_scored & (own == own)
+            n_own += is_scored & (guess == guess)
         losses[j] += total
         if j > 0:
             n_own_guesses[j - 1] += n_own
-
-
-TOO_SHORT = "too short to score"
 
 
 class Census:
@@ -306,16 +348,6 @@ def _condition(question: Question) -> str:
     return " and ".join(needs)
 
 
-MAX_DRAWN = 12  # predictions
-
-MAX_WAITING_BYTES = 8 * 10**9
-"""The limit on the memory for rows whose realised value is not known yet."""
-
-_BATCH_NUMBERS = 2**21  # With many predictions, a batch has fewer rows.
-_MOMENTS_APART = 3  # horizons
-_FEWEST_ROWS_APART = 50
-
-
 class Result(NamedTuple):
     """A prediction and its score."""
 
@@ -337,6 +369,7 @@ class Scoreboard:
         rows: The number of rows so far.
         surprise: The greatest surprise of any prediction, over the run.
         alarms: The run's alarms, if the engine has a detector.
+        explanations: If it is drawn and has finished, what each prediction then rested on.
     """
 
     def __init__(
@@ -353,6 +386,7 @@ class Scoreboard:
         self._is_drawn = drawn
         targets = [engine.columns.find(name) for name in engine.settings.targets]
         self.alarms = engine.detector and AlarmLog(targets, engine.detector, drawn=drawn)
+        self.explanations: list[Explanation] = []
         self.time_labels = TimeLabels()
         self.surprise = Bins(1)
         shortest = min((history.horizon for history in self.histories), default=0)
@@ -362,24 +396,24 @@ class Scoreboard:
         self._batch = engine.empty_rows(self._batch_rows)
         self._n_gathered = 0
         self._stamps: list[object] = []
-        self._fields = ["signal", "predicted", "cuts"]  # Those of an outcome that are needed.
+        self._fields = ["signal", "predicted", "cuts", "circle"]  # Those that are needed.
         if engine.answers:
-            self._fields += ["ends", "baseline"]
+            self._fields += ["ends", "mean_so_far"]
         if engine.n_intervals:
             self._fields += ["low", "high"]
         if drawn:
             self._fields.append("surprise")
 
-    def add(self, outcome: PredictedRows, stamps: Sequence[object] | None) -> list[AlarmEvent]:
+    def add(self, out: PredictedRows, stamps: Sequence[object] | None) -> list[AlarmEvent]:
         """Take in the next rows, and their times if the log has any. Return what to announce."""
-        n_rows = len(outcome.predicted)
+        n_rows = len(out.predicted)
         first = 0
         while first < n_rows:
             count = min(n_rows - first, self._batch_rows - self._n_gathered)
             source = slice(first, first + count)
             place = slice(self._n_gathered, self._n_gathered + count)
             for name in self._fields:
-                getattr(self._batch, name)[place] = getattr(outcome, name)[source]
+                getattr(self._batch, name)[place] = getattr(out, name)[source]
             if self._is_drawn and stamps is not None:
                 self._stamps.extend(stamps[source])
             first += count
@@ -387,7 +421,7 @@ class Scoreboard:
             if self._n_gathered == self._batch_rows:
                 self._score_batch()
         self.rows += n_rows
-        return self.alarms.add(outcome.watched, stamps) if self.alarms else []
+        return self.alarms.add(out.watched, stamps) if self.alarms else []
 
     def finish(self) -> None:
         """The run has ended: score the rows that are still waiting."""
@@ -395,6 +429,14 @@ class Scoreboard:
             self._score_batch()
         for tally in self._tallies:
             tally.finish()
+        if self._is_drawn:
+            self.explanations = self.engine.explain()
+
+    def so_far(self) -> "Scoreboard":
+        """A finished copy, which another thread can read while this one goes on."""
+        twin = copy.deepcopy(self, {id(self.engine): self.engine})
+        twin.finish()
+        return twin
 
     def results(self) -> list[Result]:
         """Each prediction with its score."""
@@ -406,10 +448,10 @@ class Scoreboard:
 
     def _score_batch(self) -> None:
         batch = self._batch.rows(slice(self._n_gathered))
-        first_of_target: dict[str | None, Rows] = {}
+        first_of_target: dict[str | None, TallyRows] = {}
         for k, tally in enumerate(self._tallies):
             prediction = tally.prediction
-            rows = Rows(
+            rows = TallyRows(
                 batch.signal[:, k].copy(), batch.predicted[:, k].copy(), batch.cuts[:, k].copy()
             )
             if not prediction.question:  # One copy of a signal serves all its predictions.
@@ -417,16 +459,14 @@ class Scoreboard:
                 rows = shared._replace(predicted=rows.predicted)
             if prediction.is_sum:
                 rows = rows._replace(
-                    ends=batch.ends[:, k].copy(), mean_so_far=batch.baseline[:, k].copy()
+                    ends=batch.ends[:, k].copy(), mean_so_far=batch.mean_so_far[:, k].copy()
                 )
             if k < self.engine.n_intervals:
                 rows = rows._replace(low=batch.low[:, k].copy(), high=batch.high[:, k].copy())
-            tally.add(rows)
+            tally.add(rows, batch.circle[:, k])
         if self.histories:
-            has_surprise = [tally.prediction.has_surprise for tally in self._tallies]
-            surprise = np.where(has_surprise, batch.surprise, 0.0)
-            self.surprise.add(np.fmax.reduce(surprise, axis=1, keepdims=True))
-            self.moments.add(surprise, self._stamps or None)
+            self.surprise.add(np.fmax.reduce(batch.surprise, axis=1, keepdims=True))
+            self.moments.add(batch.surprise, self._stamps or None)
         self.time_labels.add(self._stamps)
         self._n_gathered = 0
         self._stamps = []
@@ -462,13 +502,14 @@ def score(
 
     The realised return of row t is (1 − γ) Σₖ γᵏ signal[t + 1 + k], with γ = 1 − 1/horizon. A row
     is scored where at least 99% of that weight lies within its episode. Missing values are left
-    out, and the other weights are scaled to add up to 1.
+    out, and the other weights are scaled to add up to 1. A signal that wraps like an angle, in
+    degrees or radians, is scored on its circle.
 
     Args:
         signal: One value for each row, NaN or infinite where it is missing.
         predicted: The prediction made on each row, NaN where there is none.
         horizon: A number of rows, or a duration such as `"0.5s"`.
-        rate: Rows a second, for a duration and for the daily and weekly rules.
+        rate: TallyRows a second, for a duration and for the daily and weekly rules.
         episode: Each row's episode label. No return crosses a change of label.
         starts: Or a mask of the rows that open episodes.
         ahead: In place of `horizon`, for predictions of the value exactly that much later.
@@ -490,9 +531,12 @@ def score(
         cuts |= clock_starts
 
     tally = Tally(prediction.at_rate(rate), rate)
-    rows = Rows(values, predictions, cuts)
+    rows = TallyRows(values, predictions, cuts)
+    possible_values = PossibleValues(1, [0])
     for first in range(0, len(values), BATCH_ROWS):
-        tally.add(rows.part(slice(first, first + BATCH_ROWS)))
+        batch = rows.part(slice(first, first + BATCH_ROWS))
+        _, ranges = possible_values(batch.signal.reshape(-1, 1), batch.cuts)
+        tally.add(batch, ranges["circle"][:, 0])
     tally.finish()
     return replace(tally.score(), name=None)
 

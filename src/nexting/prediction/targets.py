@@ -27,7 +27,18 @@ from nexting.prediction.baselines import (
 )
 from nexting.prediction.horizons import Horizon
 from nexting.prediction.question import Question
-from nexting.prediction.uncertainty.goals import MEAN, PEAK, VALUE, Goal
+
+UNSEEN_SHARE = 0.01
+"""A row is scored where at most this share of its return's weight lies beyond its episode."""
+
+NEGLIGIBLE = 1e-12
+"""A share of a return's weight that is treated as 0."""
+
+MAX_WAIT = 1_000_000  # rows
+"""A row is not scored if its event comes later than this."""
+
+VALUE, PEAK, MEAN = range(3)
+"""The kinds of label, which `labels.py` defines."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,9 @@ class Prediction(ABC):
 
     realised_name: ClassVar[str]
     """What the report calls the realised value."""
+
+    label_kind: ClassVar[int] = MEAN
+    """What its interval or chance learns from."""
 
     is_chance: ClassVar[bool] = False
     """A chance is scored by its squared error, the Brier score. All else, by absolute error."""
@@ -89,21 +103,14 @@ class Prediction(ABC):
         return f"{self.name}:surprise"
 
     @property
-    def labels(self) -> tuple[str, str]:
+    def table_cells(self) -> tuple[str, str]:
         """What is predicted and how far ahead, for the first two cells of a table."""
         return self.name if self.question else str(self.target), self.horizon or "–"
 
     @property
-    def source_name(self) -> str:
-        """The name of the mean or the value ahead that the model must predict for it."""
-        return self.name
-
-    def goal(self, signal: int, source: int) -> Goal:
-        """The label of its interval or chance, given the places of its target and source.
-
-        This is the discounted mean. A kind that predicts anything else must override it.
-        """
-        return Goal(MEAN, signal, self.rows, source)
+    def label_sign(self) -> float:
+        """−1 if its labels are about the signal turned upside down."""
+        return 1.0
 
     @property
     @abstractmethod
@@ -172,6 +179,7 @@ class ValueAhead(Prediction):
     """y[t + n], where row t + n has a value and lies in the same episode as row t."""
 
     realised_name = "value that came"
+    label_kind = VALUE
 
     @classmethod
     def asked(cls, targets: Sequence[str], aheads: Sequence[str]) -> list[Prediction]:
@@ -182,15 +190,12 @@ class ValueAhead(Prediction):
         return replace(self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate))
 
     @property
-    def labels(self) -> tuple[str, str]:
+    def table_cells(self) -> tuple[str, str]:
         return str(self.target), f"+{self.horizon}"
 
     @property
     def rows_to_score(self) -> int:
         return int(self.rows)
-
-    def goal(self, signal: int, source: int) -> Goal:
-        return Goal(VALUE, signal, self.rows, source)
 
     def realised(self, signal: Floats, cuts: Bools, ends: Bools) -> tuple[Floats, int]:
         n = self.rows_to_score
@@ -264,6 +269,7 @@ class LimitChance(Prediction):
     limit: Limit = field(kw_only=True)
 
     realised_name = "passed"
+    label_kind = PEAK
     is_chance = True
 
     @classmethod
@@ -279,7 +285,7 @@ class LimitChance(Prediction):
         return replace(self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate))
 
     @property
-    def labels(self) -> tuple[str, str]:
+    def table_cells(self) -> tuple[str, str]:
         return self.limit.label, f"within {self.horizon}"
 
     @property
@@ -287,11 +293,8 @@ class LimitChance(Prediction):
         return int(self.rows)
 
     @property
-    def source_name(self) -> str:
-        return ValueAhead.asked([str(self.target)], [str(self.horizon)])[0].name
-
-    def goal(self, signal: int, source: int) -> Goal:
-        return Goal(PEAK, signal, self.rows, source, self.limit.sign, self.limit.level)
+    def label_sign(self) -> float:
+        return self.limit.sign
 
     def realised(self, signal: Floats, cuts: Bools, ends: Bools) -> tuple[Floats, int]:
         n = self.rows_to_score
@@ -325,14 +328,7 @@ class QuestionSum(Prediction):
         return [MeanSoFar()]
 
 
-UNSEEN_SHARE = 0.01
-"""A row is scored where at most this share of its return's weight lies beyond its episode."""
-
-NEGLIGIBLE = 1e-12
-"""A share of a return's weight that is treated as 0."""
-
-MAX_WAIT = 1_000_000  # rows
-"""A row is not scored if its event comes later than this."""
+# Realised returns.
 
 
 def rows_to_fade(gamma: float, share: float) -> int:

@@ -15,13 +15,20 @@ from PIL import Image
 import nexting
 from nexting import checks
 from nexting.files import PathLike, check_output, whole_file
-from nexting.prediction.engine import Engine
 from nexting.prediction.history import N_MOMENTS, History
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.scores import Result, Score, Scoreboard
 from nexting.reports import summary
 from nexting.reports.alarm_figure import draw_alarms
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
+
+_MOST_NAMED = 8  # predictions
+_MOST_ALARMS = 100
+_DOTS_PER_INCH = 150
+_COLOURS = 128
+_MOST_EXPLAINED = 100  # predictions
+_MOST_INPUTS = 20
+_LEAST_WEIGHT = 0.005  # A smaller weight would be shown as 0%.
 
 
 def report(
@@ -51,12 +58,6 @@ def report(
     return board.scores()
 
 
-_MOST_NAMED = 8  # predictions
-_MOST_ALARMS = 100
-_DOTS_PER_INCH = 150
-_COLOURS = 128
-
-
 class _Picture(NamedTuple):
     result: Result
     caption: str
@@ -71,6 +72,19 @@ def write_page(
     notes: Sequence[str] = (),
 ) -> None:
     """Write the report on a finished run, whole or not at all."""
+    page = render_page(board, title, settings, notes)
+    with whole_file(path) as stream:
+        stream.write(page.encode(errors="replace"))
+
+
+def render_page(
+    board: Scoreboard,
+    title: str,
+    settings: Mapping[str, object],
+    notes: Sequence[str] = (),
+    refresh: int | None = None,
+) -> str:
+    """The report on a finished scoreboard. A browser loads it again every `refresh` seconds."""
     results = board.results()
     times = board.time_labels.labels
     moments = board.moments.peaks[:N_MOMENTS]
@@ -84,7 +98,8 @@ def write_page(
     if board.alarms and board.rows:
         figure = draw_alarms(board.alarms, times)
         alarm_picture = _png(figure)
-    page = _template().render(
+    return _template().render(
+        refresh=refresh,
         title=title,
         rows=board.rows,
         headings=headings,
@@ -99,7 +114,7 @@ def write_page(
         alarm_picture=alarm_picture,
         most_alarms=_MOST_ALARMS,
         model=board.engine.settings.model,
-        explanations=explanations(board.engine),
+        explanations=explanations(board),
         moments=moments,
         surprise=_png(draw_surprise(board.surprise, moments, times)) if moments else None,
         timed=bool(times),
@@ -107,8 +122,6 @@ def write_page(
         notes=notes,
         version=nexting.__version__,
     )
-    with whole_file(path) as stream:
-        stream.write(page.encode(errors="replace"))
 
 
 def _template() -> jinja2.Template:
@@ -126,9 +139,9 @@ def _template() -> jinja2.Template:
 
 def _caption(history: History, score: Score) -> str:
     """Say where, along the run, the prediction was worse than the best simple rule."""
-    edges, own, of_rule = history.losses(score.baseline)
-    shortfall = own - of_rule
-    n_scored = (own >= 0).sum()
+    edges, of_model, of_rule = history.losses(score.baseline)
+    shortfall = of_model - of_rule
+    n_scored = (of_model >= 0).sum()
     n_lost = (shortfall > 0).sum()
     if n_scored < 2:
         return ""
@@ -170,11 +183,6 @@ def _worded(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-_MOST_PREDICTIONS = 100
-_MOST_INPUTS = 20
-_LEAST_WEIGHT = 0.005  # A smaller weight would be shown as 0%.
-
-
 class ExplanationRow(NamedTuple):
     """The cells of one line of the report's table."""
 
@@ -183,13 +191,14 @@ class ExplanationRow(NamedTuple):
     experts: str
 
 
-def explanations(engine: Engine) -> list[ExplanationRow]:
+def explanations(board: Scoreboard) -> list[ExplanationRow]:
     """A line for each of the first predictions. General questions have none."""
+    engine = board.engine
     rows = []
-    for prediction, used in zip(engine.predictions, engine.explain(), strict=False):
+    for prediction, used in zip(engine.predictions, board.explanations, strict=False):
         names = [engine.columns.numeric[i] for i in used.inputs]
         rows.append(ExplanationRow(prediction.name, _inputs(names), _experts(used.experts)))
-    return rows[:_MOST_PREDICTIONS]
+    return rows[:_MOST_EXPLAINED]
 
 
 def _inputs(names: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nexting.arrays import Floats, Ints
 from nexting.prediction.history import HIGH, LOW, PREDICTED, REALISED, SIGNAL, Bins, History, Moment
+from nexting.prediction.possible_values import LINE, short_way, turn_of, unwrap
 from nexting.prediction.scores import Result, Scoreboard
 from nexting.prediction.targets import Prediction
 from nexting.reports import summary
@@ -23,6 +24,10 @@ _LONGEST_LABEL = 19  # characters
 _LONG_FRACTION = re.compile(r"(\.\d{4})\d+$")
 _DATE_THEN_TIME = re.compile(r"(?<=\d)[T ]+(?=\d\d?[:.])")
 _LOG_SCALE_ABOVE = 30  # surprise
+
+# For the demo.
+_CLOSE_UPS = {"The first curls: still learning": (0, 20), "Later: it sees them coming": (95, 115)}
+_LEGEND = ("signal", "realised return: the mean of what came next", "prediction of it")
 
 
 class Line(NamedTuple):
@@ -111,7 +116,7 @@ def _whole_run(axes: Axes, history: History, line: Line) -> None:
     rows, low, high = history.whole.envelope(PIXELS)
     band = low[:, line.series], high[:, line.series]
     axes.fill_between(rows, *band, color=line.colour, linewidth=0.8, zorder=2)
-    if line.series == PREDICTED:
+    if line.series == PREDICTED and history.circle == LINE:
         _band(axes, rows, low[:, LOW], high[:, HIGH])
     shown = history.close_up.first_row + np.array([0, len(history.close_up.values)])
     axes.axvspan(*shown, color=AMBER, alpha=0.2, linewidth=1, zorder=0)
@@ -122,11 +127,24 @@ def _whole_run(axes: Axes, history: History, line: Line) -> None:
 
 def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
     values = history.close_up.values
+    if history.circle != LINE:
+        values = _unwrapped(values, history.circle)
     rows = history.close_up.first_row + np.arange(len(values))
     draw_lines(axes, rows, values, lines)
     axes.set(title="Close-up", xlim=(rows[0], rows[-1] + 1))
     _legend_above(axes, n_columns=4)
     label_rows(axes, {}, n_ticks=4)
+
+
+def _unwrapped(values: Floats, circle: int) -> Floats:
+    """An angle's series, moved by whole turns so that no line jumps at the circle's seam."""
+    turn = turn_of(circle)
+    signal = values[:, [SIGNAL]]
+    moved: Floats = unwrap(signal, circle) + short_way(values - signal, turn)
+    for bound, sign in ((LOW, -1), (HIGH, 1)):
+        width = sign * (values[:, bound] - values[:, PREDICTED]) % turn
+        moved[:, bound] = moved[:, PREDICTED] + sign * width
+    return moved
 
 
 def _band(axes: Axes, x: Floats | Ints, low: Floats, high: Floats) -> None:
@@ -135,9 +153,9 @@ def _band(axes: Axes, x: Floats | Ints, low: Floats, high: Floats) -> None:
 
 
 def _errors(axes: Axes, history: History, result: Result) -> None:
-    edges, own, of_rule = history.losses(result.score.baseline)
+    edges, of_model, of_rule = history.losses(result.score.baseline)
     rule = result.score.baseline or "simple rule"
-    for losses, label, colour in ((of_rule, rule, GREY), (own, "prediction", BLUE)):
+    for losses, label, colour in ((of_rule, rule, GREY), (of_model, "prediction", BLUE)):
         axes.stairs(losses, edges, baseline=None, color=colour, lw=1.4, label=label, zorder=2)
     title = "Brier score" if result.prediction.is_chance else "Mean absolute error"
     axes.set(title=title, xlim=(0, history.whole.rows))
@@ -183,10 +201,6 @@ def _narrow(stamp: str) -> str:
     """
     parts = _DATE_THEN_TIME.split(_LONG_FRACTION.sub(r"\1", stamp), maxsplit=1)
     return "\n".join(part[:_LONGEST_LABEL] for part in parts)
-
-
-_CLOSE_UPS = {"The first curls: still learning": (0, 20), "Later: it sees them coming": (95, 115)}
-_LEGEND = ("signal", "realised return: the mean of what came next", "prediction of it")
 
 
 def draw_demo(board: Scoreboard, rate: float) -> Figure:

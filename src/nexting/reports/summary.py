@@ -101,7 +101,7 @@ def full_verdict(score: Score) -> str:
 def _cells(result: Result) -> list[str]:
     prediction, score = result
     return [
-        *prediction.labels,
+        *prediction.table_cells,
         f"{score.scored_rows:,}",
         _figure(score.brier if prediction.is_chance else score.mae),
         score.baseline or _NOTHING,

@@ -50,7 +50,7 @@ def _table(grid: Grid, measure: str, errors: Floats, samples: Floats) -> pd.Data
 
 def _problem(prediction: Prediction, signal: Floats, starts: Bools) -> Problem:
     """The learner predicts how far the target will move, so zero weights are persistence."""
-    deltas = Changes(1)(signal[:, None], starts, learn=True)
+    deltas = Changes(1)(signal[:, None], starts)
     means, _ = realised_returns(signal, prediction.gamma, starts)
     return Problem(
         name=prediction.name,
@@ -76,7 +76,7 @@ class _Coding:
         tiles = Tiles(self.inputs.shape[1])
 
         def read(rows: slice) -> Sparse:
-            deltas = changes(self.inputs[rows], self.starts[rows], learn=True)
+            deltas = changes(self.inputs[rows], self.starts[rows])
             return tiles(deltas, learn=True)
 
         return read

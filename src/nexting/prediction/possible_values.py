@@ -1,0 +1,289 @@
+"""Which values a signal can have, judged from its past alone: a floor, a ceiling, or a circle.
+
+**A floor** is the signal's lowest value, once the signal has come down to exactly that value three
+times. A floor ends on the row on which it is passed, and every later floor then needs twice as many
+visits. So a quantised signal that drifts down soon stops having floors. One glitch does not remove
+a true floor for ever, because the floor that was passed last can earn its visits again. And 0 is a
+floor as soon as three rows have had it and none has been lower. A ceiling is the same, upside down.
+
+**An angle** lies on one of four circles: degrees or radians, from 0 or symmetric about 0. A step of
+over half a turn is either a short step across the circle's seam, or a true leap. With P the length
+of a turn, d the short step minus the step before, and s the usual size of such a difference,
+
+    evidence ← evidence + log(P/2s) − |d|/s
+
+which is the log of a Laplace density for d, over a uniform one. A value off the circle counts
+against it. A counter's reset and a switch to "off" are leaps, although they may fit a circle.
+
+All of this follows the signal whether or not the model is learning.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nexting.arrays import Bools, Floats, Ints
+from nexting.compiled import helper, kernel, strict_helper
+from nexting.prediction.online import toward
+from nexting.state import Records, between, record_type, records
+
+LINE = 0
+"""The number that a signal has in place of a circle's, if it is no angle."""
+
+# By the circle's number.
+_STARTS = (0.0, 0.0, -180.0, 0.0, -math.pi)
+_TURNS = (0.0, 360.0, 360.0, 2 * math.pi, 2 * math.pi)
+_N_CIRCLES = len(_TURNS)
+
+_ROUNDING = 2e-3  # turns. A log may write π as 3.142, or 2π as 6.29.
+_STEP_MEMORY = 30  # steps
+_LEAST_SPREAD = 0.05  # times the step before
+_ENOUGH_EVIDENCE = 2.5
+_MOST_EVIDENCE = 10.0  # for a circle, or against it
+_MOST_FROM_A_STEP = 4.0
+_FROM_A_LEAP = -1.0
+_FROM_OFF_THE_CIRCLE = -4.0
+
+_FIRST_VISITS = 3
+_MOST_DOUBLINGS = 40
+
+# A floor. For a ceiling, all levels are negated.
+_EDGE = record_type(
+    lowest=float,
+    lowest_visits=np.int64,
+    passed=float,  # The last floor that was passed. At first it is 0.
+    passed_visits=np.int64,  # Since the signal was last below it.
+    doublings=between(0, _MOST_DOUBLINGS),
+)
+
+_ANGLE = record_type(
+    circle=between(0, _N_CIRCLES - 1),
+    turns=between(-(2**62), 2**62),  # Since the episode began.
+    evidence=(float, (_N_CIRCLES,)),
+    has_fallen=bool,
+    steps=np.int64,
+    step=float,  # The last one that was not 0.
+    spread=float,  # s
+)
+
+RANGE = record_type(floor=float, ceiling=float, circle=np.int64, offset=float)
+"""What a signal can be, as known on one row. Its unwrapped value is its value plus `offset`."""
+
+
+class PossibleValues:
+    """Follows the signals that are predicted. An input keeps its wrapped value, which says more.
+
+    Attributes:
+        state: A record for every signal, followed or not.
+    """
+
+    def __init__(self, n_signals: int, followed: Sequence[int]) -> None:
+        self._followed = np.unique(np.array(followed, np.int64))
+        self.state = records(
+            n_signals,
+            last=float,
+            ever_observed=bool,
+            observed_in_episode=bool,
+            zeros=np.int64,  # rows
+            floor=_EDGE,
+            ceiling=_EDGE,
+            angle=_ANGLE,
+        )
+
+    def __call__(self, values: Floats, starts: Bools) -> tuple[Floats, Records]:
+        """The values with angles unwrapped, and the followed signals' `RANGE`s, `[row, signal]`."""
+        unwrapped = np.empty(values.shape)
+        ranges = np.empty(values.shape, RANGE)
+        _follow_signals(self.state, self._followed, values, starts, unwrapped, ranges)
+        return unwrapped, ranges
+
+
+@strict_helper
+def bounded(level: float, possible: Any) -> float:
+    """A level, kept between the floor and the ceiling of a `RANGE`. NaN stays NaN."""
+    if level < possible.floor:
+        return float(possible.floor)
+    return float(possible.ceiling) if level > possible.ceiling else level
+
+
+@strict_helper
+def turn_of(circle: int) -> float:
+    """The length of a circle. It is 0 for the `LINE`."""
+    return _TURNS[circle]
+
+
+@strict_helper
+def start_of(circle: int) -> float:
+    """The least value on a circle."""
+    return _STARTS[circle]
+
+
+@strict_helper
+def wrapped(level: float, circle: int) -> float:
+    """The point of a circle at which a level lies. On the `LINE`, the level itself."""
+    start = _STARTS[circle]
+    turn = _TURNS[circle]
+    if circle == LINE or start <= level <= start + turn:
+        return level
+    return start + (level - start) % turn
+
+
+@strict_helper
+def short_way(difference: Any, turn: float) -> Any:
+    """A difference of angles, or an array of them, as at most half a turn. A turn of 0 keeps it."""
+    return difference - turn * np.rint(difference / turn) if turn else difference
+
+
+def unwrap(signal: Floats, circle: int) -> Floats:
+    """A series of angles, with every step taken the short way. NaN stays NaN.
+
+    >>> unwrap(np.array([350.0, np.nan, 10.0]), circle=1).tolist()
+    [350.0, nan, 370.0]
+    """
+    observed = ~np.isnan(signal)
+    unwrapped = signal.copy()
+    unwrapped[observed] = np.unwrap(signal[observed], period=_TURNS[circle])
+    return unwrapped
+
+
+def wrap(levels: Floats, circle: int) -> Floats:
+    """As `wrapped`, for an array of levels and a true circle."""
+    return _STARTS[circle] + (levels - _STARTS[circle]) % _TURNS[circle]
+
+
+@kernel
+def _follow_signals(
+    signals: Records,
+    followed: Ints,
+    values: Floats,
+    starts: Bools,
+    unwrapped: Floats,
+    ranges: Records,
+) -> None:
+    for t in range(len(values)):
+        for i in range(len(signals)):
+            unwrapped[t, i] = values[t, i]
+        for i in followed:
+            _follow_signal(signals[i], values[t, i], starts[t])
+            _fill_range(ranges[t, i], signals[i])
+            if ranges[t, i].offset:
+                unwrapped[t, i] += ranges[t, i].offset
+
+
+@helper
+def _follow_signal(signal: Any, value: float, starts: bool) -> None:
+    if starts:
+        signal.observed_in_episode = False
+    if np.isnan(value):
+        return
+    if not signal.ever_observed:
+        signal.last = value
+        signal.floor.lowest = value
+        signal.ceiling.lowest = -value
+    is_off_circle = signal.angle.circle != LINE and not _lies_on(value, signal.angle.circle)
+    if not signal.observed_in_episode:
+        signal.angle.turns = 0
+    elif value != signal.last or is_off_circle:
+        _follow_angle(signal.angle, value, signal.last)
+    _follow_edge(signal.floor, value, signal.last)
+    _follow_edge(signal.ceiling, -value, -signal.last)
+    signal.zeros += value == 0
+    signal.last = value
+    signal.ever_observed = True
+    signal.observed_in_episode = True
+
+
+@helper
+def _fill_range(possible: Any, signal: Any) -> None:
+    possible.circle = signal.angle.circle
+    possible.offset = signal.angle.turns * _TURNS[signal.angle.circle]
+    possible.floor = -math.inf
+    possible.ceiling = math.inf
+    if possible.circle == LINE:
+        rests_at_zero = signal.zeros >= _FIRST_VISITS
+        floor = _visited_level(signal.floor)
+        ceiling = 0.0 - _visited_level(signal.ceiling)
+        possible.floor = 0.0 if rests_at_zero and signal.floor.lowest == 0 else floor
+        possible.ceiling = 0.0 if rests_at_zero and signal.ceiling.lowest == 0 else ceiling
+
+
+@helper
+def _visited_level(edge: Any) -> float:
+    """The level that has had enough visits to be a floor, or −∞."""
+    needed = _FIRST_VISITS << edge.doublings
+    if edge.lowest_visits >= needed:
+        return float(edge.lowest)
+    return float(edge.passed) if edge.passed_visits >= needed else -math.inf
+
+
+@helper
+def _follow_edge(edge: Any, value: float, last: float) -> None:
+    floor = _visited_level(edge)
+    if value < floor:
+        edge.passed = floor
+        edge.doublings = min(edge.doublings + 1, _MOST_DOUBLINGS)
+    if value < edge.passed:
+        edge.passed_visits = 0
+    if value < edge.lowest:
+        edge.lowest = value
+        edge.lowest_visits = 0
+    if value < last:
+        edge.lowest_visits += value == edge.lowest
+        edge.passed_visits += value == edge.passed
+
+
+@helper
+def _follow_angle(angle: Any, value: float, last: float) -> None:
+    step = value - last
+    may_cross = False
+    for circle in range(1, _N_CIRCLES):
+        evidence = angle.evidence[circle]
+        if not _lies_on(value, circle):
+            evidence += _FROM_OFF_THE_CIRCLE
+        elif abs(step) > _TURNS[circle] / 2 and _lies_on(last, circle):
+            may_cross = True
+            evidence += _evidence_from(angle, value, last, _TURNS[circle])
+        angle.evidence[circle] = min(max(evidence, -_MOST_EVIDENCE), _MOST_EVIDENCE)
+        if angle.circle == LINE and evidence >= _ENOUGH_EVIDENCE:
+            angle.circle = circle
+    if angle.evidence[angle.circle] <= 0:
+        angle.circle = LINE
+        angle.turns = 0
+
+    turn = _TURNS[angle.circle]
+    if angle.circle == LINE:
+        if not may_cross:  # Such a step says nothing about the usual ones.
+            _follow_steps(angle, step)
+    else:
+        angle.turns += int(step < -turn / 2) - int(step > turn / 2)
+        _follow_steps(angle, short_way(step, turn))
+
+
+@helper
+def _lies_on(value: float, circle: int) -> bool:
+    return -_ROUNDING <= (value - _STARTS[circle]) / _TURNS[circle] <= 1 + _ROUNDING
+
+
+@helper
+def _evidence_from(angle: Any, value: float, last: float, turn: float) -> float:
+    """What a step of over half a turn says for a circle."""
+    short_step = short_way(value - last, turn)
+    is_reset = value == 0 and not angle.has_fallen
+    is_switch = (value == 0 or last == 0) and abs(short_step) > abs(angle.step)
+    spread = angle.spread + _LEAST_SPREAD * abs(angle.step)
+    if is_reset or is_switch or not spread > 0:
+        return _FROM_A_LEAP
+    evidence = math.log(turn / (2 * spread)) - abs(short_step - angle.step) / spread
+    return float(min(max(evidence, _FROM_A_LEAP), _MOST_FROM_A_STEP))
+
+
+@helper
+def _follow_steps(angle: Any, step: float) -> None:
+    angle.has_fallen |= step < 0
+    if angle.steps:
+        memory = min(angle.steps, _STEP_MEMORY)
+        angle.spread = toward(angle.spread, abs(step - angle.step), memory)
+    angle.steps += 1
+    angle.step = step
