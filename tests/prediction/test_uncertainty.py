@@ -156,3 +156,18 @@ def test_an_interval_stays_near_the_signals_range_when_a_quiet_signal_wakes():
     y = 1e-3 * np.random.default_rng(0).normal(size=1000) + (rows > 250) * np.sin(rows / 12)
     result = nx.Predictor("y", 20, interval=0.9).run(pd.DataFrame({"y": y}))
     assert result.abs().to_numpy().max() < 6
+
+
+@LEARNERS
+@pytest.mark.parametrize("change", ["louder", "quieter", "faster"])
+def test_a_frozen_interval_keeps_its_coverage_on_a_changed_stream(learner, change):
+    rows = np.arange(3000)
+    noise = np.random.default_rng(0).normal(size=(2, 3000))
+    before = np.sin(rows / 8) + 0.05 * noise[0]
+    later = np.sin(rows / (3 if change == "faster" else 8)) + 0.05 * noise[1]
+    later *= {"louder": 100, "quieter": 0.1, "faster": 1}[change]
+    predictor = nx.Predictor("y", ahead=10, interval=0.9, learner=learner)
+    predictor.run(pd.DataFrame({"y": before}))
+    result = predictor.run(pd.DataFrame({"y": later}), learn=False)
+    held = pd.Series(later).shift(-10).between(result["y+10:low"], result["y+10:high"])
+    assert 0.85 < held[:-10].mean() < 0.95

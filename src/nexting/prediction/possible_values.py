@@ -40,6 +40,7 @@ _N_CIRCLES = len(_TURNS)
 _ROUNDING = 2e-3  # turns. A log may write π as 3.142, or 2π as 6.29.
 _STEP_MEMORY = 30  # steps
 _LEAST_SPREAD = 0.05  # times the step before
+_LONGER = 1.1  # times the step before. A longer step to or from exactly 0 is a switch.
 _ENOUGH_EVIDENCE = 2.5
 _MOST_EVIDENCE = 10.0  # for a circle, or against it
 _MOST_FROM_A_STEP = 4.0
@@ -271,7 +272,7 @@ def _evidence_from(angle: Any, value: float, last: float, turn: float) -> float:
     """What a step of over half a turn says for a circle."""
     short_step = short_way(value - last, turn)
     is_reset = value == 0 and not angle.has_fallen
-    is_switch = (value == 0 or last == 0) and abs(short_step) > abs(angle.step)
+    is_switch = (value == 0 or last == 0) and abs(short_step) > _LONGER * abs(angle.step)
     spread = angle.spread + _LEAST_SPREAD * abs(angle.step)
     if is_reset or is_switch or not spread > 0:
         return _FROM_A_LEAP
