@@ -162,7 +162,7 @@ class Engine:
 
     def explain(self) -> list[Explanation]:
         """What each prediction that is no question rests on. A chance has its value ahead's."""
-        by_place = {}
+        by_place: dict[int, Explanation] = {}
         for part in self._parts:
             explanations = part.model.explain()
             by_place |= {place: explanations[source] for place, source in part.sources.items()}

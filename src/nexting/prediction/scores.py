@@ -429,13 +429,13 @@ class Scoreboard:
             self._score_batch()
         for tally in self._tallies:
             tally.finish()
-        if self._is_drawn:
+        if self._is_drawn and not self.explanations:
             self.explanations = self.engine.explain()
 
-    def so_far(self) -> "Scoreboard":
-        """A finished copy, which another thread can read while this one goes on."""
+    def copy(self) -> "Scoreboard":
+        """A copy that another thread can finish and draw, while this one and its engine go on."""
         twin = copy.deepcopy(self, {id(self.engine): self.engine})
-        twin.finish()
+        twin.explanations = self.engine.explain()
         return twin
 
     def results(self) -> list[Result]:
