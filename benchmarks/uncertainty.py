@@ -3,6 +3,7 @@
 All figures are from the second half of each series.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -49,18 +50,18 @@ class Bounded(NamedTuple):
         return ours / theirs
 
 
-def distances(own: Series) -> dict[str, int]:
+def distances(case: Series) -> dict[str, int]:
     """The rows ahead at which a series is tried."""
-    return {"+1": 1, "+h": own.horizon, "+100": 100}
+    return {"+1": 1, "+h": case.horizon, "+100": 100}
 
 
-def bounded(own: Series, learner: str, coverage: float) -> Iterator[tuple[str, Bounded]]:
+def bounded(case: Series, learner: str, coverage: float) -> Iterator[tuple[str, Bounded]]:
     """The mean, and the value at each distance."""
-    asked = {"mean": ({"horizons": own.horizon}, own.mean(), 5 * own.horizon)}
-    asked |= {name: ({"ahead": n}, own.ahead(n), n) for name, n in distances(own).items()}
+    asked = {"mean": ({"horizons": case.horizon}, case.mean(), 5 * case.horizon)}
+    asked |= {name: ({"ahead": n}, case.ahead(n), n) for name, n in distances(case).items()}
     for name, (arguments, truth, delay) in asked.items():
-        predictor = nx.Predictor(own.target, learner=learner, interval=coverage, **arguments)
-        predicted, low, high = predictor.run(own.frame).to_numpy().T
+        predictor = nx.Predictor(case.target, learner=learner, interval=coverage, **arguments)
+        predicted, low, high = predictor.run(case.frame).to_numpy().T
         yield name, Bounded(predicted, low, high, truth, delay)
 
 
@@ -69,10 +70,10 @@ def intervals(group: list[Series], learner: str) -> None:
     for coverage in COVERAGES:
         covered = pd.DataFrame()
         losses = pd.DataFrame()
-        for own in group:
-            for name, result in bounded(own, learner, coverage):
-                covered.loc[own.name, name] = result.coverage(own.second_half)
-                losses.loc[own.name, name] = result.pinball_ratio(coverage, own.second_half)
+        for case in group:
+            for name, result in bounded(case, learner, coverage):
+                covered.loc[case.name, name] = result.coverage(case.second_half)
+                losses.loc[case.name, name] = result.pinball_ratio(coverage, case.second_half)
         losses.loc["geometric mean"] = geometric_mean(losses)
         table = pd.concat({"coverage": covered, "pinball ratio": losses}, axis=1)
         show(f"{learner}, intervals of {coverage:.0%}", table)
@@ -86,12 +87,32 @@ def changing_noise(learner: str, n_rows: int = 30_000) -> pd.DataFrame:
     for shape, level in (("smooth", wave), ("steps", np.sign(wave) * (np.abs(wave) > 0.5))):
         size = 10 ** (level / 2)
         y = lfilter([1], [1, -0.9], size * rng.normal(size=n_rows))
-        own = Series(shape, pd.DataFrame({"y": y}), horizon=10)
-        late = np.arange(n_rows)[own.second_half]
+        case = Series(shape, pd.DataFrame({"y": y}), horizon=10)
+        late = np.arange(n_rows)[case.second_half]
         thirds = np.array_split(late[np.argsort(size[late], kind="stable")], 3)
-        for name, result in bounded(own, learner, 0.9):
+        for name, result in bounded(case, learner, 0.9):
             table.loc[f"{shape}, calmest third", name] = result.coverage(thirds[0])
             table.loc[f"{shape}, wildest third", name] = result.coverage(thirds[2])
+    return table
+
+
+def frozen(group: list[Series], learner: str) -> pd.DataFrame:
+    """The coverage of 90% intervals when the model is frozen and the target changes."""
+    table = pd.DataFrame()
+    for case in group:
+        first, second = case.frame[: case.second_half.start], case.frame[case.second_half]
+        middle = first[case.target].mean()
+        y = second[case.target].to_numpy() - middle
+        changes = {"same": y, "10 times": 10 * y, "a tenth": y / 10, "reversed": y[::-1]}
+        changes["noisier"] = y + y.std() * np.random.default_rng(0).normal(size=len(y))
+        learned = nx.Predictor(case.target, ahead=case.horizon, learner=learner, interval=0.9)
+        learned.run(first)
+        for name, changed in changes.items():
+            frame = second.assign(**{case.target: middle + changed})
+            predicted, low, high = copy.deepcopy(learned).run(frame, learn=False).to_numpy().T
+            truth = frame[case.target].shift(-case.horizon).to_numpy()
+            result = Bounded(predicted, low, high, truth, case.horizon)
+            table.loc[case.name, name] = result.coverage(slice(None))
     return table
 
 
@@ -119,19 +140,19 @@ def miscalibration(chances: Floats, events: Floats) -> float:
 def limits(group: list[Series]) -> None:
     """Brier scores over the rival's, which gets the best of its step sizes, and calibration."""
     tables = {key: pd.DataFrame() for key in np.ndindex(len(LEARNERS), 2)}
-    for own in group:
-        limit = float(np.quantile(own.y, LIMIT_QUANTILE))
-        for name, n in distances(own).items():
-            events = (pd.Series(own.y).rolling(n).max().shift(-n) > limit).to_numpy(float)
-            rows = slice(own.second_half.start, -n)
-            rivals = (logistic(own.y, events, n, step) for step in LOGISTIC_STEPS)
+    for case in group:
+        limit = float(np.quantile(case.y, LIMIT_QUANTILE))
+        for name, n in distances(case).items():
+            events = (pd.Series(case.y).rolling(n).max().shift(-n) > limit).to_numpy(float)
+            rows = slice(case.second_half.start, -n)
+            rivals = (logistic(case.y, events, n, step) for step in LOGISTIC_STEPS)
             rival = min(np.mean((chances - events)[rows] ** 2) for chances in rivals)
             for i, learner in enumerate(LEARNERS):
-                limited = f"{own.target}>{limit!r}"
-                predictor = nx.Predictor(own.target, ahead=n, limits=limited, learner=learner)
-                chances = predictor.run(own.frame).to_numpy()[rows, 1]
-                tables[i, 0].loc[own.name, name] = np.mean((chances - events[rows]) ** 2) / rival
-                tables[i, 1].loc[own.name, name] = miscalibration(chances, events[rows])
+                limited = f"{case.target}>{limit!r}"
+                predictor = nx.Predictor(case.target, ahead=n, limits=limited, learner=learner)
+                chances = predictor.run(case.frame).to_numpy()[rows, 1]
+                tables[i, 0].loc[case.name, name] = np.mean((chances - events[rows]) ** 2) / rival
+                tables[i, 1].loc[case.name, name] = miscalibration(chances, events[rows])
     for i, learner in enumerate(LEARNERS):
         tables[i, 0].loc["all"] = geometric_mean(tables[i, 0])
         tables[i, 1].loc["all"] = tables[i, 1].mean()
@@ -149,6 +170,7 @@ def main() -> None:
     for learner in LEARNERS:
         intervals(group, learner)
         show(f"{learner}, noise that changes tenfold", changing_noise(learner))
+        show(f"{learner}, frozen at the middle", frozen(group, learner))
     limits(group)
 
 
