@@ -5,7 +5,7 @@ import numpy as np
 
 def floors(y):
     """The floor that is known on each row, or −∞."""
-    found, needed, passed, floor = [], 3, 0.0, -np.inf
+    found, passes, passed, floor = [], 0, y[0], -np.inf
 
     def visits(level, past):
         """The arrivals at a level since the signal was last below it."""
@@ -15,10 +15,13 @@ def floors(y):
     for t in range(len(y)):
         past = y[: t + 1]
         if y[t] < floor:
-            needed, passed = 2 * needed, floor
-        levels = [level for level in (past.min(), passed) if visits(level, past) >= needed]
-        floor = levels[0] if levels else -np.inf
-        found.append(0.0 if past.min() == 0 and np.sum(past == 0) >= 3 else floor)
+            passes, passed = passes + 1, floor
+        lowest = past.min()
+        if visits(lowest, past) >= 3 * 2**passes or np.sum(past == lowest) >= 3 * 8**passes:
+            floor = lowest
+        else:
+            floor = passed if visits(passed, past) >= 3 * 2**passes else -np.inf
+        found.append(floor)
     return np.array(found)
 
 

@@ -1,10 +1,10 @@
 """Which values a signal can have, judged from its past alone: a floor, a ceiling, or a circle.
 
 **A floor** is the signal's lowest value, once the signal has come down to exactly that value three
-times. A floor ends on the row on which it is passed, and every later floor then needs twice as many
-visits. So a quantised signal that drifts down soon stops having floors. One glitch does not remove
-a true floor for ever, because the floor that was passed last can earn its visits again. And 0 is a
-floor as soon as three rows have had it and none has been lower. A ceiling is the same, upside down.
+times, or has had it on three rows. A floor ends on the row on which it is passed. Every later floor
+then needs twice as many visits, or eight times as many rows, so a quantised signal that drifts down
+soon stops having floors. One glitch does not remove a true floor for ever, because the floor that
+was passed last can earn its visits again. A ceiling is the same, upside down.
 
 **An angle** lies on one of four circles: degrees or radians, from 0 or symmetric about 0. A step of
 over half a turn is either a short step across the circle's seam, or a true leap. With P the length
@@ -47,16 +47,17 @@ _MOST_FROM_A_STEP = 4.0
 _FROM_A_LEAP = -1.0
 _FROM_OFF_THE_CIRCLE = -4.0
 
-_FIRST_VISITS = 3
-_MOST_DOUBLINGS = 40
+_FIRST_VISITS = 3  # or rows
+_MOST_PASSES = 20
 
 # A floor. For a ceiling, all levels are negated.
 _EDGE = record_type(
     lowest=float,
     lowest_visits=np.int64,
-    passed=float,  # The last floor that was passed. At first it is 0.
+    lowest_rows=np.int64,
+    passed=float,  # The last floor that was passed. At first, the first value.
     passed_visits=np.int64,  # Since the signal was last below it.
-    doublings=between(0, _MOST_DOUBLINGS),
+    passes=between(0, _MOST_PASSES),
 )
 
 _ANGLE = record_type(
@@ -87,7 +88,6 @@ class PossibleValues:
             last=float,
             ever_observed=bool,
             observed_in_episode=bool,
-            zeros=np.int64,  # rows
             floor=_EDGE,
             ceiling=_EDGE,
             angle=_ANGLE,
@@ -181,8 +181,8 @@ def _follow_signal(signal: Any, value: float, starts: bool) -> None:
         return
     if not signal.ever_observed:
         signal.last = value
-        signal.floor.lowest = value
-        signal.ceiling.lowest = -value
+        signal.floor.lowest = signal.floor.passed = value
+        signal.ceiling.lowest = signal.ceiling.passed = -value
     is_off_circle = signal.angle.circle != LINE and not _lies_on(value, signal.angle.circle)
     if not signal.observed_in_episode:
         signal.angle.turns = 0
@@ -190,7 +190,6 @@ def _follow_signal(signal: Any, value: float, starts: bool) -> None:
         _follow_angle(signal.angle, value, signal.last)
     _follow_edge(signal.floor, value, signal.last)
     _follow_edge(signal.ceiling, -value, -signal.last)
-    signal.zeros += value == 0
     signal.last = value
     signal.ever_observed = True
     signal.observed_in_episode = True
@@ -203,33 +202,33 @@ def _fill_range(possible: Any, signal: Any) -> None:
     possible.floor = -math.inf
     possible.ceiling = math.inf
     if possible.circle == LINE:
-        rests_at_zero = signal.zeros >= _FIRST_VISITS
-        floor = _visited_level(signal.floor)
-        ceiling = 0.0 - _visited_level(signal.ceiling)
-        possible.floor = 0.0 if rests_at_zero and signal.floor.lowest == 0 else floor
-        possible.ceiling = 0.0 if rests_at_zero and signal.ceiling.lowest == 0 else ceiling
+        possible.floor = _floor(signal.floor)
+        possible.ceiling = -_floor(signal.ceiling)
 
 
 @helper
-def _visited_level(edge: Any) -> float:
-    """The level that has had enough visits to be a floor, or −∞."""
-    needed = _FIRST_VISITS << edge.doublings
-    if edge.lowest_visits >= needed:
+def _floor(edge: Any) -> float:
+    """The level that is a floor at present, or −∞."""
+    needed = _FIRST_VISITS << edge.passes
+    needed_rows = _FIRST_VISITS << 3 * edge.passes
+    if edge.lowest_visits >= needed or edge.lowest_rows >= needed_rows:
         return float(edge.lowest)
     return float(edge.passed) if edge.passed_visits >= needed else -math.inf
 
 
 @helper
 def _follow_edge(edge: Any, value: float, last: float) -> None:
-    floor = _visited_level(edge)
+    floor = _floor(edge)
     if value < floor:
         edge.passed = floor
-        edge.doublings = min(edge.doublings + 1, _MOST_DOUBLINGS)
+        edge.passes = min(edge.passes + 1, _MOST_PASSES)
     if value < edge.passed:
         edge.passed_visits = 0
     if value < edge.lowest:
         edge.lowest = value
         edge.lowest_visits = 0
+        edge.lowest_rows = 0
+    edge.lowest_rows += value == edge.lowest
     if value < last:
         edge.lowest_visits += value == edge.lowest
         edge.passed_visits += value == edge.passed
