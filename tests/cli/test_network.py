@@ -170,6 +170,32 @@ def test_a_resumed_file_equals_the_unbroken_one(network, cut):
     assert_array_equal(nx.load("parts").weights, nx.load("whole").weights)
 
 
+@pytest.mark.parametrize("table", [STEPS, broken_file()], ids=["plain", "with a clock"])
+def test_a_growing_file_is_learned_once(network, table):
+    table.to_csv("log.csv", index=False)
+    network("log.csv --save whole")
+    for length, n_new in ((700, None), (700, 0), (1_200, 500), (2_000, 800), (2_000, 0)):
+        table[:length].to_csv("log.csv", index=False)
+        result = network("log.csv --resume parts --save parts")
+        assert n_new in (None, result["steps"])
+        assert ("no new steps" in result["notes"]) == (n_new == 0)
+    assert_array_equal(nx.load("parts").weights, nx.load("whole").weights)
+    assert "errors are no test" in network("log.csv --resume parts --frozen")["notes"]
+    assert network("log.csv --resume parts --repeat")["steps"] > 1_900
+
+
+def test_an_earlier_file_is_known_after_others_and_a_frozen_run_learns_none(network):
+    for name, part in (("a", STEPS[:300]), ("b", STEPS[300:600]), ("c", STEPS[600:900])):
+        part.to_csv(f"{name}.csv", index=False)
+        network(f"{name}.csv --resume net --save net" + " --frozen" * (name == "c"))
+    assert [network(f"{name}.csv --resume net")["steps"] for name in "abc"] == [0, 0, 300]
+
+
+def test_a_periodic_stream_that_goes_on_is_no_repeat(network):
+    pd.DataFrame({"observation": [0, 0, 1] * 50}).to_csv("cycle.csv", index=False)
+    assert [network("cycle.csv --resume net --save net")["steps"] for _ in "ab"] == [150, 150]
+
+
 @pytest.mark.parametrize("learner", ["td", "least-squares"])
 def test_a_resumed_walk_equals_the_unbroken_one(network, learner):
     flags = f"--world float-reset --learner {learner} --seed 5 --episode-length 70 --lam 0.9"

@@ -66,6 +66,7 @@ class ResultOptions:
 
     frozen: bool | None = option(bool, None, "Answer without learning.")
     resume: str | None = option(str, "FILE", "Continue from a saved network.")
+    repeat: bool | None = option(bool, None, "Learn a file's steps again, if they were learned.")
     bin: int | None = option(int, "N", "Steps in a bin of the learning curve.")
     out: str | None = option(str, "FILE.csv", "Write each step and the answers after it.")
     figure: str | None = option(str, "FILE.png", "Draw the curve and the questions.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from nexting.loading import load
 from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
 from nexting.networks.network import Network, resolved_lookahead
-from nexting.networks.questions import QuestionNetwork
+from nexting.networks.questions import COMPASS_ACTIONS, COMPASS_COLOURS, QuestionNetwork
 from nexting.networks.symbols import Steps, checked_names
 from nexting.networks.td_network import TDNetwork
 from nexting.options import given
@@ -30,14 +31,13 @@ from nexting.pipeline.networks.options import (
     ResultOptions,
     WalkOptions,
 )
-from nexting.pipeline.networks.steps import COMPASS, StepSource, Walk, open_steps
+from nexting.pipeline.networks.steps import COMPASS, StepFile, StepSource, Walk, open_steps
 from nexting.pipeline.notes import logger
 from nexting.pipeline.signals import Stopped, StopSignals
 from nexting.worlds import POMDP
 from nexting.worlds.network_scores import (
     SOLVED,
     AnyNetwork,
-    NetworkScore,
     NetworkScorer,
     scored_questions,
     steps_to_solve,
@@ -62,7 +62,7 @@ def run_network(
     progress: Progress,
 ) -> "NetworkResult":
     """Do what `nexting network` does. `progress` is told the steps done, and their total."""
-    saved = load_network(results.resume) if results.resume else None
+    saved = _resumed(results.resume, results) if results.resume else None
     outputs = [
         files.table(results.out, _is_header_of_answers, "an earlier file of answers"),
         files.figure(results.figure),
@@ -76,13 +76,33 @@ def run_network(
     source = open_steps(file, walk, columns, reading, saved, model.questions)
     network = choose_network(source, model, seed or 0, saved)
     logger.info("network: %s", describe(network))
+    if isinstance(source, StepFile) and not results.repeat:
+        _skip_learned(source, bool(results.frozen))
+    if not source.steps:
+        if results.save:
+            network.save(results.save, overwrite=True)
+        return NetworkResult(_empty_json(network), [], [])
 
     scorer = NetworkScorer(network, source.steps, results.bin, learn=not results.frozen)
     _take_steps(source, network, scorer, results, progress)
     if results.figure:
         _draw(source, scorer, network.questions, results.figure)
     course = source.course if isinstance(source, Walk) else None
-    return NetworkResult(network, scorer.questions, scorer.score(), course)
+    return _result(network, scorer, course)
+
+
+def _skip_learned(file: StepFile, is_frozen: bool) -> None:
+    if not (n_learned := file.count_learned()):
+        return
+    learned = f"{n_learned:,} steps that the network has learned"
+    if is_frozen:
+        logger.warning("the file begins with %s, so its errors are no test", learned)
+        return
+    file.skip(n_learned)
+    if file.steps:
+        logger.info("skipped %s", learned)
+    else:
+        logger.warning("no new steps: skipped %s (see --repeat)", learned)
 
 
 def _take_steps(
@@ -109,19 +129,16 @@ def _take_steps(
                     stream.write(text.encode())
                 done += len(answers)
                 progress(done, source.steps)
+            if results.save:
+                network._source = source.state(n_learned=0 if results.frozen else done)
             if done < source.steps:
                 message = f"stopped by {signals.received} after {done:,} steps"
                 if results.save:
-                    _save(network, source, results.save)
+                    network.save(results.save, overwrite=True)
                     message += f"; only the network was written, to {results.save}"
                 raise Stopped(message)
         if results.save:
-            _save(network, source, results.save)
-
-
-def _save(network: AnyNetwork, source: StepSource, path: str) -> None:
-    network._source = source.state()
-    network.save(path, overwrite=True)  # It was checked before the run.
+            network.save(results.save, overwrite=True)  # It was checked before the run.
 
 
 def _is_header_of_answers(header: list[str]) -> bool:
@@ -180,8 +197,12 @@ _MOST_FOR_LEAST_SQUARES = 64  # questions. Past this it is slow, so it must be a
 _FAMILY = re.compile(r"(chain|tree|lines)(?:[-:]?(\d{1,9}))?")
 
 
-def load_network(path: str) -> AnyNetwork:
-    """A saved network."""
+def _resumed(path: str, results: ResultOptions) -> AnyNetwork | None:
+    """A saved network, unless this run is the first to save it."""
+    is_saved_there = results.save and Path(results.save).resolve() == Path(path).resolve()
+    if is_saved_there and not results.frozen and not Path(path).exists():
+        logger.info("%s does not exist yet, so a new network starts", path)
+        return None
     if not isinstance(saved := load(path), AnyNetwork):
         raise InputError(f"{path} holds a {type(saved).__name__}; resume from a saved network")
     return saved
@@ -249,13 +270,9 @@ def _discovering(source: StepSource, seed: int, settings: dict[str, Any]) -> Dis
 def _questions(source: StepSource, family: str | None) -> QuestionNetwork:
     """Of two symbols, only the second is asked about. Of more, or of bits, each is."""
     if (family or "").lower() == COMPASS:
-        compass = QuestionNetwork.compass()
-        if (source.action_names, source.observation_names) != (
-            compass.action_names,
-            compass.observation_names,
-        ):
+        if (source.action_names, source.observation_names) != (COMPASS_ACTIONS, COMPASS_COLOURS):
             raise InputError("--questions compass needs the actions and colours of --world compass")
-        return compass
+        return QuestionNetwork.compass()
     n_actions = len(source.action_names)
     n_seen = len(source.observation_names)
     copies = n_seen if source.bits or n_seen > 2 else 1
@@ -296,27 +313,21 @@ def _check_options(source: StepSource, options: ModelOptions, saved: AnyNetwork)
     before = saved._settings() | {"learner": learner_name(saved)}
     settings = given(options)
     if isinstance(saved, Network):
-        _check_family(source, settings.pop("questions", None), saved.questions)
-        lookahead = settings.get("lookahead")
-        if (
-            lookahead
-            and resolved_lookahead(saved.questions, before["lam"], lookahead) == before["lookahead"]
-        ):
-            del settings["lookahead"]  # It was cut down to the same number before.
+        family = settings.pop("questions", None)
+        if family and _structure(_questions(source, family)) != _structure(saved.questions):
+            raise InputError(
+                f"--questions is {family}, but the network was saved with "
+                f"{len(saved.questions)} others, of depth {saved.questions.depth}; leave it out"
+            )
+        lookahead = resolved_lookahead(saved.questions, before["lam"], options.lookahead)
+        if lookahead == before["lookahead"]:  # It may have been cut down to that.
+            settings.pop("lookahead", None)
     for name, value in settings.items():
         if before.get(name) != value:
             raise InputError(
                 f"{_flag(name)} is {value}, but the network was saved with "
                 f"{before.get(name, 'none')}; leave it out"
             )
-
-
-def _check_family(source: StepSource, family: str | None, saved: QuestionNetwork) -> None:
-    if family and _structure(_questions(source, family)) != _structure(saved):
-        raise InputError(
-            f"--questions is {family}, but the network was saved with "
-            f"{len(saved)} others, of depth {saved.depth}; leave it out"
-        )
 
 
 def _structure(questions: QuestionNetwork) -> list[Any]:
@@ -336,85 +347,74 @@ _LONGEST_BAR = 40  # characters
 _MOST_STATES_RANKED = 200  # A larger world's linear dimension takes too long to find.
 
 
-class PrintedTable(NamedTuple):
-    """Text to print."""
-
-    headings: list[str]
-    rows: list[list[str]]
+PrintedTable = tuple[list[str], list[list[str]]]  # Headings and rows.
 
 
-class NetworkResult:
-    """The learning curve and the last answers. `course` is None for steps from a file.
+class NetworkResult(NamedTuple):
+    """What the command prints: `json`, or else the `tables` with the `sentences` below them."""
 
-    Attributes:
-        json: What `nexting network --json` prints.
-        tables: The tables that the command prints.
-        sentences: What it prints below them.
-    """
+    json: dict[str, Any]
+    tables: list[PrintedTable]
+    sentences: list[str]
 
-    def __init__(
-        self,
-        network: AnyNetwork,
-        scored: QuestionNetwork,
-        score: NetworkScore,
-        course: LongWalk | None,
-    ) -> None:
-        questions = network.questions
-        tables = {"questions": _with_exact(score.questions, questions, course)}
-        self.sentences: list[str] = []
-        if score.next_observation is not None:
-            tables["next_observation"] = _with_exact(score.next_observation, scored, course)
-            self.sentences.append(_what_was_found(questions))
-        self.tables = [_curve_table(score.curve)]
-        self.tables += [_as_text(table) for table in tables.values() if len(table)]
-        self.json: dict[str, Any] = {
-            "learner": learner_name(network),
-            "steps": int(score.curve["steps"].iloc[-1]),
-            "steps_to_solve": None,
-            "steps_to_stay_solved": None,
-            "linear_dimension": None,
-            "question_rank": None,
-            "curve": _records(score.curve),
-            **{name: _records(table) for name, table in tables.items()},
-        }
-        if course:
-            self._add_solving(score.curve)
-        else:
-            self.sentences.append(
-                "Errors are RMSE against what followed, where a question's actions were taken."
-            )
-        self.sentences.append(
-            "The base error is that of always answering the base rate; late is the last fifth."
+
+def _empty_json(network: AnyNetwork) -> dict[str, Any]:
+    blank = ("steps_to_solve", "steps_to_stay_solved", "linear_dimension", "question_rank")
+    known = {"learner": learner_name(network), "steps": 0}
+    return {**known, **dict.fromkeys(blank), "curve": [], "questions": []}
+
+
+def _result(network: AnyNetwork, scorer: NetworkScorer, course: LongWalk | None) -> NetworkResult:
+    """The learning curve and the last answers. `course` is None for steps from a file."""
+    score = scorer.score()
+    tables = {"questions": _with_exact(score.questions, network.questions, course)}
+    sentences = []
+    if score.next_observation is not None:
+        tables["next_observation"] = _with_exact(score.next_observation, scorer.questions, course)
+        sentences.append(_what_was_found(network.questions))
+    json = _empty_json(network) | {name: _records(table) for name, table in tables.items()}
+    json |= {"steps": int(score.curve["steps"].iloc[-1]), "curve": _records(score.curve)}
+    if course:
+        sentences.append(_add_solving(json, score.curve))
+    else:
+        sentences.append(
+            "Errors are RMSE against what followed, where a question's actions were taken."
         )
-        if course and course.world.n_states <= _MOST_STATES_RANKED:
-            self._add_ranks(course.world, questions)
+    sentences.append(
+        "The base error is that of always answering the base rate; late is the last fifth."
+    )
+    if course and course.world.n_states <= _MOST_STATES_RANKED:
+        sentences.append(_add_ranks(json, course.world, network.questions))
+    printed = [_as_text(table) for table in tables.values() if len(table)]
+    return NetworkResult(json, [_curve_table(score.curve), *printed], sentences)
 
-    def _add_solving(self, curve: pd.DataFrame) -> None:
-        bins = curve["steps"].to_numpy(), curve["error"].to_numpy()
-        first = steps_to_solve(*bins)
-        lasting = steps_to_stay_solved(*bins)
-        when = f"never below {SOLVED}"
-        if first < math.inf:
-            self.json["steps_to_solve"] = int(first)
-            when = f"first below {SOLVED} by step {first:,.0f}"
-        if lasting < math.inf:
-            self.json["steps_to_stay_solved"] = int(lasting)
-            when += f", and always below from step {lasting:,.0f}"
-        elif first < math.inf:
-            when += ", but it does not stay below"
-        self.sentences.append(f"Errors are RMSE against the exact belief: {when}.")
 
-    def _add_ranks(self, world: POMDP, questions: QuestionNetwork | None) -> None:
-        dimension = world.linear_dimension()
-        rank = world.question_rank(questions) if questions else 1
-        self.json |= {"linear_dimension": dimension, "question_rank": rank}
-        verdict = "they suffice"
-        if rank < dimension:
-            verdict = "some predictions are not linear functions of their answers"
-        self.sentences.append(
-            f"The world's linear dimension is {dimension}. With the constant 1, the questions have "
-            f"rank {rank}, so {verdict}."
-        )
+def _add_solving(json: dict[str, Any], curve: pd.DataFrame) -> str:
+    bins = curve["steps"].to_numpy(), curve["error"].to_numpy()
+    first = steps_to_solve(*bins)
+    lasting = steps_to_stay_solved(*bins)
+    when = f"never below {SOLVED}"
+    if first < math.inf:
+        json["steps_to_solve"] = int(first)
+        when = f"first below {SOLVED} by step {first:,.0f}"
+    if lasting < math.inf:
+        json["steps_to_stay_solved"] = int(lasting)
+        when += f", and always below from step {lasting:,.0f}"
+    elif first < math.inf:
+        when += ", but it does not stay below"
+    return f"Errors are RMSE against the exact belief: {when}."
+
+
+def _add_ranks(json: dict[str, Any], world: POMDP, questions: QuestionNetwork | None) -> str:
+    json["linear_dimension"] = dimension = world.linear_dimension()
+    json["question_rank"] = rank = world.question_rank(questions) if questions else 1
+    verdict = "they suffice"
+    if rank < dimension:
+        verdict = "some predictions are not linear functions of their answers"
+    return (
+        f"The world's linear dimension is {dimension}. With the constant 1, the questions have "
+        f"rank {rank}, so {verdict}."
+    )
 
 
 def _what_was_found(questions: QuestionNetwork | None) -> str:
@@ -443,7 +443,7 @@ def _curve_table(curve: pd.DataFrame) -> PrintedTable:
 
 def _as_text(table: pd.DataFrame) -> PrintedTable:
     headings = [name.replace("_", " ") for name in table.columns]
-    return PrintedTable(headings, [[*map(_cell, row)] for row in table.itertuples(index=False)])
+    return headings, [[*map(_cell, row)] for row in table.itertuples(index=False)]
 
 
 def _cell(value: object) -> str:

@@ -4,6 +4,7 @@ Each has the number of its `steps`, its `action_names` and its `observation_name
 `bits` are those of the bits. `family` names the questions that suit it, as `--questions` does.
 """
 
+import hashlib
 import os
 import re
 import reprlib
@@ -44,6 +45,11 @@ from nexting.worlds.pomdp import LongWalk
 MAX_STEPS = 10**9
 COMPASS = "compass"  # The name of a world, and of its questions.
 
+_ACTION = ("action", "actions")
+_OBSERVATION = ("observation", "observations", "obs")
+_MOST_SYMBOLS = 1_000  # In a column.
+_REMEMBERED_FILES = 1_000
+_SURE_STEPS = 32  # Without a clock, fewer equal steps than this may be a coincidence.
 _STEPS = 20_000
 _EPISODE_LENGTH = 50  # steps
 _WORLDS: dict[str, tuple[Callable[..., POMDP], Callable[[int], str]]] = {
@@ -86,7 +92,7 @@ class Walk:
         for taken, truth in self.course.blocks(questions, self.steps, max_block):
             yield questions._steps(taken.actions, taken.observations, taken.starts), truth
 
-    def state(self) -> State:
+    def state(self, n_learned: int) -> State:
         """The world, and the place in its walk."""
         return vars(self.course) | {"world": self._name, "digest": self._digest}
 
@@ -132,14 +138,11 @@ def _has_absorbing_state(world: POMDP) -> bool:
     return world.n_states > 1 and bool((staying == 1).all(axis=0).any())
 
 
-_MOST_SYMBOLS = 1_000
-
-
 class SymbolColumn:
     """Numbers a column's labels as they come, or refuses any that `known` lacks."""
 
-    def __init__(self, column: str, known: Names | None) -> None:
-        self.column = column
+    def __init__(self, name: str, known: Names | None) -> None:
+        self.name = name
         self._fixed = known is not None
         self._codes = {name: code for code, name in enumerate(known or ())}
         self._blocks: list[Ints] = []
@@ -160,12 +163,12 @@ class SymbolColumn:
         names = tuple(self._codes)
         if not self._fixed:
             names = tuple(sorted(names, key=_numerals_by_size))
-            warn_of_similar_labels(names, self.column)
+            warn_of_similar_labels(names, self.name)
         order = np.array([names.index(name) for name in self._codes], np.int64)
         return names, order[np.concatenate(self._blocks)]
 
     def _refusal(self, label: str, line: int) -> InputError:
-        found = f"line {line}: {self.column!r} is {reprlib.repr(label)}"
+        found = f"line {line}: {self.name!r} is {reprlib.repr(label)}"
         if self._fixed:
             return InputError(f"{found}; the network knows only {reprlib.repr(list(self._codes))}")
         return InputError(
@@ -176,10 +179,6 @@ class SymbolColumn:
 
 def _numerals_by_size(name: str) -> tuple[int, str]:
     return len(name) if name.isdecimal() else 0, name
-
-
-_ACTION = ("action", "actions")
-_OBSERVATION = ("observation", "observations", "obs")
 
 
 class StepFile:
@@ -203,7 +202,7 @@ class StepFile:
         known: QuestionNetwork | None,
         earlier: Section,
     ) -> None:
-        decided = _earlier_reading(earlier)
+        decided = ReadingState.restore(earlier.section("reading")) if "reading" in earlier else None
         if decided:
             action, observations = _saved_columns(earlier, action, observations)
         named = (*observations, *filter(None, [action]))
@@ -214,17 +213,53 @@ class StepFile:
                 self._choose_columns(log, action, observations, usual, known)
             self._read(log, log.schema.missing, path)
             self._reading = log.reading
+        # How many steps of each earlier file were learned, and their digest. The latest is last.
+        self._learned = [
+            {"steps": file.integer("steps"), "digest": file.value("digest", str)}
+            for file in (earlier.sections("learned") if "learned" in earlier else [])
+        ]
+        self._first = 0
+
+    def count_learned(self) -> int:
+        """How many steps it begins with that were learned from an earlier file.
+
+        Only whole earlier files count, because a world's episodes may well be equal.
+        """
+        digest = hashlib.sha256()
+        hashed = n_learned = 0
+        for file in sorted(self._learned, key=lambda file: file["steps"]):
+            if hashed <= file["steps"] <= len(self._table):
+                digest.update(self._table[hashed : file["steps"]].tobytes())
+                hashed = file["steps"]
+                n_learned = hashed if digest.hexdigest() == file["digest"] else n_learned
+        has_clock = np.isfinite(self._table[:n_learned, -1]).any()
+        return n_learned if has_clock or not _may_come_again(self._table[:n_learned]) else 0
+
+    def skip(self, n_steps: int) -> None:
+        """Leave out the first steps. Those after them go on, if the network stopped there."""
+        self._first = n_steps
+        self.steps -= n_steps
+        self._starts[n_steps : n_steps + 1] |= self._learned[-1] != self._fingerprint(n_steps)
 
     def blocks(self, questions: QuestionNetwork, max_block: int) -> Iterator[tuple[Steps, Floats]]:
         """All its steps, once, with the true answers after each."""
-        steps = Steps(self._actions, self._observations, self._starts, np.ones(self.steps, bool))
-        return with_outcomes(questions, steps, max_block)
+        steps = Steps(self._actions, self._observations, self._starts, np.ones_like(self._starts))
+        return with_outcomes(questions, steps.part(slice(self._first, None)), max_block)
 
-    def state(self) -> State:
-        """How the file was read, and whether the next row goes on from its last."""
-        seen = [labels.column for labels in self._seen]
-        action = self._taken.column if self._taken else None
-        return {"reading": self._reading.state(), "action": action, "observations": seen}
+    def state(self, n_learned: int) -> State:
+        """How the file was read, and which steps have been learned, with `n_learned` more."""
+        replaced = (self._fingerprint(0), self._fingerprint(self._first))
+        learned = [file for file in self._learned if file not in replaced]
+        return {
+            "reading": self._reading.state(),
+            "action": self._taken.name if self._taken else None,
+            "observations": [column.name for column in self._seen],
+            "learned": [*learned[-_REMEMBERED_FILES:], self._fingerprint(self._first + n_learned)],
+        }
+
+    def _fingerprint(self, n_steps: int) -> State:
+        digest = hashlib.sha256(self._table[:n_steps].tobytes())
+        return {"steps": n_steps, "digest": digest.hexdigest()}
 
     def _choose_columns(
         self,
@@ -253,27 +288,30 @@ class StepFile:
     def _read(self, log: Log, missing: Sequence[str], path: str) -> None:
         columns = [*self._seen, *filter(None, [self._taken])]
         starts = []
+        seconds = []
         for block in log.blocks():
-            cells = [block.labels[labels.column] for labels in columns]
+            cells = [block.labels[column.name] for column in columns]
             whole = ~np.logical_or.reduce(np.isin(cells, ["", *missing]))
             blank = block.lines[~whole]
             log.warnings.add_each(Topic.SKIPPED, "a blank, which ends its episode,", blank)
             after_blank = np.append(False, ~whole[:-1])
             starts.append((block.starts | after_blank)[whole])
+            seconds.append(np.nan_to_num(block.seconds[whole], nan=np.inf))
             if not whole[-1]:
                 log.reading.clock.start()
             with naming(path):
-                for labels in columns:
-                    labels.add(block.labels[labels.column][whole], block.lines[whole])
+                for column in columns:
+                    column.add(block.labels[column.name][whole], block.lines[whole])
         self._starts = np.concatenate(starts)
         self.steps = len(self._starts)
         if not self.steps:
-            raise InputError(f"no row of {path} has all of {listed([c.column for c in columns])}")
+            raise InputError(f"no row of {path} has all of {listed([c.name for c in columns])}")
         self._finish(path)
+        self._table = np.column_stack([self._actions, self._observations, np.concatenate(seconds)])
 
     def _finish(self, path: str) -> None:
-        names, codes = zip(*(labels.finish() for labels in self._seen), strict=True)
-        seen = tuple(labels.column for labels in self._seen)
+        names, codes = zip(*(column.finish() for column in self._seen), strict=True)
+        seen = tuple(column.name for column in self._seen)
         self.observation_names = seen if self.bits else names[0]
         self._observations = np.stack(codes, axis=1)
         self._actions = np.zeros_like(codes[0])
@@ -281,10 +319,18 @@ class StepFile:
             raise InputError(f"{seen[0]!r} in {path} is always {names[0][0]!r}: nothing to predict")
         if self._taken:
             self.action_names, self._actions = self._taken.finish()
-            logger.info("actions, in %r: %s", self._taken.column, listed(self.action_names))
+            logger.info("actions, in %r: %s", self._taken.name, listed(self.action_names))
         else:
             logger.info("actions: none; if the file has some, name their column with --action")
         logger.info("observations, in %s: %s", listed(seen), listed(names[0]))
+
+
+def _may_come_again(steps: Floats) -> bool:
+    """Whether steps are so few, or so periodic, that a stream could well go on with the same."""
+    half = len(steps) // 2
+    whole = steps.tobytes()
+    is_periodic = steps[:half].tobytes() in whole[1:] and steps[half:].tobytes() in whole[:-1]
+    return len(steps) < _SURE_STEPS or is_periodic
 
 
 def _among(log: Log, names: Sequence[str]) -> list[str]:
@@ -293,13 +339,6 @@ def _among(log: Log, names: Sequence[str]) -> list[str]:
         with suppress(InputError):
             return [find_column(name, log.schema.labels)]
     return []
-
-
-def _earlier_reading(source: Section) -> ReadingState | None:
-    """How the file was read on which a network was saved, if it was saved on one."""
-    if "reading" in source:
-        return ReadingState.restore(source.section("reading"))
-    return None
 
 
 def _saved_columns(
