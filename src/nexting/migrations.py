@@ -78,7 +78,22 @@ def _reading_in_format_2(roles: State, timeline: State, log: State | None) -> St
     return {"schema": schema, "clock": clock, "options": options, "resampler": None}
 
 
+def _resampler_to_format_3(resampler: State) -> State:
+    """The clock was one array. The columns knew nothing of their own clocks, and learn them now."""
+    order = "origin next_tick latest step steps_seen episode_start last_gap opens late"
+    clock = dict(zip(order.split(), resampler["clock"][:, None], strict=True))
+    clock |= {name: clock[name].astype(np.int64) for name in ("steps_seen", "late")}
+    clock |= {"opens": clock["opens"] == 1, "first_stamp": None, "first_origin": None}
+    unknown = "is_new last_step new_step steps n_steps other_value is_blank is_lost"
+    counts = "n_samples n_repeats n_returns n_blank_runs"
+    columns = dict.fromkeys([*unknown.split(), *counts.split()])
+    columns |= {"value": resampler["held"], "stamp": resampler["stamps"]}
+    return {"clock": clock, "columns": columns}
+
+
 def _to_format_3(kind: type[Saveable], state: State) -> None:
+    if resampler := (state.get("reading") or {}).get("resampler"):
+        state["reading"]["resampler"] = _resampler_to_format_3(resampler)
     if issubclass(kind, Predictor):
         _predictor_to_format_3(state)
     if issubclass(kind, Network):

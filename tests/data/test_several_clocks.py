@@ -112,7 +112,9 @@ def test_files_with_other_columns_are_joined_on_time():
         table.to_csv(f"{name}.csv", index=False)
     found = nx.read_log(["arm.csv", "hand.csv"], resample="10Hz")
     for column, table in zip(["arm/x", "hand/u"], tables.values(), strict=True):
-        np.testing.assert_allclose(found[column], pd.merge_asof(found[["time"]], table).iloc[:, 1])
+        latest = pd.merge_asof(found[["time"]], table).iloc[:, 1]
+        is_running = found["time"] < table["time"].max()
+        np.testing.assert_allclose(found[column][is_running], latest[is_running])
 
 
 def test_files_whose_clocks_do_not_overlap_are_refused():

@@ -7,7 +7,6 @@ numbers, so they also hold for a slice of the frame.
 import base64
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +49,7 @@ def _packed(rows: Bools) -> str:
     return base64.b64encode(zlib.compress(np.packbits(rows).tobytes())).decode()
 
 
-def _unpacked(text: str, frame: pd.DataFrame) -> Any:
+def _unpacked(text: str, frame: pd.DataFrame) -> Bools:
     bits = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
     marked = np.unpackbits(bits, count=frame.attrs["marks"]["rows"]).astype(bool)
     if len(frame) == len(marked):
@@ -58,4 +57,5 @@ def _unpacked(text: str, frame: pd.DataFrame) -> Any:
     if frame.index.dtype.kind not in "iu":
         return np.zeros(len(frame), bool)
     numbers = frame.index.to_numpy()
-    return marked.take(numbers, mode="clip") & (numbers >= 0) & (numbers < len(marked))
+    is_known_row: Bools = (numbers >= 0) & (numbers < len(marked))
+    return is_known_row & marked[numbers.clip(0, len(marked) - 1)]

@@ -1,27 +1,35 @@
 """Tables in long format, where one column names the signal that each row is a sample of."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import IO, Any
+import shlex
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Bools, Floats, Ints
 from nexting.data.cells import warn_of_similar_labels
-from nexting.data.channels import ListedChannels
+from nexting.data.channels import (
+    MAX_DISORDER,
+    Batch,
+    Channel,
+    Channels,
+    SampleStore,
+    Selection,
+    without_wild_stamps,
+)
 from nexting.data.detection import VALUE_NAME
 from nexting.data.formats.table import MAX_COLUMNS
 from nexting.data.log import Log
 from nexting.data.log_warnings import warn
-from nexting.data.merging import Batch
-from nexting.data.mixed_series import MixedSeriesCheck
 from nexting.data.names import find_column, is_known, is_pattern, listed
 from nexting.data.options import ReadOptions, Request
-from nexting.data.recordings import Channel
 from nexting.data.resampling import Samples
-from nexting.data.sample_store import RECORD, SampleStore
 from nexting.data.schema import SAMPLE_ROWS, Block, Schema
 from nexting.data.time import measure_rate
 from nexting.errors import InputError, unknown
@@ -76,16 +84,21 @@ class _LongTable:
             raise InputError(f"--series names more than the limit of {MAX_COLUMNS:,} signals")
         return np.where(np.isfinite(block.seconds), np.array(numbers)[codes], -1)
 
-    def records(self, block: Block, series: Ints) -> Any:
-        """A `RECORD` for each value."""
-        values = block.values[:, self._places]
-        rows, columns = np.nonzero(~np.isnan(values) & (series >= 0)[:, np.newaxis])
-        self.has_several_values |= bool((columns >= self._n_sure).any())
-        records = np.empty(len(rows), RECORD)
-        records["seconds"] = block.seconds[rows]
-        records["value"] = values[rows, columns]
-        records["signal"] = series[rows] * len(self._places) + columns
-        return records
+    def signals(self, values: Floats, series: Ints) -> Iterator[tuple[int, Ints, Floats]]:
+        """Each signal that some rows have samples of, with those rows and its values.
+
+        A row with no number at all, such as `unavailable`, says that its series is missing.
+        """
+        values = values[:, self._places]
+        has_value = ~np.isnan(values)
+        is_sample = has_value | ~has_value.any(axis=1, keepdims=True)
+        self.has_several_values |= bool(has_value[series >= 0, self._n_sure :].any())
+        rows, columns = np.nonzero(is_sample & (series >= 0)[:, np.newaxis])
+        signals = series[rows] * len(self._places) + columns
+        order = np.argsort(signals, kind="stable")
+        for cells in np.split(order, np.flatnonzero(np.diff(signals[order])) + 1):
+            if len(cells):
+                yield int(signals[cells[0]]), rows[cells], values[rows[cells], columns[cells]]
 
     def names(self) -> list[str]:
         """The name of each signal so far, by its number."""
@@ -93,96 +106,110 @@ class _LongTable:
         return [label + ending for label in self.labels for ending in endings]
 
 
-@dataclass
-class _Stamps:
-    """What is kept of one signal's stamps."""
-
-    first_seconds: list[float] = field(default_factory=list)
-    count: int = 0
-    first: float = math.inf
-    last: float = -math.inf
-
-    def add(self, seconds: Floats) -> None:
-        self.first_seconds += seconds[: SAMPLE_ROWS - len(self.first_seconds)].tolist()
-        self.count += len(seconds)
-        self.first = min(self.first, float(seconds.min()))
-        self.last = max(self.last, float(seconds.max()))
-
-    def channel(self, name: str) -> Channel:
-        rate = measure_rate(np.sort(self.first_seconds))
-        return Channel(name=name, rate=rate, count=self.count, first=self.first, last=self.last)
-
-
-class LongFile(ListedChannels):
-    """The table is read once, to list its signals. Its rows may come in any order.
+class LongFile(Channels):
+    """The table is read once, into a temporary file. Its rows may come in any order.
 
     Args:
-        scratch: A temporary file for the samples.
         expected: The signals of an earlier part of the log. This part may have no sample of some.
     """
 
     def __init__(
-        self, table: Log, options: ReadOptions, scratch: IO[bytes], expected: Sequence[str] = ()
+        self, table: Log, options: ReadOptions, stack: ExitStack, expected: Sequence[str] = ()
     ) -> None:
+        super().__init__(f"long format, {table.description}")
         long_table = _LongTable(table, options)
-        self._store = SampleStore(scratch)
-        stamps = self._read(table, long_table)
-        if not stamps:
+        self._store = SampleStore(stack)
+        # For each signal, by the resets of the clock before them, the key of its samples.
+        self._keys: dict[int, dict[int, Hashable]] = {}
+        stretches = self._read_table(table, long_table)
+        if not self._keys:
             raise InputError("no row has a label, a time and a number")
         warn_of_similar_labels(long_table.labels, ", ".join(options.series or ()))
+        resets = stretches.resets(map(self._store.sorted_tables, self._keys))
         names = long_table.names()
-        self._n_signals = len(names)
-        self._signals = {names[signal]: signal for signal in sorted(stamps)}
-        channels = [stamps[signal].channel(name) for name, signal in self._signals.items()]
-        absent = [name for name in expected if name not in self._signals]
+        for signal in sorted(self._keys):
+            if resets is not None:
+                self._cut_at_resets(signal, resets)
+            self._add(self._describe(signal, names[signal]), signal)
+        absent = [name for name in expected if name not in self._by_name]
         if 0 < len(absent) < len(expected):
             warn(f"this part of the log has no sample of {listed(absent)}")
-            channels += map(Channel, absent)
-        super().__init__(f"long format, {table.description}", channels)
-        used = {signal // len(long_table.value_names) for signal in stamps}
+            for name in absent:
+                self._add(Channel(name), name)
+        used = {signal // len(long_table.value_names) for signal in self._keys}
         if unused := [label for label, series in long_table.labels.items() if series not in used]:
-            self.notes.append(f"left out, because they hold no numbers: {listed(unused)}")
+            self._notes.append(f"left out, because they hold no numbers: {listed(unused)}")
 
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        """The samples of some signals."""
-        places = np.full(self._n_signals, -1)
-        for place, name in enumerate(names):
-            if name in self._signals:
-                places[self._signals[name]] = place
-        for records in self._store.in_time_order(places >= 0):
-            yield [_samples(own, places[signal]) for signal, own in _by_signal(records)]
-
-    def _read(self, table: Log, long_table: _LongTable) -> dict[int, _Stamps]:
+    def _read_table(self, table: Log, long_table: _LongTable) -> "_Stretches":
+        """Store the seconds, the value and the stretch of each sample."""
         schema = table.schema
         tags = _tag_names(schema)
-        check = MixedSeriesCheck(tags, schema.newest_first)
         # The store sorts the rows. Only a time of day must be read in order, to count the days.
         must_reverse = schema.newest_first and schema.time and schema.time.kind == "time of day"
         table.reading.schema = replace(
             schema, labels=(*schema.labels, *tags), newest_first=bool(must_reverse)
         )
-        stamps: dict[int, _Stamps] = {}
+        check = _MixedSeriesCheck(tags)
+        stretches = _Stretches(is_newest_first=schema.newest_first and not must_reverse)
         for number, block in enumerate(table.blocks()):
             if not number:
                 long_table.add_blank_columns(block)
             series = long_table.series(block)
-            check.add(block, series)
-            records = long_table.records(block, series)
-            self._store.add(records)
-            for signal, own in _by_signal(records):
-                stamps.setdefault(signal, _Stamps()).add(own["seconds"])
+            if (series < 0).all():
+                continue
+            by_series = np.argsort(series, kind="stable")[np.count_nonzero(series < 0) :]
+            steps, stretch = stretches.add(block.seconds, series, by_series)
+            check.add(block, by_series, series[by_series], steps)
+            for signal, rows, values in long_table.signals(block.values, series):
+                self._store.add(
+                    signal, np.column_stack([block.seconds[rows], values, stretch[rows]])
+                )
+                if not np.isnan(values).all():
+                    self._keys[signal] = {0: signal}
         check.finish(list(long_table.labels))
-        return stamps
+        return stretches
+
+    def _cut_at_resets(self, signal: int, resets_of_stretch: Ints) -> None:
+        self._keys[signal] = {}
+        for table in self._store.tables(signal):
+            resets = resets_of_stretch[table[:, 2].astype(int)]
+            for count in np.unique(resets).tolist():
+                self._store.add((signal, count), table[resets == count])
+                self._keys[signal][count] = signal, count
+
+    def _describe(self, signal: int, name: str) -> Channel:
+        rate = None
+        count = 0
+        ends: list[float] = []
+        every_chunk = self._chunks(signal, np.zeros(1, int))
+        for _, chunks in itertools.groupby(every_chunk, lambda chunk: chunk.resets):
+            first_stamps = np.empty(0)
+            for chunk in chunks:
+                if len(first_stamps) < SAMPLE_ROWS:
+                    first_stamps = np.union1d(first_stamps, chunk.seconds)[:SAMPLE_ROWS]
+                count += len(chunk.seconds)
+                ends += chunk.seconds[[0, -1]].tolist()
+            rate = rate or measure_rate(first_stamps)
+        return Channel(name, rate, count=count, first=min(ends), last=max(ends))
+
+    def _read(self, selections: Mapping[Any, Selection]) -> list[Iterator[Samples]]:
+        return [self._chunks(signal, selection.columns) for signal, selection in selections.items()]
+
+    def _chunks(self, signal: int, column: Ints) -> Iterator[Samples]:
+        for resets, key in sorted(self._keys.get(signal, {}).items()):
+            for table in filter(len, self._store.sorted_tables(key)):
+                yield Samples(table[:, 0], table[:, 1:2], column, resets=resets)
 
 
-class LongStream(ListedChannels):
+class LongStream(Channels):
     """A live stream cannot list its signals, so they are the ones that the reader names."""
 
     def __init__(self, stream: Log, options: ReadOptions, request: Request) -> None:
-        names = list(dict.fromkeys(request.named))
-        if any(map(is_pattern, names)):
+        super().__init__("long format, live")
+        if any(map(is_pattern, request.named)):
             raise InputError("a live stream in long format needs each --input by its name")
-        super().__init__("long format, live", [Channel(name) for name in names])
+        for name in dict.fromkeys(request.named):
+            self._add(Channel(name), name)
         self._stream = stream
         self._options = options
 
@@ -192,12 +219,20 @@ class LongStream(ListedChannels):
         table = _LongTable(self._stream, self._options)
         signals: dict[int, str] = {}
         places: dict[int, int] = {}
-        for n_rows, block in enumerate(self._stream.blocks(), 1):
-            records = table.records(block, table.series(block))
-            if new := set(records["signal"].tolist()) - signals.keys():
+        rows = (  # The last column is the series.
+            Samples(block.seconds, np.c_[block.values, table.series(block)], np.empty(0, int))
+            for block in self._stream.blocks()
+        )
+        for n_rows, chunk in enumerate(without_wild_stamps(rows, "the stream"), 1):
+            found = list(table.signals(chunk.values, chunk.values[:, -1].astype(int)))
+            if new := {signal for signal, _, _ in found} - signals.keys():
                 signals |= {signal: table.names()[signal] for signal in new}
                 places = _places_of_signals(names, signals)
-            yield [_samples(own, places[s]) for s, own in _by_signal(records) if s in places]
+            yield [
+                Samples(chunk.seconds[its_rows], values[:, np.newaxis], np.array([places[signal]]))
+                for signal, its_rows, values in found
+                if signal in places
+            ]
             if n_rows == SAMPLE_ROWS and (absent := _absent(names, places)):
                 warn(f"after {n_rows:,} rows, {unknown('signal', absent[0], signals.values())}")
         if signals and not places:
@@ -221,18 +256,6 @@ def _tag_names(schema: Schema) -> list[str]:
     return [*schema.text, *(name for name in numbers if name != _INFLUX_VALUE)]
 
 
-def _by_signal(records: Any) -> Iterator[tuple[int, Any]]:
-    """The records of each signal, in their order."""
-    grouped = records.take(np.argsort(records["signal"], kind="stable"))
-    for own in np.split(grouped, np.flatnonzero(np.diff(grouped["signal"])) + 1):
-        if len(own):
-            yield int(own["signal"][0]), own
-
-
-def _samples(records: Any, place: int) -> Samples:
-    return Samples(records["seconds"], records["value"][:, np.newaxis], np.array([place]))
-
-
 def _places_of_signals(names: Sequence[str], signals: dict[int, str]) -> dict[int, int]:
     """The place in `names` of each signal that one of them means."""
     numbers = {name: signal for signal, name in signals.items()}
@@ -242,3 +265,159 @@ def _places_of_signals(names: Sequence[str], signals: dict[int, str]) -> dict[in
 
 def _absent(names: Sequence[str], places: dict[int, int]) -> list[str]:
     return [name for place, name in enumerate(names) if place not in places.values()]
+
+
+# Telling a reset of the clock from rows that are stored out of order
+
+_MOST_STRETCHES = 2 * MAX_COLUMNS  # With more, the rows are taken to be shuffled.
+_FEWEST_STEPS = 10  # of one kind, to be more than an accident
+
+
+class _Stretches:
+    """A table's rows, cut wherever time runs back, to a new series or within one.
+
+    Stretches are normally sorted together. But if the samples of two would then take turns, the
+    same time has passed twice, and the clock was reset between them.
+    """
+
+    def __init__(self, is_newest_first: bool) -> None:
+        self._direction = -1 if is_newest_first else 1
+        self._last_second = -math.inf
+        self._last_seconds = np.full(MAX_COLUMNS, np.nan)
+        self._last_stretches = np.full(MAX_COLUMNS, -1)
+        self._count = 1
+        self._follows = [-1]  # For each stretch, the last one that held its first series.
+
+    def add(self, seconds: Floats, series: Ints, by_series: Ints) -> tuple[Floats, Ints]:
+        """For the rows `by_series`, the step within the series. For every row, its stretch."""
+        seconds = self._direction * seconds
+        sorted_series = series[by_series]
+        steps = np.full(len(seconds), np.nan)
+        steps[by_series] = _previous(seconds[by_series], sorted_series, self._last_seconds)
+        steps = seconds - steps
+        used = np.flatnonzero(series >= 0)
+        is_cut = np.zeros(len(seconds), bool)
+        is_cut[used] = np.diff(seconds[used], prepend=self._last_second) < -MAX_DISORDER
+        is_cut &= ~(steps >= -MAX_DISORDER)
+        stretches = self._count - 1 + is_cut.cumsum()
+        follows = np.zeros(len(seconds), int)
+        follows[by_series] = _previous(stretches[by_series], sorted_series, self._last_stretches)
+        self._last_second = seconds[used[-1]]
+        self._count = int(stretches[-1]) + 1
+        if self._count <= _MOST_STRETCHES:
+            self._follows += follows[is_cut].tolist()
+        return steps[by_series], stretches
+
+    def resets(self, signals: Iterator[Iterator[Floats]]) -> Ints | None:
+        """The resets before each stretch, or None if there is none.
+
+        Args:
+            signals: For each, its samples in time order, as tables of seconds, value and stretch.
+        """
+        if self._count > _MOST_STRETCHES or max(self._follows) < 0:
+            return None
+        overlaps: dict[int, set[int]] = {}
+        for tables in signals:
+            for (earlier, later), turns in sum(map(_turns, tables), Counter()).items():
+                if turns >= _FEWEST_STEPS:
+                    overlaps.setdefault(later, set()).add(earlier)
+        if not overlaps:
+            return None
+        resets = np.zeros(self._count, int)
+        for stretch, follows in enumerate(self._follows):
+            after_overlaps = [resets[earlier] + 1 for earlier in overlaps.get(stretch, ())]
+            resets[stretch] = max([resets[follows] if follows >= 0 else 0, *after_overlaps])
+        return resets if self._direction > 0 else resets.max() - resets
+
+
+def _turns(table: Floats) -> Counter[tuple[int, int]]:
+    """How often each pair of stretches follow one another. A sample stored twice counts once."""
+    is_copy = np.append(False, (table[1:, :2] == table[:-1, :2]).all(axis=1))[: len(table)]
+    stretches = table[~is_copy, 2].astype(int)
+    pairs = np.column_stack([stretches[:-1], stretches[1:]])[np.diff(stretches) != 0]
+    return Counter((min(pair), max(pair)) for pair in pairs.tolist())
+
+
+def _previous(cells: Any, series: Ints, last: Any) -> Any:
+    """For rows sorted by series, the cell before each in its series. `last[series]` is updated."""
+    firsts = np.flatnonzero(np.diff(series, prepend=-1))
+    previous = np.roll(cells, 1)
+    previous[firsts] = last[series[firsts]]
+    last[series[firsts]] = cells[np.append(firsts[1:], len(cells)) - 1]
+    return previous
+
+
+# Finding out that one label covers several series, such as a field of two hosts
+
+_SURE_SHARE = 0.9  # of a tag's changes
+_ROWS_FOR_EACH_TAG = 5  # A column with more distinct cells than that allows is free text.
+
+
+class _Steps:
+    """From each row to the next one of its series, the steps of each kind: `[series]`."""
+
+    def __init__(self) -> None:
+        self.total = np.zeros(MAX_COLUMNS, np.int64)
+        self.still = np.zeros(MAX_COLUMNS, np.int64)
+        self.back = np.zeros(MAX_COLUMNS, np.int64)
+
+    def add(self, series: Ints, seconds: Any, counted: Bools) -> None:
+        self.total += np.bincount(series[counted], minlength=MAX_COLUMNS)
+        self.still += np.bincount(series[counted & (seconds == 0)], minlength=MAX_COLUMNS)
+        self.back += np.bincount(series[counted & (seconds < 0)], minlength=MAX_COLUMNS)
+
+
+class _MixedSeriesCheck:
+    """Watches the other columns of text, here called tags, inside each series.
+
+    A tag that changes only where time stands still or runs back names a further series, and the
+    table is refused. Weaker signs give a warning.
+    """
+
+    def __init__(self, tags: Sequence[str]) -> None:
+        self._steps = _Steps()
+        self._changes = {tag: _Steps() for tag in tags}
+        self._last_cells = {tag: np.full(MAX_COLUMNS, "", object) for tag in tags}
+        self._is_first_block = True
+
+    def add(self, block: Block, rows: Ints, series: Ints, steps: Floats) -> None:
+        """Look at further `rows`, which are sorted by series. `steps` are within each series."""
+        self._steps.add(series, steps, np.isfinite(steps))
+        for tag, changes in list(self._changes.items()):
+            cells = block.labels[tag][rows]
+            if self._is_first_block and _is_free_text(cells):
+                del self._changes[tag]
+                continue
+            changed = cells != _previous(cells, series, self._last_cells[tag])
+            changes.add(series, steps, changed & np.isfinite(steps))
+        self._is_first_block = False
+
+    def finish(self, labels: Sequence[str]) -> None:
+        """Refuse, or warn, after the last row."""
+        for tag, changes in self._changes.items():
+            is_sure = changes.still + changes.back >= _SURE_SHARE * changes.total
+            is_mixed = is_sure & ((changes.back > 0) | (changes.still >= _FEWEST_STEPS))
+            if is_mixed.any():
+                label = labels[int(is_mixed.argmax())]
+                raise InputError(
+                    f"{label!r} is several series, which {tag!r} tells apart; "
+                    f"also give --series {shlex.quote(tag)}"
+                )
+        often = np.maximum(self._steps.total / 2, _FEWEST_STEPS)
+        for tag, changes in self._changes.items():
+            if (alternates := changes.total >= often).any():
+                warn(
+                    f"{tag!r} changes on most rows of {labels[int(alternates.argmax())]!r}; "
+                    f"if it tells series apart, also give --series {shlex.quote(tag)}"
+                )
+                return
+        if repeats := int(self._steps.still.sum()):
+            warn(
+                f"{repeats:,} rows have the label and the time of an earlier row, and replace it, "
+                f"as in {labels[int(self._steps.still.argmax())]!r}; if another column tells them "
+                "apart, give --series for it too"
+            )
+
+
+def _is_free_text(cells: Any) -> bool:
+    return len(pd.unique(cells)) > max(len(cells) / _ROWS_FOR_EACH_TAG, _FEWEST_STEPS)

@@ -4,20 +4,17 @@ import io
 import math
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from nexting.data.channel_log import ChannelLog
-from nexting.data.channels import Channels, JoinedChannels, TableChannels
-from nexting.data.episode_files import EpisodeFiles
+from nexting.data.channel_log import ChannelLog, EpisodeFiles, ResampledTable, TableChannels
+from nexting.data.channels import Channels, JoinedChannels
 from nexting.data.formats import text
 from nexting.data.formats.binary import WorkbookReader, open_feather, open_numpy, open_parquet
 from nexting.data.formats.delimited import DelimitedReader, open_text
@@ -30,7 +27,6 @@ from nexting.data.long_format import LongFile, LongStream
 from nexting.data.names import listed, select_columns
 from nexting.data.options import ReadOptions, Request, column_names
 from nexting.data.recordings import is_recording, open_recording
-from nexting.data.resampled_log import ResampledTable
 from nexting.data.schema import Block, Schema
 from nexting.data.stamps import UNITS
 from nexting.errors import InputError
@@ -118,7 +114,7 @@ def open_whole(
                 log = ChannelLog(name, channels, options, request, earlier)
             else:
                 table = _table_log(source, *_before_resampling(options, request, earlier))
-                log = _resampled_if_asked(stack.enter_context(table), options, earlier)
+                log = _resampled_if_asked(stack.enter_context(table), options, request, earlier)
         yield log
 
 
@@ -168,7 +164,7 @@ def _open_live(
             stream = ObjectStream(source, inner[1])
         log = StreamLog(name, stream, *inner)
         if not options.series:
-            return _resampled_if_asked(log, options, earlier)
+            return _resampled_if_asked(log, options, request, earlier)
         channels = LongStream(log, options, request)
         return ChannelLog(name, channels, options, request, earlier, is_live=True)
 
@@ -202,8 +198,10 @@ def _for_channels(options: ReadOptions) -> ReadOptions:
     return replace(options, rate=None, exclude=None)
 
 
-def _resampled_if_asked(log: Log, options: ReadOptions, earlier: ReadingState | None) -> Log:
-    return ResampledTable(log, options, earlier) if options.resample else log
+def _resampled_if_asked(
+    log: Log, options: ReadOptions, request: Request, earlier: ReadingState | None
+) -> Log:
+    return ResampledTable(log, options, request, earlier) if options.resample else log
 
 
 @contextmanager
@@ -244,9 +242,8 @@ def _own_channels(
         recording = open_recording(source, rate=options.rate, time=options.time, time_unit=unit)
         return stack.enter_context(recording)
     if options.series:
-        scratch = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         with _table_log(source, *_before_resampling(options, request, None)) as table:
-            return LongFile(table, options, scratch, earlier.schema.numbers if earlier else ())
+            return LongFile(table, options, stack, earlier.schema.numbers if earlier else ())
     return None
 
 
@@ -254,7 +251,8 @@ def _as_channels(path: str, options: ReadOptions, request: Request, stack: ExitS
     if channels := _own_channels(path, options, request, stack):
         return channels
     whole_table = Request(max_magnitude=request.max_magnitude)
-    return TableChannels(partial(_table_log, path, _for_channels(options), whole_table, None))
+    with _table_log(path, _for_channels(options), whole_table, None) as table:
+        return TableChannels(table, stack)
 
 
 def _column_names(path: str, options: ReadOptions) -> frozenset[str]:

@@ -157,6 +157,7 @@ class Block(NamedTuple):
         stamps: Each row's time as the source gave it, if there is a time column.
         times: The same, parsed: numbers, `datetime64` or `timedelta64`. Files and frames only.
         progress: The fraction of the source that has been read, or 0 if that is not known.
+        held: If the rows are resampled, the `values` that only repeat an older sample.
     """
 
     values: Floats
@@ -167,6 +168,7 @@ class Block(NamedTuple):
     stamps: Any = None
     times: Any = None
     progress: float = 0.0
+    held: Bools | None = None
 
     def rows(self, rows: slice) -> "Block":
         """A view of some of the rows."""
@@ -178,6 +180,7 @@ class Block(NamedTuple):
             lines=self.lines[rows],
             stamps=None if self.stamps is None else self.stamps[rows],
             times=None if self.times is None else self.times[rows],
+            held=None if self.held is None else self.held[rows],
         )
 
     def stamp_texts(self) -> list[str] | None:

@@ -5,7 +5,8 @@ import scipy.io
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
-from nexting.data.recordings import open_recording, recording
+from nexting.data.recordings import recording
+from tests.data.recordings.reading import open_recording
 
 STEPS = np.arange(200)
 TABLE = np.arange(600.0).reshape(200, 3)

@@ -6,13 +6,13 @@ import pytest
 import scipy.io
 
 import nexting as nx
-from nexting.data.recordings import open_recording
 from tests.data.recordings import test_arrays, test_bags, test_biosignals, test_mcap, test_ulog
+from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import write_json_mcap, write_ulog
 
 EXTRAS = {
     "run.bag": ("rosbags", "ros"),
-    "run/run.db3": ("rosbags.rosbag2", "ros"),
+    "run/run.db3": ("rosbags", "ros"),
     "a.mcap": ("mcap.reader", "ros"),
     "a.ulg": ("pyulog", "px4"),
     "a.edf": ("edfio", "biosignals"),

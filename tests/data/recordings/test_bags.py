@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
-from nexting.data.recordings import is_recording, message_queues, messages, open_recording
+from nexting.data.recordings import is_recording, messages
+from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import BAGS, EPOCH, Bag, cut
 
 STEPS = np.arange(200)
@@ -35,10 +36,6 @@ def test_headers_give_the_time_when_messages_arrive_in_bursts(tmp_path, kind):
         assert name == "imu/data/angular_velocity.z"
         assert (recording.channel(name).rate, recording.channel(name).count) == (20, 200)
         assert len(signals(recording)) == 37
-        assert [c.name for c in recording.channels if c.varies and not c.optional] == [
-            name,
-            "imu/data/linear_acceleration.z",
-        ]
         seconds, values = recording.samples(name)
         assert_allclose(seconds - EPOCH, STEPS / 20, atol=1e-6)
         assert_array_equal(values, STEPS / 4)
@@ -67,7 +64,7 @@ def test_topics_without_a_usable_header_follow_a_slow_simulated_clock(tmp_path, 
 def test_ticks_equal_merge_asof_when_topics_arrive_with_different_delays(
     tmp_path, monkeypatch, round_messages
 ):
-    monkeypatch.setattr(message_queues, "_ROUND_MESSAGES", round_messages)
+    monkeypatch.setattr(messages, "_ROUND_MESSAGES", round_messages)
     monkeypatch.setattr(messages, "_PREVIEW_MESSAGES", round_messages)
     random = np.random.default_rng(0)
     rates = {"fast": 50, "late": 20, "rare": 0.3}

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
-from nexting.data.recordings import open_recording
+from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import cut, write_xdf
 
 WAVE = np.sin(np.arange(1000) / 10)

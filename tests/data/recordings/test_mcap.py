@@ -4,7 +4,7 @@ from mcap.writer import CompressionType, IndexType, Writer
 from numpy.testing import assert_array_equal
 
 import nexting as nx
-from nexting.data.recordings import open_recording
+from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import Bag, cut, write_json_mcap, write_protobuf_mcap
 
 STEPS = np.arange(500)

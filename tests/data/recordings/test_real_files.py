@@ -12,7 +12,7 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from rosbags.highlevel import AnyReader
 
-from nexting.data.recordings import open_recording
+from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import typestore
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nexting as nx
-from nexting.data.recordings import open_recording
+from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import write_ulog
 
 STAMPS = 100_000_000 + 4000 * np.arange(100)
@@ -32,12 +32,13 @@ def test_instances_items_and_stamps_that_never_move(tmp_path):
             recording.find("stuck/speed")
 
 
-def test_a_stamp_of_zero_is_skipped_and_one_that_runs_back_does_not_wrap(tmp_path):
+def test_a_stamp_of_zero_is_skipped_and_one_that_runs_back_is_sorted(tmp_path):
     stamps = STAMPS.copy()
     stamps[:3] = 0
     stamps[50] = stamps[49] - 1
     with open_recording(write_ulog(tmp_path / "a.ulg", {("motor", 0): (stamps, VALUES)})) as log:
-        assert_array_equal(log.samples("speed"), [stamps[3:] / 1e6, VALUES[3:, 0]])
+        order = np.argsort(stamps)[3:]
+        assert_array_equal(log.samples("speed"), [stamps[order] / 1e6, VALUES[order, 0]])
         assert log.channel("motor/speed").rate == pytest.approx(250, rel=0.01)
 
 
