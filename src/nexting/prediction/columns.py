@@ -44,7 +44,8 @@ class Columns:
         named = [*request.targets, *request.labels, *settings.ranges]
         self._found = {n: n if n in present else find_column(n, available) for n in named}
         self.inputs = list(inputs)
-        self.numeric = list(dict.fromkeys([*inputs, *map(self.find, request.targets)]))
+        self._predicted = list(dict.fromkeys(map(self.find, request.targets)))
+        self.numeric = list(dict.fromkeys([*inputs, *self._predicted]))
         self.n_inputs = len(self.inputs or self.numeric)
         self.actions = list(dict.fromkeys(map(self.find, request.labels)))
         self.rate = rate
@@ -75,7 +76,7 @@ class Columns:
     @property
     def request(self) -> Request:
         """What to ask of a later log."""
-        return Request(self.numeric[len(self.inputs) :], self.inputs, self.actions)
+        return Request(self._predicted, self.inputs, self.actions)
 
     def find(self, name: str) -> str:
         """The column that a name in the settings means."""
