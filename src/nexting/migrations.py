@@ -94,6 +94,9 @@ def _resampler_to_format_3(resampler: State) -> State:
 def _to_format_3(kind: type[Saveable], state: State) -> None:
     if resampler := (state.get("reading") or {}).get("resampler"):
         state["reading"]["resampler"] = _resampler_to_format_3(resampler)
+    for holder in (state, state.get("source") or {}):
+        if reading := holder.get("reading"):
+            _reading_to_format_3(reading)
     if issubclass(kind, Predictor):
         _predictor_to_format_3(state)
     if issubclass(kind, Network):
@@ -141,6 +144,19 @@ def _surprise_to_format_3(surprise: State, chances: range) -> None:
     for part in (surprise, learning):
         part |= {name: np.delete(array, chances) for name, array in part.items()}
     surprise["learning"] = learning
+
+
+def _reading_to_format_3(reading: State) -> None:
+    """An old model goes on reading as it did: it takes no labels, and keeps codes as readings."""
+    schema = reading["schema"]
+    schema["assumes_decimal"] = schema.pop("decimal_may_be_given")
+    schema |= {"labelled": [], "switches": [], "open_switches": []}
+    schema |= {"days_a_week": 7, "drops_repeats": False}
+    if schema["time"]:
+        schema["time"]["counts_days"] = False
+    reading |= {"label_numbers": {"columns": []}, "codes": None}
+    if table := reading.get("before_resampling"):
+        _reading_to_format_3(table)
 
 
 def _detector_to_format_3(detector: State) -> None:

@@ -28,9 +28,9 @@ def test_it_shows_the_layout_rate_roles_ranges_and_gaps(command, log):
         "long gaps: 1",
         "n counter 0 399 0",
         "bias signal (constant) 5 5 0",
-        "[red]emg signal -999 4 0",
+        "[red]emg signal 0 4 1",
     }
-    assert "add --missing=-999" in outcome.out
+    assert "-999 is far outside the other values" in outcome.err
     assert "time jumps forward on line 303" in outcome.err
 
 

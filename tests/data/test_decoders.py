@@ -12,6 +12,7 @@ from nexting.data.log_warnings import WarningCounter
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import Sample
 from nexting.data.time import Clock
+from nexting.data.values import LabelNumbers
 
 HEADER = ["time", "a", "b", "trial"]
 ODD_CELLS = ["", " ", "NaN", "n/a", "ERR", "-9", "-0", "inf", "1e200", "true", " 7 ", None, 3, 2.5]
@@ -58,8 +59,17 @@ def test_rows_and_chunks_of_any_size_give_the_same_block(kind, seed):
     schema = decide_schema(Sample(HEADER, [c[:n_sampled] for c in columns]), options, Request())
     assert (schema.time_name, schema.numbers) == ("time", ("a", "b"))
 
-    by_row = RowDecoder(schema, schema.numbers, Clock(schema, WarningCounter()), 1e100, range(4))
-    by_chunk = Decoder(schema, schema.numbers, Clock(schema, WarningCounter()), 1e100)
+    by_row = RowDecoder(
+        schema,
+        schema.numbers,
+        Clock(schema, WarningCounter()),
+        1e100,
+        LabelNumbers(schema),
+        range(4),
+    )
+    by_chunk = Decoder(
+        schema, schema.numbers, Clock(schema, WarningCounter()), 1e100, LabelNumbers(schema)
+    )
     parts = np.split(lines, np.unique(random.integers(1, len(rows), 6)))
     with warnings.catch_warnings(action="ignore"):
         singles = [by_row.block(row, line) for line, row in enumerate(rows)]

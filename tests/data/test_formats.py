@@ -1,10 +1,12 @@
 """Formats other than text, files that cannot be read, and the stated limits."""
 
 import gzip
+import io
 import sys
 import tracemalloc
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -138,3 +140,66 @@ def test_memory_does_not_grow_with_the_file(saved):
         return most
 
     assert peak(1_000_000) < 1.2 * peak(100_000)
+
+
+def test_a_parquet_folder_gives_its_partitions_and_not_its_leftovers(tmp_path):
+    for name in ("sensor=a%20b/0", "sensor=7/0", "_temporary/sensor=7/0", "sensor=7/.1"):
+        (part := tmp_path / f"{name}.parquet").parent.mkdir(parents=True, exist_ok=True)
+        CLEAN[["time", "force"]].to_parquet(part)
+    frame = nx.read_log(tmp_path, series="sensor")
+    assert list(frame) == ["time", "7", "a b"]
+    assert_array_equal(frame["a b"], CLEAN.force)
+    with pytest.raises(nx.InputError, match="give --series sensor"):
+        nx.read_log(tmp_path)
+    (tmp_path / "sensor=7" / "1.parquet").write_bytes(b"PAR1")
+    with pytest.raises(nx.InputError, match=r"sensor=7.1\.parquet"):
+        nx.read_log(tmp_path, series="sensor")
+
+
+@pytest.mark.parametrize("kept", [0, 20, -20])
+def test_a_feather_file_that_was_cut_is_refused(read, kept):
+    CLEAN.to_feather(stream := io.BytesIO())
+    with pytest.raises(nx.InputError, match="not Feather"):
+        read(stream.getvalue()[:kept], "a.feather")
+
+
+@pytest.mark.parametrize("year", [1900, 1904])
+@pytest.mark.parametrize("hours", [8, 24, 168])
+def test_elapsed_time_in_a_workbook_runs_on(tmp_path, year, hours):
+    book = openpyxl.Workbook()
+    if year == 1904:
+        book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+    book.active.append(["Time", "x"])
+    for row in range(200):
+        book.active.append([row * hours / 24, row % 7])
+        book.active.cell(row + 2, 1).number_format = "hh:mm:ss"
+    book.save(tmp_path / "a.xlsx")
+    expected = pd.to_timedelta(np.arange(200) * hours, "h")
+    assert_array_equal(nx.read_log(tmp_path / "a.xlsx")["Time"], expected)
+
+
+def test_a_sheet_with_a_stray_cell_far_away_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("nexting.data.formats.binary.MAX_SHEET_CELLS", 500)
+    CLEAN.to_excel(tmp_path / "a.xlsx")
+    with pytest.raises(nx.InputError, match="past the limit of 500 cells"):
+        nx.read_log(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    "suffix", ["npz", "parquet", "feather", "xlsx", "csv.gz", "csv.xz", "csv.zst", "zip", "tar.gz"]
+)
+def test_a_file_that_expands_too_far_is_refused_before_any_row(tmp_path, monkeypatch, suffix):
+    path = tmp_path / f"a.{suffix}"
+    zeros = pd.DataFrame({"a": np.zeros(2000 if suffix == "xlsx" else 100_000)})
+    if suffix == "npz":
+        np.savez_compressed(path, a=zeros.a)
+    else:
+        writer = {"parquet": "to_parquet", "feather": "to_feather", "xlsx": "to_excel"}
+        plain = {} if suffix == "feather" else {"index": False}
+        getattr(zeros, writer.get(suffix, "to_csv"))(path, **plain)
+    monkeypatch.setattr("nexting.data.formats.text.MAX_UNPACKED_BYTES", 50_000)
+    monkeypatch.setattr("nexting.data.formats.text.MAX_EXPANSION", 10_000)
+    assert len(nx.read_log(path)) == len(zeros)
+    monkeypatch.setattr("nexting.data.formats.text.MAX_EXPANSION", 2)
+    with pytest.raises(nx.InputError, match=r"unpack to at least.*past the limit"):
+        open_log(path, ReadOptions()).__enter__()

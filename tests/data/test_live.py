@@ -1,3 +1,4 @@
+import io
 import os
 
 import numpy as np
@@ -92,6 +93,7 @@ def test_titles_are_passed_over_when_the_header_s_line_is_given():
         (b"a,b\n1,2\nb,a\n", "another order"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
 def test_a_stream_that_cannot_be_read_is_refused(content, told):
     with pytest.raises(nx.InputError, match=told):
         read_live(content)
@@ -102,3 +104,64 @@ def test_a_date_in_digits_alone_runs_on_past_the_minute():
     assert after - before == 1
     before, after = read_live("date,a\n20231231,1\n20240101,2\n").seconds
     assert after - before == 86_400
+
+
+ROWS = [(round(21.01 + row / 7, 2), 40 + row % 3) for row in range(30)]
+DELIMITED = "".join(f"{temp:.2f},{hum}\n" for temp, hum in ROWS)
+TEMP = Request(targets=["temp"])
+
+
+@pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
+@pytest.mark.parametrize(
+    "before",
+    [
+        b"",
+        b"Booting board v1.2\nclock: 80 MHz, mode: fast\nSensor ready\n",
+        b"temp sensor found\nload:0x3fff0030,len:1184\n",
+        b"\xfe\x03\xff\n",
+        b'.01, "hum": 39.8}\n',
+    ],
+)
+@pytest.mark.parametrize(
+    "rows",
+    [
+        b"temp,hum\n" + DELIMITED.encode(),
+        b"\xfftemp,hum\n" + DELIMITED.encode(),
+        "".join(f'{{"temp": {temp}, "hum": {hum}}}\n' for temp, hum in ROWS).encode(),
+        "".join(f"temp:{temp},hum:{hum}\r\n" for temp, hum in ROWS).encode(),
+        "".join(f"temp = {temp}\thum = {hum}\n" for temp, hum in ROWS).encode(),
+        "".join(f"air,room=a\\ b temp={temp},hum={hum}i\n" for temp, hum in ROWS).encode(),
+    ],
+    ids=["delimited", "noise", "JSON", "plotter", "equals", "line protocol"],
+)
+def test_what_a_device_prints_before_its_rows_is_skipped(before, rows):
+    np.testing.assert_array_equal(read_live(before + rows, TEMP).values, ROWS)
+
+
+@pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
+@pytest.mark.parametrize(
+    ("first", "told"), [("a,b\n", "unknown column 'temp': line 1"), ("", "send a header")]
+)
+def test_rows_without_their_header_are_refused_before_the_stream_ends(first, told):
+    stream = io.StringIO(first + DELIMITED)
+    with pytest.raises(nx.InputError, match=told), open_log(stream, ReadOptions(), TEMP):
+        pass
+    assert stream.readline()
+
+
+def test_nothing_is_learned_from_a_first_row_that_lacks_its_start():
+    with pytest.warns(nx.LogWarning, match="lack its start"):
+        found = read_live("temp,hum\n" + DELIMITED[1:], TEMP)
+    assert np.flatnonzero(found.starts).tolist() == [0, 1]
+    assert np.flatnonzero(read_live("temp,hum\n" + DELIMITED, TEMP).starts).tolist() == [0]
+
+
+def test_a_last_number_that_lacks_its_end_is_skipped():
+    content = "hum,temp\n" + "".join(f"{hum},{temp:.2f}\n" for temp, hum in ROWS)
+    assert len(read_live(content[:-1]).values) == 30
+    with pytest.warns(nx.LogWarning, match="line 31 was skipped.*cut short"):
+        assert len(read_live(content[:-2]).values) == 29
+
+
+def test_a_comment_may_state_the_rate():
+    assert read_live("# Sample rate: 50 Hz\na,b\n1,2\n").schema.rate == 50

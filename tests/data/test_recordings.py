@@ -12,7 +12,7 @@ RECORDINGS = {
     "air-quality/AirQualityUCI.csv": (9357, "Time", 0.00028, 13),
     "critterbot/wandering.crtrlog": (9999, "LocalTime", 100, 63),
     "grip/grip_emg_40hz.csv.gz": (60_000, None, None, 10),
-    "opensignals/accelerometer.txt": (30_450, None, None, 4),
+    "opensignals/accelerometer.txt": (30_450, None, 1000, 4),
     "tiago/tiago_position.csv": (8022, "t", 100, 8),
     "vicon/analogs.csv": (11_600, None, None, 38),
     "vicon/analogs.xlsx": (994, None, None, 2),

@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 import zipfile
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nexting as nx
+from nexting.data.time import parse_duration
+from tests.data.logs import read_all
 
 ROWS = np.arange(1000)
 WAVE = (20 + 5 * np.sin(ROWS / 8)).round(3)
@@ -60,10 +63,11 @@ def test_a_date_in_five_columns_is_the_clock(read):
     assert_array_equal(frame["time"], moments)
 
 
-def test_a_value_that_seems_to_mark_missing_ones_is_named(read):
+def test_a_code_that_fills_most_of_a_column_is_missing(read):
     heights = np.where(np.arange(1200) % 6, 99.0, np.resize(WAVE, 1200) / 10)
-    read(pd.DataFrame({"time": range(1200), "height": heights}).to_csv(index=False))
-    assert all(part in read.warnings[0] for part in ("'height'", "1,000 of 1,200", "--missing"))
+    frame = read(pd.DataFrame({"time": range(1200), "height": heights}).to_csv(index=False))
+    assert frame["height"].count() == 200
+    assert all(part in read.warnings[0] for part in ("'height'", "99 is far", "--missing=none"))
 
 
 def test_a_header_below_a_long_preamble(read):
@@ -173,3 +177,107 @@ def test_inspect_as_json(saved, command):
     found = json.loads(command("inspect", saved(timed(ROWS / 40)), "--json").out)
     expected = {"rows": 1000, "rate": pytest.approx(40), "time": "time", "signals": ["a"]}
     assert {key: found[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize(("name", "delay"), [("id", 0.1), ("sensor_no", 0), ("address", 0)])
+def test_sensors_that_go_by_numbers_are_not_taken_for_one_signal(read, name, delay):
+    which = ROWS[:900] % 3
+    columns = {"time": ROWS[:900] // 3 + delay * which, name: 101 + which}
+    text = pd.DataFrame(columns | {"v": 400 * which + WAVE[ROWS[:900] // 3]}).to_csv(index=False)
+    with pytest.raises(nx.InputError, match=f"give --series {name}"):
+        read(text)
+    assert read(text, series=name).shape == (300, 4)
+
+
+def test_a_place_in_a_packet_is_no_series(read):
+    packets = pd.DataFrame({"time": ROWS // 4, "place": ROWS % 4, "a": WAVE})
+    assert len(read(packets.to_csv(index=False))) == 1000
+
+
+def test_a_row_that_is_repeated_for_each_label_is_read_once(read):
+    hours = ROWS[:300].repeat(ROWS[:300] % 3 + 1)
+    weather = np.resize(["Snow", "Mist", "Rain"], len(hours))
+    stamps = pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h")
+    table = pd.DataFrame({"date_time": stamps, "weather": weather, "cars": WAVE[hours]})
+    frame = read(table.to_csv(index=False))
+    assert_array_equal(frame["cars"], WAVE[:300])
+    assert frame.attrs["rate"] == 1 / 3600
+    assert "300 times" in read.warnings[0]
+
+
+def test_a_coarse_clock_keeps_its_equal_rows(read):
+    coarse = pd.DataFrame({"time": ROWS // 10, "a": WAVE.round()})
+    assert len(read(coarse.to_csv(index=False))) == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "decimals"), [("Time", "1h", 5), ("t", "10s", 10), ("Date", "24h", 0)]
+)
+def test_a_spreadsheet_s_count_of_days_is_a_date(read, name, step, decimals):
+    days = 45000 + ROWS[:300] * (pd.Timedelta(step) / pd.Timedelta("24h"))
+    frame = read(timed(days.round(decimals), name))
+    assert_array_equal(frame[name], pd.date_range("2023-03-15", periods=300, freq=step))
+
+
+@pytest.mark.parametrize(("rate", "options"), [(1, {}), (100, {}), (24, {"time_unit": "s"})])
+def test_seconds_of_the_same_size_stay_seconds(read, rate, options):
+    assert read(timed(45000 + ROWS / rate), **options).attrs["rate"] == pytest.approx(rate)
+
+
+def test_a_weekend_is_not_counted_in_a_log_of_working_days(saved):
+    days = pd.bdate_range("2024-01-01", periods=200)
+    with warnings.catch_warnings(action="error"):
+        schema = read_all(saved(timed(days, "date"))).schema
+    rows = [parse_duration(text).rows(schema.rate, schema.days_a_week) for text in ("1d", "1w")]
+    assert rows == [1, 5]
+
+
+@pytest.mark.parametrize(
+    ("comment", "rate"),
+    [
+        ("# Sampling Rate (Hz):= 1000.00", 1000),
+        ('# {"sampling rate": 250, "mode": 0}', 250),
+        ("% fs = 2 kHz", 2000),
+        ("# sample_interval: 20 ms", 50),
+        ("# Sample rate: 1,000 Hz", None),
+        ("# Heart rate: 60", None),
+    ],
+)
+def test_a_comment_may_state_the_rate_and_is_no_header(read, comment, rate):
+    frame = read(f"# Bench recording\n{comment}\n# Resolution:= 12\n" + "\n".join(map(str, WAVE)))
+    assert (list(frame), len(frame), frame.attrs["rate"]) == (["1"], 1000, rate)
+
+
+@pytest.mark.parametrize("form", ["{:.2f}", "{:g}", "{:.0f}"])
+def test_a_last_number_that_was_cut_is_skipped(read, form):
+    text = "time,x\n" + "\n".join(f"{t},{form.format(1000 + x)}" for t, x in enumerate(WAVE[:200]))
+    assert (len(read(text)), read.warnings) == (200, [])
+    assert len(read(text[: text.rindex(",") + 3])) == 199
+    assert "cut short on line 201" in read.warnings[0]
+
+
+def test_a_first_number_that_was_cut_is_skipped(read):
+    text = "".join(f"{100 + a:.3f},{b}\n" for a, b in FRAME.to_numpy())
+    assert_array_equal(read("a,b\n" + text[1:]).b, FRAME.b[1:])
+    assert "lacks its start on line 2" in read.warnings[0]
+
+
+def test_the_line_protocol_gives_its_fields_and_asks_which_series(read):
+    def lines(rooms):
+        return "".join(
+            f'air,room={rooms[row % len(rooms)]} temp={a},hum={row % 7}i,ok=t,note="a, b" '
+            f"{1_700_000_000_000_000_000 + row * 100_000_000}\n"
+            for row, a in enumerate(WAVE[:200])
+        )
+
+    frame = read(lines(["lab"]), "a.txt")
+    assert (list(frame), frame.attrs["rate"]) == (["time", "temp", "hum", "ok"], 10)
+    assert_array_equal(frame.temp, WAVE[:200])
+    with pytest.raises(nx.InputError, match="give --series room"):
+        read(lines(["lab", "hall"]), "a.txt")
+    assert "hall.temp" in read(lines(["lab", "hall"]), "a.txt", series="room")
+
+
+def test_a_part_of_the_calendar_is_never_the_suggested_target(saved, command):
+    table = pd.DataFrame({"weekday": ROWS * 3 % 7, "slot": ROWS % 48, "a": WAVE.round()})
+    assert suggested_target(command, saved(table.to_csv(index=False))) == "a"

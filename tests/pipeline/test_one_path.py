@@ -29,7 +29,7 @@ def written(source, predictor, **reading):
     out = io.StringIO()
     nx.run(source, predictor, out=out, **reading)
     out.seek(0)
-    return pd.read_csv(out, float_precision="round_trip")[predictor.names].to_numpy()
+    return pd.read_csv(out, dtype=object)[predictor.names].to_numpy().astype(float)
 
 
 def stepped(rows, predictor):
@@ -74,7 +74,7 @@ LOGS = {
 @pytest.mark.parametrize("name", LOGS)
 def test_the_file_the_pipe_run_and_step_agree(name):
     text, settings = LOGS[name]
-    frame = pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    frame = pd.read_csv(io.StringIO(text))
     expected = written(saved(text), x_predictor(**settings))
     as_json = "\n".join(map(json.dumps, frame.to_dict("records")))
     found = {
@@ -91,14 +91,8 @@ def test_the_file_the_pipe_run_and_step_agree(name):
     assert nx.score(SINE, expected[:, 0], 10).ratio < 0.5
 
 
-# A stream cannot look past its first line, so these need `header`, or a file.
-NEED_LOOK_AHEAD = {
-    "cp1252",
-    "no header",
-    "repeated titles",
-    "titles",
-    "titles as wide as the rows",
-}
+# A stream's columns need names.
+NEED_A_HEADER = {"no header"}
 # One row does not show these what a file's first rows do. The stream names the flag to give.
 GET_ADVICE = {"a counter and a text column"}
 TEXT_FORMS = [
@@ -106,6 +100,7 @@ TEXT_FORMS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
 @pytest.mark.parametrize("name", sorted(set(TEXT_FORMS) - {"quoted newlines"}))
 def test_an_untidy_stream_equals_the_clean_file_or_says_what_it_needs(name):
     def predictor():
@@ -113,7 +108,7 @@ def test_an_untidy_stream_equals_the_clean_file_or_says_what_it_needs(name):
 
     form = FORMS[name]
     content = form.content.encode() if isinstance(form.content, str) else form.content
-    if name in NEED_LOOK_AHEAD:
+    if name in NEED_A_HEADER:
         with pytest.raises(nx.InputError, match="header"):
             nx.run(io.BytesIO(content), predictor(), **form.options)
         return

@@ -32,9 +32,5 @@ def inspect(file: Files, *, json: Json = False, options: ReadOptions) -> None:
         return
     print_lines(*found.notes, "")
     print_table(*found.table)
-    if marker := found.missing_marker():
-        print(
-            f"\n{marker} may be a logger's mark for a missing value; if so, add --missing={marker}"
-        )
     if command := suggested_command(file, options, found):
         print_lines("", "Try:", f"  {command}")

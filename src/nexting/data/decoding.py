@@ -28,6 +28,7 @@ from nexting.data.log_warnings import Topic
 from nexting.data.schema import Block, Schema
 from nexting.data.stamps import ParsedStamps
 from nexting.data.time import Clock
+from nexting.data.values import LabelNumbers
 from nexting.errors import InputError
 
 SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average)\b", re.IGNORECASE)
@@ -57,7 +58,12 @@ class Decoder:
     """Decodes the columns `names`, and the schema's time and labels."""
 
     def __init__(
-        self, schema: Schema, names: Sequence[str], clock: Clock, max_magnitude: float
+        self,
+        schema: Schema,
+        names: Sequence[str],
+        clock: Clock,
+        max_magnitude: float,
+        label_numbers: LabelNumbers,
     ) -> None:
         self._schema = schema
         self._names = names
@@ -65,6 +71,8 @@ class Decoder:
         self._places = schema.places()
         self._markers = missing_numbers(schema.missing, schema.decimal)
         self._max_magnitude = max_magnitude
+        self._label_numbers = label_numbers
+        self._last_row = np.empty(0)
 
     def decode_strictly(self, chunk: Chunk) -> Block:
         """Every row gives a row. Text among the numbers is refused before anything changes."""
@@ -81,6 +89,8 @@ class Decoder:
         if stamps and self._schema.time:
             words[self._schema.time.name] = stamps.words
         is_row = self._find_rows(values, stamps, words, chunk.lines)
+        if stamps and self._schema.drops_repeats:
+            is_row &= ~self._find_repeats(values, stamps, chunk.lines)
         self._count_missing(values, stamps, words, is_row, chunk.lines)
         return self._block(chunk, values, stamps, slice(None) if is_row.all() else is_row)
 
@@ -89,8 +99,16 @@ class Decoder:
         by_column = np.empty((len(self._names), len(chunk.lines)))
         words = {}
         for index, name in enumerate(self._names):
+            if name in self._label_numbers.labelled:
+                by_column[index] = (
+                    np.nan
+                )  # `_block` numbers the labels of those lines that are rows.
+                continue
             cells = chunk.columns[self._places[name]]
-            parsed = parse_numbers(cells, chunk.lines, schema.decimal, schema.missing)
+            if name in schema.switches:
+                parsed = self._label_numbers.switches(name, cells, chunk.lines, schema.decimal)
+            else:
+                parsed = parse_numbers(cells, chunk.lines, schema.decimal, schema.missing)
             by_column[index] = parsed.values
             mark_missing(by_column[index], self._markers, self._max_magnitude)
             words[name] = parsed.words
@@ -119,8 +137,13 @@ class Decoder:
             stamps = ParsedStamps(stamps.stamps[rows], stamps.times[rows], {})
             seconds = schema.time.to_seconds(stamps.times)
         episodes = texts[schema.episode] if schema.episode else None
+        values = values[rows]
+        for index, name in enumerate(self._names):
+            if name in schema.labelled:
+                cells = chunk.columns[self._places[name]][rows]
+                values[:, index] = self._label_numbers.numbers(name, cells)
         return Block(
-            values=values[rows],
+            values=values,
             seconds=seconds,
             starts=self._clock.next_rows(seconds, episodes, lines),
             labels=texts,
@@ -136,7 +159,7 @@ class Decoder:
         """Which lines are rows. The others hold only words, or a spreadsheet's totals."""
         is_row = np.ones(len(lines), bool)
         first_words = {row: w for texts in reversed(words.values()) for row, w in texts.items()}
-        if not first_words or len(words) < 2:
+        if not first_words or len(words) + len(self._schema.labelled) < 2:
             return is_row
         is_empty = np.asarray(np.isnan(values).all(axis=1))
         if stamps:
@@ -150,12 +173,28 @@ class Decoder:
                 self._clock.warnings.add_text(Topic.SKIPPED, what, lines[row], word)
         return is_row
 
+    def _find_repeats(self, values: Floats, stamps: ParsedStamps, lines: Any) -> Bools:
+        """Which rows have the time and the signals of the row before them."""
+        assert self._schema.time
+        is_signal = [name in self._schema.signals for name in self._names]
+        rows = np.column_stack([self._schema.time.to_seconds(stamps.times), values[:, is_signal]])
+        before = np.roll(rows, 1, axis=0)
+        before[0] = self._last_row if len(self._last_row) else np.nan
+        self._last_row = rows[-1]
+        is_same = (rows == before) | (np.isnan(rows) & np.isnan(before))
+        repeats: Bools = is_same.all(axis=1) & ~np.isnan(rows[:, 0])
+        what = "the time and the numbers of the row before"
+        self._clock.warnings.add_each(Topic.SKIPPED, what, lines[repeats])
+        return repeats
+
     def _count_missing(
         self, values: Floats, stamps: ParsedStamps | None, words: Words, is_row: Bools, lines: Any
     ) -> None:
         warnings = self._clock.warnings
         columns = [
-            (n, v, Topic.MISSING, repr(n)) for n, v in zip(self._names, values.T, strict=True)
+            (n, v, Topic.MISSING, repr(n))
+            for n, v in zip(self._names, values.T, strict=True)
+            if n in words
         ]
         if stamps and self._schema.time:
             columns.append((self._schema.time.name, stamps.times, Topic.UNEVEN, "it is missing"))
@@ -201,19 +240,26 @@ class RowDecoder:
         names: Sequence[str],
         clock: Clock,
         max_magnitude: float,
+        label_numbers: LabelNumbers,
         keys: Sequence[Any],
         lenient: Collection[str] = (),
     ) -> None:
         key_of = dict(zip(schema.columns, keys, strict=True))
         self.decimal = DecimalMark(schema.decimal, schema.with_hundreds)
         self._schema = schema
-        self._names = names
         self._clock = clock
         self._lenient = lenient
         self._max_magnitude = max_magnitude
         self._markers = missing_numbers(schema.missing, schema.decimal)
-        self._number_keys = [key_of[name] for name in names]
-        self._get_numbers = itemgetter(*self._number_keys) if len(names) > 1 else None
+        self._label_numbers = label_numbers
+        self._plain_names = [name for name in names if name not in label_numbers.labelled]
+        self._number_keys = [key_of[name] for name in self._plain_names]
+        self._get_numbers = itemgetter(*self._number_keys) if len(self._number_keys) > 1 else None
+        self._labelled = [
+            (place, name, key_of.get(name))
+            for place, name in enumerate(names)
+            if name in label_numbers.labelled
+        ]
         self._time_keys = [key_of[name] for name in schema.time.parts] if schema.time else []
         self._label_keys = {name: key_of[name] for name in schema.labels}
 
@@ -236,12 +282,13 @@ class RowDecoder:
         try:
             # The usual case in one call: all are numbers, and none is NaN, infinite or too large.
             if math.hypot(*cells) <= self._max_magnitude and self._markers.isdisjoint(cells):
-                return cells
+                return self._with_labels(cells, row) if self._labelled else cells
         except (OverflowError, TypeError):
             pass
         if self.decimal.mark is None:
             self._observe_decimal_mark(cells)
-        return [self._number(n, cell, line) for n, cell in zip(self._names, cells, strict=True)]
+        pairs = zip(self._plain_names, cells, strict=True)
+        return self._with_labels([self._number(name, cell, line) for name, cell in pairs], row)
 
     def labels(self, row: Any) -> dict[str, str]:
         """The row's labels, by column."""
@@ -253,8 +300,17 @@ class RowDecoder:
         episode = self._episode(row) if self._label_keys else ""
         return self._clock.next_row(second, episode, line)
 
+    def _with_labels(self, numbers: Sequence[float], row: Any) -> list[float]:
+        """A column of labels that the row lacks is blank."""
+        values = list(numbers)
+        for place, name, key in self._labelled:
+            values.insert(
+                place, self._label_numbers.number(name, None if key is None else row[key])
+            )
+        return values
+
     def _observe_decimal_mark(self, cells: Sequence[Any]) -> None:
-        pairs = zip(self._names, cells, strict=True)
+        pairs = zip(self._plain_names, cells, strict=True)
         texts = {n: [c] for n, c in pairs if isinstance(c, str) and c not in self._schema.missing}
         self.decimal.observe(texts)
         if self._clock.parser:
@@ -263,6 +319,10 @@ class RowDecoder:
     def _number(self, name: str, cell: Any, line: int) -> float:
         value = to_number(cell, self.decimal.mark)
         if value is None and str(cell).strip() not in self._schema.missing:
+            if name in self._schema.switches:
+                number = self._label_numbers.switch(name, str(cell).strip())
+                if number is not None:
+                    return number
             if name not in self._lenient:
                 raise not_a_number(name, cell)
             self._clock.warnings.add_text(Topic.TEXT, repr(name), line, cell)

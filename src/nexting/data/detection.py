@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,26 +15,31 @@ from numpy.typing import NDArray
 from nexting.arrays import Bools, Floats
 from nexting.data.cells import (
     DecimalMark,
+    Tag,
     cell_text,
     column_labels,
     mark_missing,
     missing_numbers,
     parse_numbers,
+    to_number,
 )
 from nexting.data.log_warnings import warn
 from nexting.data.names import distinct, find_column, is_known, is_pattern, matches, select_columns
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import Sample, Schema
 from nexting.data.stamps import (
+    DATE_NAME,
     DAY,
     UNITS,
     Kind,
     StampParser,
     TimeFormat,
     day_comes_first,
+    is_time,
     split_unit,
 )
-from nexting.data.time import duration_in_words, measure_rate, usual_step
+from nexting.data.time import days_a_week, duration_in_words, measure_rate, usual_step
+from nexting.data.values import MAX_LABELS, SWITCH_WORDS
 from nexting.errors import InputError
 
 Cells = Mapping[str, NDArray[Any]]
@@ -44,6 +49,9 @@ VALUE_NAME = re.compile(r"_?(value|val|state|reading|measurement)", re.IGNORECAS
 
 _FEWEST_RISES = 20  # A column that rises on so many rows, and on all, may be a second clock.
 _FEWEST_FALLS = 2  # And a clock that falls on so many, and on nearly all, runs backward.
+_FEWEST_REPEATS = 10  # of a time, to be more than an accident
+_FAULT = re.compile(r"#|err|fail|ovf|invalid|timeout|\W*$", re.IGNORECASE)
+_FRACTION = re.compile(r"[+-]?\d+[.,]\d")
 _UNNAMED_INDEX = ("1", "1.1", "Unnamed: 0")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _COUNTER_WORDS = "frame|seq|sequence|index|idx|sample|packet|counter"
@@ -52,7 +60,12 @@ _COUNTER_NAME = re.compile(rf"({_COUNTER_WORDS})[ _]?(#|no|number|id|index)?", r
 
 
 def decide_schema(
-    sample: Sample, options: ReadOptions, request: Request, earlier: Schema | None = None
+    sample: Sample,
+    options: ReadOptions,
+    request: Request,
+    earlier: Schema | None = None,
+    *,
+    may_drop_rows: bool = False,
 ) -> Schema:
     """Decide from a table's first rows, of which there may be none.
 
@@ -61,6 +74,7 @@ def decide_schema(
     Args:
         earlier: The schema of an earlier part of the log. Its names, roles and rate are kept, and
             only the formats are decided again.
+        may_drop_rows: False where every row must get its answer.
     """
     names = _names(sample.header, earlier)
     has_name = dict(zip(names, map(bool, sample.header), strict=True))
@@ -77,25 +91,38 @@ def decide_schema(
         known_numeric.update(named)
     if options.series:  # Some series may hold text, and may come first.
         known_numeric.update(filter(VALUE_NAME.fullmatch, others))
-    numeric = [n for n in others if n in known_numeric or _is_numeric(others[n], options)]
-    decimal = _decimal_mark({name: others[name] for name in numeric}, sample, options, earlier)
-
+    with_numbers = {n for n in others if _is_numeric(others[n], options, is_named=n in named)}
+    numeric = [name for name in others if name in known_numeric or name in with_numbers]
     units = dict(zip(names, sample.units, strict=False))
     time = _time(others, numeric, units, options, request, earlier)
     time_parts = time.parts if time else ()
-    numbers = [name for name in numeric if name not in time_parts or name in named]
-    candidates = {n: others[n] for n in numbers if n not in time_parts and n not in label_names}
-    episodes = column_labels(cells[episode]) if episode else None
-    signals = _signals(candidates, decimal.mark, options, episodes, has_name)
     excluded = select_columns(options.exclude or (), cells)
 
+    if earlier:
+        words = _earlier_word_columns(earlier, others)
+    else:
+        left_out = {*with_numbers, *time_parts, *excluded}
+        worded = {name: column for name, column in others.items() if name not in left_out}
+        words = _word_columns(worded, numeric, options, request)
+    with_words = {*words.labelled, *words.switches}
+    plain = {name: others[name] for name in numeric if name not in words.labelled}
+    decimal = _decimal_mark(plain, sample, options, earlier)
+    numbers = [name for name in others if name in plain or name in with_words]
+    numbers = [name for name in numbers if name not in time_parts or name in named]
+    candidates = [name for name in numbers if name not in time_parts and name not in label_names]
+    episodes = column_labels(cells[episode]) if episode else None
+    measured = {name: others[name] for name in candidates if name not in with_words}
+    signals = with_words.union(_signals(measured, decimal.mark, options, episodes, has_name))
+
+    used = {*numbers, *time_parts}
     schema = Schema(
         columns=tuple(names),
         numbers=tuple(numbers),
-        signals=tuple(name for name in signals if name not in excluded),
+        signals=tuple(name for name in candidates if name in signals and name not in excluded),
+        **words._asdict(),
         excluded=tuple(excluded),
         labels=tuple(label_names),
-        text=tuple(name for name in others if name not in numeric and name not in time_parts),
+        text=tuple(name for name in others if name not in used),
         time=None if options.time is False else time,
         episode=episode,
         rate=options.rate or (None if time and options.time is not False else sample.rate),
@@ -104,7 +131,9 @@ def decide_schema(
         with_hundreds=tuple(sorted(decimal.with_hundreds)),
         missing=options.missing_words,
     )
-    return _with_timing(schema, cells)
+    if not earlier:
+        schema = _without_constant_labels(schema, sample, named)
+    return _with_timing(schema, cells, earlier, may_drop_rows and not options.series)
 
 
 def _names(header: list[str], earlier: Schema | None) -> list[str]:
@@ -148,9 +177,9 @@ def _named_columns(names: Sequence[str], cells: Cells) -> set[str]:
     return {n if n in cells else find_column(n, cells) for n in plain if is_known(n, cells)}
 
 
-def _is_numeric(cells: NDArray[Any], options: ReadOptions) -> bool:
+def _is_numeric(cells: NDArray[Any], options: ReadOptions, *, is_named: bool) -> bool:
     """Whether numbers are at least as many as words."""
-    if cells.dtype.kind in "mM":
+    if cells.dtype.kind in "mM" or (not is_named and any(type(c) is Tag for c in cells[:1])):
         return False
     values, words = parse_numbers(cells, range(len(cells)), ".", options.missing_words)
     return bool(np.count_nonzero(~np.isnan(values)) >= len(words))
@@ -162,7 +191,7 @@ def _decimal_mark(
     """A mark detected earlier is assumed only for the rest of that file, which has no header."""
     decimal = DecimalMark(options.decimal)
     assumed = None
-    if earlier and (earlier.decimal_may_be_given or not any(sample.header)):
+    if earlier and (earlier.assumes_decimal or not any(sample.header)):
         assumed = earlier.decimal
     missing = options.missing_words
     texts = {
@@ -260,8 +289,12 @@ def _is_counter(
 
 
 @np.errstate(all="ignore")
-def _with_timing(schema: Schema, cells: Cells) -> Schema:
+def _with_timing(
+    schema: Schema, cells: Cells, earlier: Schema | None, may_drop_rows: bool
+) -> Schema:
     """Add the direction of time, the rate and the usual step."""
+    if earlier:
+        schema = replace(schema, days_a_week=earlier.days_a_week)
     if schema.time is None:
         return schema
     seconds = sample_seconds(schema.time, cells, schema.decimal)
@@ -269,11 +302,122 @@ def _with_timing(schema: Schema, cells: Cells) -> Schema:
     falls = np.count_nonzero(steps < 0)
     newest_first = bool(falls >= _FEWEST_FALLS and falls > 9 * np.count_nonzero(steps > 0))
     newest_first &= schema.time.name != "t"  # A falling `t` is as often a temperature.
+    if may_drop_rows and (earlier.drops_repeats if earlier else _repeats(schema, cells, steps)):
+        schema = replace(schema, drops_repeats=True)
+        seconds = seconds[np.append(True, steps != 0)]
     if newest_first:
         seconds = seconds[::-1]
+    if not earlier and schema.time and schema.time.kind == "date":
+        schema = replace(schema, days_a_week=days_a_week(seconds))
+    if schema.days_a_week < 7:
+        day = UNITS["d"]
+        return replace(schema, rate=schema.rate or 1 / day, step=day, newest_first=newest_first)
     step = usual_step(seconds, schema.rate)
     rate = schema.rate or measure_rate(seconds)
     return replace(schema, rate=rate, step=step, newest_first=newest_first)
+
+
+def _repeats(schema: Schema, cells: Cells, steps: Floats) -> bool:
+    """Whether rows that share a time are copies, as where each kind of weather has its own row.
+
+    The rows of a coarse clock share their times too, but their numbers change as often as ever.
+    """
+    names = [name for name in schema.signals if name not in {*schema.labelled, *schema.switches}]
+    if np.count_nonzero(steps == 0) < _FEWEST_REPEATS or not (steps > 0).any() or not names:
+        return False
+    values = np.column_stack([sample_numbers(cells[name], schema) for name in names])
+    changes = (np.abs(np.diff(values, axis=0)) > 0).any(axis=1)
+    return bool(changes[steps == 0].mean() < 0.05 and changes[steps > 0].mean() > 0.5)
+
+
+def sample_numbers(cells: NDArray[Any], schema: Schema) -> Floats:
+    """The numbers in one column of a sample."""
+    return parse_numbers(cells, range(len(cells)), schema.decimal or ".", schema.missing).values
+
+
+# Which columns of words are inputs
+
+
+class _WordColumns(NamedTuple):
+    """These fields of a `Schema`."""
+
+    labelled: dict[str, tuple[str, ...]]
+    switches: tuple[str, ...]
+    open_switches: tuple[str, ...]
+
+
+def _word_columns(
+    columns: Cells, numeric: list[str], options: ReadOptions, request: Request
+) -> _WordColumns:
+    """Sort the columns that have more words than numbers."""
+    targets = _named_columns(request.targets, columns)
+    labelled = {}
+    switches = list(filter(VALUE_NAME.fullmatch, numeric)) if options.series else []
+    open_switches = []
+    for name, cells in columns.items():
+        if cells.dtype != object or name in switches:
+            continue
+        texts = [text for text in map(cell_text, cells) if text not in options.missing_words]
+        texts = list(filter(None, texts))
+        states = [SWITCH_WORDS.get(text.lower(), to_number(text, ".")) for text in texts]
+        n_switched = sum(state in (0, 1) for state in states)
+        n_others = sum(state is None or state < 0 or 0 < state != 1 for state in states)
+        if n_switched and (not n_others or (name in targets and n_switched > n_others)):
+            switches.append(name)
+            if name not in targets and not {0, 1} <= set(states):
+                open_switches.append(name)
+        elif request.takes_labels and name not in targets and not options.series:
+            is_named = any(is_known(wanted, [name]) for wanted in request.inputs or ())
+            is_tag = any(type(cell) is Tag for cell in cells)
+            is_wanted = is_named or (request.inputs is None and not is_tag)
+            if is_wanted and _are_labels(texts, cells):
+                labelled[name] = tuple(dict.fromkeys(texts))
+    return _WordColumns(labelled, tuple(switches), tuple(open_switches))
+
+
+def _are_labels(texts: list[str], cells: NDArray[Any]) -> bool:
+    """Whether a column has a few words that come again, and not notes, times or measurements."""
+    labels = set(texts)
+    if not 0 < len(labels) <= MAX_LABELS or 1 < len(labels) == len(cells):
+        return False
+    if any(isinstance(cell, Collection) and not isinstance(cell, str) for cell in cells):
+        return False
+    if len(cells) == 1 and _FAULT.match(texts[0]):  # It may stand in a column of numbers.
+        return False
+    return not any(is_time(label) or _FRACTION.match(label) or "\n" in label for label in labels)
+
+
+def _without_constant_labels(schema: Schema, sample: Sample, named: Collection[str]) -> Schema:
+    """Leave out a column such as a device's name, so that it changes no prediction.
+
+    This reads on past the sample, as far as the first change. A stream must keep the column.
+    """
+    constant = {n: labels for n, labels in schema.labelled.items() if len(labels) == 1}
+    constant = {name: labels for name, labels in constant.items() if name not in named}
+    if not constant or sample.read_all is None or sample.n_rows < 2:
+        return schema
+    places = schema.places()
+    for columns in sample.read_all(schema):
+        for name, (label,) in list(constant.items()):
+            if not set(column_labels(columns[places[name]])) <= {label, name}:  # Or a header.
+                del constant[name]
+        if not constant:
+            return schema
+    return replace(
+        schema,
+        numbers=tuple(name for name in schema.numbers if name not in constant),
+        signals=tuple(name for name in schema.signals if name not in constant),
+        labelled={name: own for name, own in schema.labelled.items() if name not in constant},
+        text=tuple(name for name in schema.columns if name in constant or name in schema.text),
+    )
+
+
+def _earlier_word_columns(earlier: Schema, columns: Cells) -> _WordColumns:
+    return _WordColumns(
+        {name: labels for name, labels in earlier.labelled.items() if name in columns},
+        tuple(name for name in earlier.switches if name in columns),
+        tuple(name for name in earlier.open_switches if name in columns),
+    )
 
 
 # Which column is the time
@@ -290,6 +434,9 @@ _FIELD_NAMES = (
     "second|sec|ss",
 )  # fmt: skip
 _KIND_SAMPLE = 60  # Stamps that vote on a column's kind.
+_DAYS_IN_1990 = 32_874  # as a spreadsheet counts them
+_DAYS_IN_2060 = 58_441
+_ROUND_STEPS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600)  # seconds
 _SINCE_2001 = 1e9  # seconds from 1970
 
 
@@ -343,6 +490,10 @@ def decide_time(
         if best is None:
             return None
         time = best
+    counts_days = earlier.counts_days if earlier else _counts_days(time, cells)
+    unit_below = units.get(time.name, "").strip("()[] ").lower()
+    unit = time.unit or (unit_below if unit_below in UNITS else None)
+    time = replace(time, counts_days=counts_days and not unit)
     stamps = _stamps(time, cells)
     time = replace(time, kind=_usual_kind(time, stamps))
     if time.kind is None and len(filled := [s for s in stamps if cell_text(s)]) > 1:
@@ -351,8 +502,6 @@ def decide_time(
             "number, a date or a time of day; give its format with --time-format, or name another "
             "with --time"
         )
-    unit_below = units.get(time.name, "").strip("()[] ").lower()
-    unit = time.unit or (unit_below if unit_below in UNITS else None)
     day_first = options.day_first
     if day_first is None and time.kind == "date" and not time.pattern:
         texts = (stamp.strip() for stamp in stamps if isinstance(stamp, str))
@@ -367,6 +516,26 @@ def sample_seconds(time: TimeFormat, cells: Cells, decimal: str | None) -> Float
         parsed = StampParser(time, decimal, ()).parse(parts, range(len(parts[0])))
         return time.to_seconds(parsed.times)
     return np.full(len(parts[0]), np.nan)
+
+
+@np.errstate(all="ignore")
+def _counts_days(time: TimeFormat, cells: Cells) -> bool:
+    """Whether numbers such as 45000.04167 are a spreadsheet's dates, and not seconds.
+
+    They must lie from 1990 to 2060. Unless the column is named as a date, their step must also be
+    a round time: as seconds, it would give a rate that loggers do not use, such as 24 or 144 Hz.
+    """
+    if len(time.parts) > 1 or time.unit or time.name_unit or time.pattern:
+        return False
+    column = cells[time.parts[0]]
+    days = parse_numbers(column, range(len(column)), ".", ()).values
+    days = days[np.isfinite(days)]
+    if not len(days) or days.min() < _DAYS_IN_1990 or days.max() > _DAYS_IN_2060:
+        return False
+    if DATE_NAME.match(time.name):
+        return True
+    rate = measure_rate(np.sort(days)) if len(days) > _FEWEST_REPEATS else None
+    return rate is not None and bool(np.isclose(UNITS["d"] / rate, _ROUND_STEPS, rtol=3e-3).any())
 
 
 def _stamps(time: TimeFormat, cells: Cells) -> list[Any]:
@@ -465,6 +634,7 @@ def _rank(time: TimeFormat, cells: Cells, is_numeric: bool) -> tuple[int, ...]:
     evidence = Evidence.DATES if len(time.parts) > 1 else name_evidence(time.name)
     if is_numeric and not evidence and "date" not in time.name.lower() and not time.pattern:
         return ()
+    time = replace(time, counts_days=_counts_days(time, cells))
     stamps = _stamps(time, cells)
     time = replace(time, kind=_usual_kind(time, stamps))
     if time.kind not in (None, "number"):
@@ -527,7 +697,7 @@ def _advise_on_unit(schema: Schema, cells: Cells) -> None:
 
 
 def _advise_on_format(schema: Schema, cells: Cells) -> None:
-    for name in schema.text:
+    for name in (*schema.text, *schema.labelled):
         first = next(filter(None, map(cell_text, cells[name])), "")
         if (name_evidence(name) or "date" in name.lower()) and any(map(str.isdigit, first)):
             warn(

@@ -14,22 +14,22 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from nexting.checkpoint import Section, State
-from nexting.data.cells import to_number
+from nexting.data.cells import lost_its_start, to_number
 from nexting.data.decoding import Chunk, Decoder, RowDecoder
 from nexting.data.detection import advise_on_time, decide_schema
 from nexting.data.formats.stream import RowStream
 from nexting.data.formats.table import TableReader
 from nexting.data.log_warnings import Topic, WarningCounter, warn
-from nexting.data.names import find_column, is_known, listed, select_columns
+from nexting.data.names import find_column, is_known, listed, matches, select_columns
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import (
     Block,
     Sample,
     Schema,
 )
-from nexting.data.sentinels import SentinelCounter
 from nexting.data.series_check import SeriesCheck
 from nexting.data.time import Clock, rate_in_words
+from nexting.data.values import KEEP_ALL, Codes, LabelNumbers
 from nexting.errors import InputError
 from nexting.options import given
 
@@ -54,13 +54,29 @@ class ReadingState:
         options: What the user gave, never what was detected. None if only Python calls gave rows.
         before_resampling: The same for the table that was resampled, if one was.
         resampler: Where resampling stands: the resampler, or its stored state.
+        label_numbers: The number that each label has in the blocks.
+        codes: Blocks still hold their codes. Whoever uses the rows takes them out with this.
+            It is None where all values are kept.
     """
 
     schema: Schema
     clock: Clock
+    label_numbers: LabelNumbers
+    codes: Codes | None
     options: ReadOptions | None = None
     before_resampling: "ReadingState | None" = None
     resampler: HasState | State | None = None
+
+    @classmethod
+    def first(cls, schema: Schema, warnings: WarningCounter) -> Self:
+        """The state before a log's first row."""
+        codes = None if KEEP_ALL in schema.missing else Codes()
+        return cls(schema, Clock(schema, warnings), LabelNumbers(schema), codes)
+
+    @property
+    def labels(self) -> LabelNumbers:
+        """The `label_numbers` of the table itself, also where its rows were resampled."""
+        return (self.before_resampling or self).label_numbers
 
     def completed(self, options: ReadOptions) -> ReadOptions:
         """These options, with the lasting ones that they leave out taken from the earlier part."""
@@ -79,6 +95,8 @@ class ReadingState:
         return {
             "schema": self.schema.state(),
             "clock": self.clock.state(),
+            "label_numbers": self.label_numbers.state(),
+            "codes": self.codes and self.codes.state(),
             "options": lasting,
             "before_resampling": self.before_resampling and self.before_resampling.state(),
             "resampler": self.resampler_state(),
@@ -92,7 +110,11 @@ class ReadingState:
     @classmethod
     def restore(cls, state: Section) -> Self:
         """What `state` stored."""
-        restored = cls._with_clock(Schema.restore(state.section("schema")), state.section("clock"))
+        schema = Schema.restore(state.section("schema"))
+        restored = cls.first(schema, WarningCounter())
+        restored.clock.load_state(state.section("clock"))
+        restored.label_numbers = LabelNumbers.restore(state.section("label_numbers"), schema)
+        restored.codes = Codes.restore(state.section("codes")) if "codes" in state else None
         if "options" in state:
             options = state.section("options")
             restored.options = ReadOptions(**{name: options.value(name) for name in _LASTING})
@@ -100,12 +122,6 @@ class ReadingState:
             restored.before_resampling = cls.restore(state.section("before_resampling"))
         restored.resampler = state.value("resampler", (dict, type(None)))
         return restored
-
-    @classmethod
-    def _with_clock(cls, schema: Schema, clock_state: Section) -> Self:
-        clock = Clock(schema, WarningCounter())
-        clock.load_state(clock_state)
-        return cls(schema, clock)
 
 
 _ROWS_THAT_SHOW_A_RATE = 100
@@ -150,6 +166,16 @@ class Log:
         """All the rows, once, in constant memory. No block is empty."""
         raise NotImplementedError
 
+    def blocks_without_codes(self) -> Iterator[Block]:
+        """The `blocks`, with NaN for each code. They suit a reader that uses every row."""
+        self.wait_for_first_row()
+        names = self.schema.readings
+        for block in self.blocks():
+            if codes := self.reading.codes:
+                values = codes.of_rows(block.values, names, block.lines, self.warnings.place)
+                block = block._replace(values=values)
+            yield block
+
     def find(self, name: str) -> str:
         """The column that a user means."""
         schema = self.schema
@@ -177,7 +203,8 @@ class Log:
             "layout": self.description + (", decimal commas" if schema.decimal == "," else ""),
             "time": _time_in_words(schema),
             "episode": listed([schema.episode] if schema.episode else []),
-            "signals": listed(schema.signals),
+            "signals": listed([name for name in schema.signals if name not in schema.labelled]),
+            "labels, which are inputs": listed(list(schema.labelled)),
             "excluded": listed(schema.excluded),
             "left out as text": listed(schema.text),
             "left out as counters, clocks or blank, unless named": listed(
@@ -189,7 +216,7 @@ class Log:
     def _begin(self, schema: Schema, options: ReadOptions, earlier: ReadingState | None) -> None:
         """Take a schema, and start the clock or continue the earlier one."""
         if earlier is None:
-            self.reading = ReadingState(schema, Clock(schema, self.warnings), options)
+            self.reading = replace(ReadingState.first(schema, self.warnings), options=options)
             return
         _check_continues(schema, earlier.schema, options)
         schema = replace(
@@ -198,7 +225,9 @@ class Log:
             signals=tuple(name for name in earlier.schema.signals if name in schema.numbers),
             excluded=tuple(dict.fromkeys(earlier.schema.excluded + schema.excluded)),
         )
-        self.reading = ReadingState(schema, earlier.continued_clock(schema, self.warnings), options)
+        clock = earlier.continued_clock(schema, self.warnings)
+        codes = None if KEEP_ALL in schema.missing else earlier.codes
+        self.reading = ReadingState(schema, clock, earlier.label_numbers, codes, options)
 
 
 def _check_continues(schema: Schema, earlier: Schema, options: ReadOptions) -> None:
@@ -230,6 +259,10 @@ def _time_in_words(schema: Schema) -> str:
     details = [" and ".join(map(repr, schema.time.parts))]
     if schema.time.kind == "date" and schema.time.day_first is not None:
         details.append("day first" if schema.time.day_first else "month first")
+    if schema.time.counts_days:
+        details.append("a spreadsheet's count of days (if it is seconds, give --time-unit s)")
+    if schema.days_a_week < 7:
+        rate += f", on {schema.days_a_week} days of the week"
     if schema.newest_first:
         details.append("newest first")
     return f"{', '.join(details)}; {rate}"
@@ -272,8 +305,9 @@ class TableLog(Log):
         self.warnings.place = table.place
         self._table = table
         self._request = request
-        schema = decide_schema(table.sample, options, request, earlier.schema if earlier else None)
-        if not schema.numbers and not schema.labels:
+        before = earlier.schema if earlier else None
+        schema = decide_schema(table.sample, options, request, before, may_drop_rows=True)
+        if len(schema.numbers) == len(schema.labelled) and not schema.labels:
             raise _no_numbers(table)
         units = zip(schema.columns, table.sample.units, strict=False)
         self.units = {column: unit.strip("()[] ") for column, unit in units if unit}
@@ -285,8 +319,9 @@ class TableLog(Log):
     def blocks(self) -> Iterator[Block]:
         """All the rows, once. The warnings follow the last of them."""
         schema = self.schema
-        decoder = Decoder(schema, schema.numbers, self.reading.clock, self._request.max_magnitude)
-        sentinels = SentinelCounter(schema)
+        reading = self.reading
+        largest = self._request.max_magnitude
+        decoder = Decoder(schema, schema.numbers, reading.clock, largest, reading.label_numbers)
         n_rows = 0
         with naming(self.name):
             chunks = self._table.chunks(schema)
@@ -295,7 +330,6 @@ class TableLog(Log):
                 block = decoder.decode(chunk)
                 if len(block.lines):
                     n_rows += len(block.lines)
-                    sentinels.add(block.values)
                     yield block
             if not n_rows:
                 raise InputError("it holds no rows")
@@ -303,7 +337,6 @@ class TableLog(Log):
             warn(
                 f"{parser.only_date!r} is read with the day first; if it is not, give --month-first"
             )
-        sentinels.report()
         self.warnings.discard(Topic.MISSING, n_rows)  # A column with no value is not a signal.
         self.warnings.report()
 
@@ -369,11 +402,12 @@ class StreamLog(Log):
         self.warnings = WarningCounter(stream.place, at_once=list(Topic))
         self.units = {}
         self._stream = stream
-        self._rows = stream.rows()
+        self._rows = ((line, self._padded(cells)) for line, cells in stream.rows())
         self._options = options
         self._request = request
         self._earlier = earlier
         self._first_row: Sequence[Any] | None = None
+        self._blanks: list[None] = []
         self._decide([])
 
     def wait_for_first_row(self) -> None:
@@ -390,6 +424,8 @@ class StreamLog(Log):
         decoder = self._decoder()
         first_rows: list[Sequence[Any]] = []
         for line, cells in self._rows:
+            if len(first_rows) == 1:
+                self._check_first_row(first_rows[0][0], cells[0])
             try:
                 block = decoder.block(cells, line)
             except InputError as error:
@@ -401,6 +437,25 @@ class StreamLog(Log):
                 if len(first_rows) == _REVIEW_ROWS:
                     self._review(first_rows)
         self.warnings.report()
+
+    def _absent_columns(self) -> list[str]:
+        """The earlier rows' episode and labels, where this stream lacks them. They are blank."""
+        if self._earlier is None:
+            return []
+        schema = self._earlier.schema
+        optional = filter(None, [schema.episode, *schema.labelled])
+        return [name for name in optional if not matches(name, self._stream.header)]
+
+    def _padded(self, cells: Sequence[Any]) -> Sequence[Any]:
+        if self._first_row is None:  # The header is final now.
+            self._blanks = [None] * len(self._absent_columns())
+        return [*cells, *self._blanks] if self._blanks else cells
+
+    def _check_first_row(self, first: object, second: object) -> None:
+        """The first row has had its answer. If it was cut, let nothing be learned from it."""
+        if self.schema.columns[0] in self.schema.signals and lost_its_start(first, second):
+            warn(f"the first row seems to lack its start ({first!r}), so it is not learned from")
+            self.reading.clock.start()
 
     def _decide(self, rows: list[Sequence[Any]]) -> None:
         self._begin(self._schema_from(rows), self._options, self._earlier)
@@ -421,9 +476,9 @@ class StreamLog(Log):
         )
 
     def _sample(self, rows: list[Sequence[Any]]) -> Sample:
-        header = self._stream.header
+        header = [*self._stream.header, *self._absent_columns()]
         columns = [np.fromiter((row[at] for row in rows), object) for at in range(len(header))]
-        return Sample(header, columns, self._stream.units)
+        return Sample(header, columns, self._stream.units, self._stream.rate)
 
     def _decoder(self) -> RowDecoder:
         """Text is refused only in a column that is in use, and that began with a number."""
@@ -438,7 +493,10 @@ class StreamLog(Log):
         lenient = set(schema.numbers) - (in_use & began_with_number)
         keys = range(len(schema.columns))
         clock = self.reading.clock
-        return RowDecoder(schema, schema.numbers, clock, request.max_magnitude, keys, lenient)
+        labels = self.reading.label_numbers
+        return RowDecoder(
+            schema, schema.numbers, clock, request.max_magnitude, labels, keys, lenient
+        )
 
     def _review(self, rows: list[Sequence[Any]]) -> None:
         if self._earlier:
@@ -457,6 +515,9 @@ class StreamLog(Log):
             advice.append(
                 f"{better.time.name!r} is the time (--time {shlex.quote(better.time.name)})"
             )
+        for name, labels in schema.labelled.items():
+            if name in better.numbers and name not in {*better.labelled, *better.switches}:
+                advice.append(f"{name!r} holds numbers (--missing {shlex.quote(labels[0])})")
         if self._request.inputs is None:
             needless = [n for n in schema.signals if n not in (*better.signals, better.time_name)]
             if needless:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -27,7 +28,7 @@ from nexting.data.long_format import LongFile, LongStream
 from nexting.data.names import listed, select_columns
 from nexting.data.options import ReadOptions, Request, column_names
 from nexting.data.recordings import is_recording, open_recording
-from nexting.data.schema import Block, Schema
+from nexting.data.schema import SAMPLE_ROWS, Block, Schema
 from nexting.data.stamps import UNITS
 from nexting.errors import InputError
 from nexting.files import PathLike
@@ -212,11 +213,21 @@ def _table_log(
     with ExitStack() as stack:
         if isinstance(source, str):
             table = stack.enter_context(open_table(source, options, request, warnings))
+            is_file = source != STANDARD_INPUT and not Path(source).expanduser().is_fifo()
+            is_short = table.sample.n_rows < SAMPLE_ROWS // 2
+            if is_file and (request.targets or is_short):  # Only a model is worth a second pass.
+                read_all = partial(_all_cells, source, options, request)
+                table.sample = table.sample._replace(read_all=read_all)
         else:
             table = frame_table(as_frame(source, request.array_order))
         log = TableLog(_name(source), table, warnings, options, request, earlier)
         log.most_rows = _most_rows(source, table)
         yield log
+
+
+def _all_cells(path: str, options: ReadOptions, request: Request, schema: Schema) -> Iterator[Any]:
+    with open_table(path, options, request, WarningCounter()) as table:
+        yield from (chunk.columns for chunk in table.chunks(schema))
 
 
 def _most_rows(source: Any, table: TableReader) -> int | None:
@@ -325,6 +336,7 @@ def read_log(
         rate: Rows a second. By default, measured from the time column.
         episode: A column whose every change starts an episode. It is kept even if it holds text.
         missing: A number or word that means that there is no value, or a list of them.
+            With `"none"`, codes such as −9999 are kept.
         encoding: The encoding of text that is not UTF-8.
         delimiter: What separates cells: one sign, `"tab"`, or `"space"` for runs of spaces.
         decimal: `"."` reads `1,234` as 1234, and `","` as 1.234.
@@ -341,7 +353,8 @@ def read_log(
 
     Returns:
         A frame that `Predictor.run` takes as it is: the time column, and every numeric column as
-        float64 with NaN where a value is missing. Text and empty columns are left out.
+        float64 with NaN where a value is missing. A column with 2 to 32 labels keeps its text,
+        and on and off are 1 and 0. Other text and empty columns are left out.
         `attrs["rate"]` is the rate in Hz or None, and `attrs["notes"]` says what was decided.
 
     Raises:
@@ -350,7 +363,7 @@ def read_log(
     arguments = locals()
     options = ReadOptions(**{name: arguments[name] for name in declared(ReadOptions)})
     wanted = None if columns is None else column_names("columns", columns)
-    request = Request(inputs=wanted, max_magnitude=math.inf)
+    request = Request(inputs=wanted, takes_labels=True, max_magnitude=math.inf)
     if (paths := as_paths(path)) is None:
         raise InputError(f"the log is a {type(path).__name__}; give a file's path")
     with open_as_file(paths, options, request) as log:
@@ -360,9 +373,15 @@ def read_log(
             names = select_columns(wanted, [*schema.numbers, *filter(None, [schema.time_name])])
         names = [name for name in schema.numbers if name in names and name not in schema.excluded]
         frame = pd.concat(
-            [_frame(block, schema, names) for block in log.blocks()], ignore_index=True
+            [_frame(block, schema, names) for block in log.blocks_without_codes()],
+            ignore_index=True,
         )
     empty = [name for name in names if not frame[name].count()]
+    for name in schema.labelled.keys() & set(names) - {*empty, *schema.labels}:
+        empty += [name] if wanted is None and frame[name].nunique(dropna=False) == 1 else []
+        texts = log.reading.labels.texts(name, frame[name].to_numpy())
+        frame[name] = pd.Series(texts, dtype=np.dtype(object))
+    empty.sort(key=names.index)
     if unused := [*(schema.text if wanted is None else ()), *empty]:
         warn(f"columns of text, or with no value, are left out: {listed(unused)}")
     frame = frame.drop(columns=empty)

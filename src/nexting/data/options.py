@@ -187,6 +187,7 @@ class Request:
         inputs: Names or patterns of further columns. None means every signal.
         labels: Columns to keep as text.
         optional_labels: The same, if the log has them.
+        takes_labels: Whether a column of labels can be an input. Otherwise it is left out.
         max_magnitude: A larger value counts as missing, since sums of squares would overflow.
     """
 
@@ -194,6 +195,7 @@ class Request:
     inputs: Sequence[str] | None = None
     labels: Sequence[str] = ()
     optional_labels: Sequence[str] = ()
+    takes_labels: bool = False
     max_magnitude: float = 1e100
 
     @property

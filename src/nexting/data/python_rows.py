@@ -15,7 +15,6 @@ from nexting.data.log import ReadingState
 from nexting.data.log_warnings import Topic, WarningCounter
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import Block, Sample, Schema
-from nexting.data.time import Clock
 from nexting.errors import InputError
 
 _MOST_LAYOUTS = 64
@@ -29,7 +28,7 @@ def first_reading(sample: Sample, options: ReadOptions, request: Request) -> Rea
             f"the rows are newest first, so the past would be predicted; sort them by "
             f"{schema.time.name!r}, or give time=False"
         )
-    return ReadingState(schema, Clock(schema, WarningCounter()))
+    return ReadingState.first(schema, WarningCounter())
 
 
 def row_sample(row: Mapping[Any, Any]) -> Sample:
@@ -76,6 +75,7 @@ class PythonRows:
         self._clock = reading.clock
         self._clock.warnings = WarningCounter("row", at_once=[Topic.NOT_LEARNING])
         self._clock.finds_gaps = True
+        self._label_numbers = reading.labels
         self._numbers = numbers
         self._labels = labels
         self._options = ReadOptions(missing=missing, day_first=_day_first(reading.schema))
@@ -89,7 +89,9 @@ class PythonRows:
         key = (*frame.columns, *(dtype.kind for dtype in frame.dtypes))
         if key not in self._layouts:
             schema = self._schema(frame_sample(frame))
-            decoder = Decoder(schema, self._numbers, self._clock, Request.max_magnitude)
+            decoder = Decoder(
+                schema, self._numbers, self._clock, Request.max_magnitude, self._label_numbers
+            )
             self._remember(key, _Layout(schema, decoder))
         block: Block = self._use(key).decode_strictly(frame_chunk(frame))
         return block
@@ -101,7 +103,14 @@ class PythonRows:
         key = frozenset(row)
         if key not in self._layouts:
             schema = self._schema(row_sample(row))
-            decoder = RowDecoder(schema, self._numbers, self._clock, Request.max_magnitude, [*row])
+            decoder = RowDecoder(
+                schema,
+                self._numbers,
+                self._clock,
+                Request.max_magnitude,
+                self._label_numbers,
+                [*row],
+            )
             self._remember(key, _Layout(schema, decoder))
         found: RowDecoder = self._use(key)
         if self._clock.parser:
@@ -111,7 +120,7 @@ class PythonRows:
     def _schema(self, sample: Sample) -> Schema:
         schema = decide_schema(sample, self._options, Request(), self._earlier)
         for name in (*self._numbers, *self._labels):
-            if name not in schema.columns:
+            if name not in schema.columns and name not in self._label_numbers.labelled:
                 raise InputError(
                     f"column {name!r} is absent, and the predictor reads it; "
                     "give it, as NaN where it has no value"

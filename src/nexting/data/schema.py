@@ -1,7 +1,7 @@
 """The types that all stages share: a `Sample` decides a `Schema`, and rows leave as `Block`s."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -29,12 +29,14 @@ class Sample(NamedTuple):
         columns: Each column's cells: text, or typed values.
         units: The row under the header, if there is one.
         rate: The rows a second that a title or a comment states, if one does.
+        read_all: Gives the cells of the whole table in chunks, by position. None for a stream.
     """
 
     header: list[str]
     columns: list[NDArray[Any]]
     units: tuple[str, ...] = ()
     rate: float | None = None
+    read_all: "Callable[[Schema], Iterable[Any]] | None" = None
 
     @property
     def n_rows(self) -> int:
@@ -50,6 +52,10 @@ class Schema:
         columns: A distinct name for every column, in the source's order.
         numbers: The columns that hold numbers: the signals, counters and those blank at first.
         signals: The default inputs.
+        labelled: Those of the numbers whose cells are labels, each with its labels in the sample.
+            A block holds the number of each label.
+        switches: Those in which words such as on and off are 1 and 0.
+        open_switches: The switches that showed only one state, and may have more than two.
         excluded: The columns that the user said are not inputs.
         labels: The columns that are kept as text, the episode's among them.
         text: The columns that are left out.
@@ -58,15 +64,19 @@ class Schema:
         days_a_week: How many days of the week have rows, such as 5 in a log of working days.
         sample_rows: How many rows all this was decided from.
         decimal: The decimal mark, if it was given or some cell showed it.
-        decimal_may_be_given: Format 1 of checkpoints did not store which of the two it was.
+        assumes_decimal: Whether the next file has that mark too, unless its cells show another.
         with_hundreds: While it is not known, the columns in which `1.234` is ambiguous.
         missing: The words and numbers that the user said mean "no value".
         newest_first: Whether the time runs backward.
+        drops_repeats: Whether a row with the time and the numbers of the last one is left out.
     """
 
     columns: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
     signals: tuple[str, ...] = ()
+    labelled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    switches: tuple[str, ...] = ()
+    open_switches: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
@@ -77,15 +87,22 @@ class Schema:
     days_a_week: int = 7
     sample_rows: int = SAMPLE_ROWS
     decimal: str | None = None
-    decimal_may_be_given: bool = False
+    assumes_decimal: bool = False
     with_hundreds: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     newest_first: bool = False
+    drops_repeats: bool = False
 
     @property
     def time_name(self) -> str | None:
         """The name of the time column, if there is one."""
         return self.time.name if self.time else None
+
+    @property
+    def readings(self) -> list[str]:
+        """The name of each of the `numbers`, or an empty one where its cells are words."""
+        words = {*self.labelled, *self.open_switches}
+        return ["" if name in words else name for name in self.numbers]
 
     def places(self) -> dict[str, int]:
         """The position of each column in a row."""
@@ -93,13 +110,24 @@ class Schema:
 
     def state(self) -> State:
         """The schema as JSON values."""
-        return asdict(self)
+        labelled = [{"name": name, "labels": labels} for name, labels in self.labelled.items()]
+        return asdict(self) | {"labelled": labelled}
 
     @classmethod
     def restore(cls, state: Section) -> Self:
         """The schema that `state` stored."""
-        lists = ("columns", "numbers", "signals", "excluded", "labels", "text", "missing")
+        lists: tuple[str, ...] = (
+            "columns",
+            "numbers",
+            "signals",
+            "excluded",
+            "labels",
+            "text",
+            "missing",
+        )
+        lists += ("switches", "open_switches", "with_hundreds")
         names: dict[str, Any] = {key: stored_names(state, key) for key in lists}
+        labelled = state.sections("labelled")
         return cls(
             **names,
             time=_restore_time(state.section("time")) if "time" in state else None,
@@ -108,8 +136,10 @@ class Schema:
             step=stored_positive(state, "step"),
             sample_rows=state.integer("sample_rows"),
             decimal=stored_choice(state, "decimal", ".", ","),
-            decimal_may_be_given=state.value("decimal_may_be_given", bool),
-            with_hundreds=stored_names(state, "with_hundreds"),
+            assumes_decimal=state.value("assumes_decimal", bool),
+            labelled={own.value("name", str): stored_names(own, "labels") for own in labelled},
+            days_a_week=state.integer("days_a_week", 1, 7),
+            drops_repeats=state.value("drops_repeats", bool),
             newest_first=state.value("newest_first", bool),
         )
 
@@ -142,6 +172,7 @@ def _restore_time(state: Section) -> TimeFormat:
         unit=stored_choice(state, "unit", *UNITS),
         day_first=state.value("day_first", (bool, type(None))),
         pattern=state.value("pattern", _OPTIONAL_TEXT),
+        counts_days=state.value("counts_days", bool),
     )
 
 

@@ -233,7 +233,9 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 # A number of at least this size counts this many seconds from 1970.
 _EPOCH_UNITS = {1e17: 1e-9, 1e14: 1e-6, 1e11: 1e-3}
-_DATE_NAME = re.compile(r"(?<![a-z])date|yyyymmdd", re.IGNORECASE)
+_DAYS_TO_1970 = 25_569  # from a spreadsheet's day 0
+_DAYS_TO_YEAR_10000 = 2_958_466
+DATE_NAME = re.compile(r"(?<![a-z])date|yyyymmdd", re.IGNORECASE)
 _DATE_DIRECTIVE = re.compile("%[YyjdxcG]")
 
 
@@ -247,6 +249,7 @@ class TimeFormat:
         kind: What a stamp is. None where no stamp had been seen: each is then judged alone.
         unit: The unit of a number, if the user or a row of units gave it.
         pattern: The user's `strptime` format.
+        counts_days: Whether a number is a date as spreadsheets store it: days from 1899-12-30.
     """
 
     name: str
@@ -255,6 +258,7 @@ class TimeFormat:
     unit: str | None = None
     day_first: bool | None = None
     pattern: str | None = None
+    counts_days: bool = False
 
     @cached_property
     def name_unit(self) -> float | None:
@@ -288,7 +292,9 @@ class TimeFormat:
             kind: Kind = "date" if _DATE_DIRECTIVE.search(self.pattern) else "time of day"
             return None if self.microseconds(stamp, kind) is None else kind
         if (number := to_number(stamp, ".")) is not None:
-            needs_time = not _DATE_NAME.search(self.name)
+            if self.counts_days and not math.isnan(number):
+                return "date"
+            needs_time = not DATE_NAME.search(self.name)
             if not self.unit and is_date_in_digits(cell_text(stamp), needs_time=needs_time):
                 return "date"
             return None if math.isnan(number) else "number"
@@ -312,6 +318,9 @@ class TimeFormat:
                 return None
             count = timestamp_microseconds(parsed)
             return count if kind == "date" else count % DAY
+        if self.counts_days and (days := to_number(text, ".")) is not None:
+            date = _from_day_counts(np.array([days]))[0]
+            return None if np.isnat(date) else int(date.astype(np.int64))
         if kind == "date":
             return parse_date(text, self.day_first)
         return parse_time_of_day(text)
@@ -361,6 +370,15 @@ def split_unit(name: str) -> tuple[str, float | None]:
     if words and words[-1] in UNITS:
         return "".join(words[:-1]).removesuffix("in"), UNITS[words[-1]]
     return "".join(words), None
+
+
+def _from_day_counts(days: Floats) -> NDArray[np.datetime64]:
+    """A spreadsheet's dates. Six decimals cannot show a fraction of a second, and more show ms."""
+    is_date = (days >= 0) & (days < _DAYS_TO_YEAR_10000)
+    days = np.where(is_date, days, 0.0)
+    resolution = np.where(np.round(days, 6) == days, SECOND, SECOND // 1000)
+    counts = np.round((days - _DAYS_TO_1970) * DAY / resolution).astype(np.int64) * resolution
+    return np.where(is_date, counts.astype("M8[us]"), np.datetime64("NaT", "us"))
 
 
 def _parse_with_pattern(stamps: Any, pattern: str) -> Any:
@@ -427,6 +445,10 @@ class StampParser:
             _check_years(stamps, lines)
         if stamps.dtype.kind in "mM":
             return ParsedStamps(stamps, stamps, {})
+        if self.time.counts_days and self.time.kind == "date":
+            days, words = parse_numbers(stamps, lines, self.decimal or ".", self._missing)
+            if not words:
+                return ParsedStamps(stamps, _from_day_counts(days), {})
         kinds = (kind for kind in map(self.time.kind_of, stamps) if kind)
         kind = self.time.kind or next(kinds, None) or "number"
         if kind == "number":

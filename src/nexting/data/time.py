@@ -158,6 +158,7 @@ _MIN_EVEN_PACKETS = 8  # packets, where the steps inside them could be a real cl
 _FEW_STEPS = 3  # steps that may be odd in an evenly stamped log of any length
 _FEW_SHARE = 0.01  # share of the steps that may be odd in a long one
 _MAX_ROUNDING = 5e-4  # share of the rate by which it may be moved to a round number
+_FEWEST_WORKING_DAYS = 13  # rows: these span two weekends
 _MIN_STEP = 1e-12  # seconds
 _MAX_STEP = 1e12  # seconds
 
@@ -223,6 +224,15 @@ def measure_timing(seconds: Floats) -> Timing | None:
         return None
     rate = _round_rate(step, max(noise, min(error, _MAX_ROUNDING * step)))
     return Timing(rate, max(1 / rate, spacing or 0.0))
+
+
+def days_a_week(seconds: Floats) -> int:
+    """How many days of the week a daily log has, such as 5 without weekends. Otherwise 7."""
+    known = seconds[np.isfinite(seconds)]
+    if len(known) < _FEWEST_WORKING_DAYS or abs(np.median(np.diff(known)) / UNITS["d"] - 1) > 0.05:
+        return 7
+    count = len(np.unique(np.round((known - known[0]) / UNITS["d"]) % 7))
+    return count if count >= 4 else 7
 
 
 def _is_even(steps: Floats, median: float, tolerance: float) -> bool:
@@ -331,6 +341,7 @@ class Clock:
         self._latest_time_of_day = 0
         self.use_format(schema)
         self._rate = schema.rate
+        self._days_off = 7 - schema.days_a_week
         self._set_step(schema.step)
         self._measured_rows = schema.sample_rows
         self._first_seconds: tuple[float, ...] = ()
@@ -374,7 +385,7 @@ class Clock:
         self._second = second
         if self._is_measuring:
             self._measure(second, step)
-        if abs(step - self._step) > self._tolerance and self.finds_gaps and not starts:
+        if abs(step - self._middle) > self._tolerance and self.finds_gaps and not starts:
             starts = self._judge_step(step, line)
         else:
             self._back_in_a_row = 0
@@ -439,7 +450,9 @@ class Clock:
     def _set_step(self, step: float | None) -> None:
         """While the step is not known it is NaN, so that no comparison with it is true."""
         self._step = step or math.nan
-        self._tolerance = _UNEVEN * self._step
+        # An even step lies within the tolerance of the middle. So does that over a weekend.
+        self._middle = (1 + self._days_off / 2) * self._step
+        self._tolerance = (_UNEVEN + self._days_off / 2) * self._step
         self._gap = longest_step(self._step)
 
     def _measure(self, second: float, step: float) -> None:
@@ -492,7 +505,7 @@ class Clock:
     def _after_measuring(self, seconds: Floats, episodes: Labels | None, lines: Any) -> Bools:
         steps = np.diff(seconds, prepend=self._second)
         changes, last_episode = _episode_changes(episodes, self._episode, len(seconds))
-        irregular = (np.abs(steps - self._step) > self._tolerance) & ~changes & self.finds_gaps
+        irregular = (np.abs(steps - self._middle) > self._tolerance) & ~changes & self.finds_gaps
         gaps = irregular & (np.abs(steps) > self._gap)
         starts: Bools = changes | gaps
         backward = irregular & (steps < 0)

@@ -1,7 +1,5 @@
 """What `nexting inspect` finds out about a log in one pass."""
 
-import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +14,8 @@ from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import SAMPLE_ROWS, Block
 from nexting.data.time import rate_in_words
 
+_INPUT_ROLES = ("signal", "signal (constant)", "label")
+
 
 @dataclass(frozen=True)
 class ColumnSummary:
@@ -24,6 +24,7 @@ class ColumnSummary:
     Attributes:
         rate: The column's own rate, if the source has several clocks.
         rises: How many values are above the one before. `falls` is the same for below.
+        rises_by_one: How many are exactly 1 above it, as in a count of hours or weekdays.
     """
 
     name: str
@@ -35,6 +36,7 @@ class ColumnSummary:
     missing: int
     rises: int
     falls: int
+    rises_by_one: int
 
     @property
     def changes(self) -> int:
@@ -53,7 +55,7 @@ class Inspection:
     def __init__(self, log: Log, progress: Callable[[float], object] | None = None) -> None:
         self.schema = log.schema
         counts = _Counts(len(self.schema.numbers))
-        for block in log.blocks():
+        for block in log.blocks_without_codes():
             counts.add(block)
             if progress:
                 progress(block.progress)
@@ -66,9 +68,8 @@ class Inspection:
 
     @property
     def signals(self) -> list[ColumnSummary]:
-        """The default inputs."""
-        names = set(self.schema.signals)
-        return [column for column in self.columns if column.name in names]
+        """The default inputs, apart from a label that never changes."""
+        return [column for column in self.columns if column.role in _INPUT_ROLES]
 
     @property
     def json(self) -> dict[str, Any]:
@@ -78,7 +79,7 @@ class Inspection:
             "rows": self.rows,
             "rate": schema.rate,
             "time": schema.time_name,
-            "signals": list(schema.signals),
+            "signals": [column.name for column in self.signals],
             "channels": [
                 {"name": c.name, "rate": c.rate or schema.rate, "unit": c.unit}
                 for c in self.signals
@@ -93,21 +94,12 @@ class Inspection:
         headings = ["column", "role", *optional, "lowest", "highest", "missing"]
         return headings, [[row[heading] for heading in headings] for row in rows]
 
-    def missing_marker(self) -> str | None:
-        """A lowest value such as −999, or a round negative one that most signals share."""
-        signals = self.signals
-        for lowest, count in Counter(f"{column.lowest:.10g}" for column in signals).most_common():
-            is_shared = count > max(len(signals) / 2, 1) and re.fullmatch(r"-\d+00", lowest)
-            if is_shared or re.fullmatch(r"-9{3,}(\.9+)?", lowest):
-                return lowest
-        return None
-
 
 def inspect_log(
     source: Any, options: ReadOptions, progress: Callable[[float], object] | None = None
 ) -> Inspection:
     """Read a log to its end, and summarise it."""
-    with open_as_file(source, options, Request()) as log:
+    with open_as_file(source, options, Request(takes_labels=True)) as log:
         return Inspection(log, progress)
 
 
@@ -123,6 +115,7 @@ class _Counts:
         self.missing = np.zeros(n_columns, np.int64)
         self.rises = np.zeros(n_columns, np.int64)
         self.falls = np.zeros(n_columns, np.int64)
+        self.rises_by_one = np.zeros(n_columns, np.int64)
         self.blank_at_first = np.ones(n_columns, bool)
         self._latest = np.full(n_columns, np.nan)
 
@@ -140,6 +133,7 @@ class _Counts:
             known = np.append(self._latest[place], column[~is_missing[:, place]])
             self.rises[place] += np.count_nonzero(known[1:] > known[:-1])
             self.falls[place] += np.count_nonzero(known[1:] < known[:-1])
+            self.rises_by_one[place] += np.count_nonzero(np.diff(known) == 1)
             self._latest[place] = known[-1]
         self.rows += len(values)
 
@@ -148,7 +142,8 @@ def _summary(log: Log, counts: _Counts, place: int) -> ColumnSummary:
     schema = log.schema
     name = schema.numbers[place]
     if name in schema.signals:
-        role = "signal" if counts.rises[place] or counts.falls[place] else "signal (constant)"
+        role = "label" if name in schema.labelled else "signal"
+        role += "" if counts.rises[place] or counts.falls[place] else " (constant)"
     elif name in schema.excluded:
         role = "excluded"
     else:
@@ -163,11 +158,12 @@ def _summary(log: Log, counts: _Counts, place: int) -> ColumnSummary:
         missing=int(counts.missing[place]),
         rises=int(counts.rises[place]),
         falls=int(counts.falls[place]),
+        rises_by_one=int(counts.rises_by_one[place]),
     )
 
 
 def _cells(column: ColumnSummary) -> dict[str, str]:
-    has_values = column.lowest <= column.highest
+    has_values = column.lowest <= column.highest and not column.role.startswith("label")
     return {
         "column": column.name,
         "role": column.role,

@@ -9,6 +9,11 @@ from nexting.options import declared, flag_name, given
 from nexting.pipeline.inspection import ColumnSummary, Inspection
 
 _EPISODE_NAME = re.compile(r"(episode|trial|run|session)[ _]?(id|no|number)?", re.IGNORECASE)
+_CALENDAR_NAME = re.compile(
+    r"(is[ _]?)?(year|yr|season|quarter|month|mnth|week|day|hour|hr|minute|dow|doy|holiday"
+    r"|(week|work|working)[ _]?(day|end))([ _]?of[ _]?(day|week|month|year))?([ _]?(sin|cos))?",
+    re.IGNORECASE,
+)
 _DURATIONS = {
     "7d": 604_800, "1d": 86_400, "6h": 21_600, "1h": 3600, "10min": 600, "1min": 60, "10s": 10,
     "1s": 1, "250ms": 0.25, "100ms": 0.1, "10ms": 0.01,
@@ -19,9 +24,9 @@ _LEAST_TURNS = 0.02  # A real signal moves in its rarer direction on this share 
 
 def suggested_command(files: Sequence[str], options: ReadOptions, found: Inspection) -> str | None:
     """The command as it can be typed, with the flags that were given. None without a signal."""
-    if not found.signals:
+    if not (signals := [signal for signal in found.signals if signal.role != "label"]):
         return None
-    target = _target(found.signals)
+    target = _target(signals)
     rate = options.resample or target.rate or found.schema.rate
     if list(files) == ["-"]:
         rate = options.resample or options.rate
@@ -36,9 +41,16 @@ def suggested_command(files: Sequence[str], options: ReadOptions, found: Inspect
 
 def _target(signals: list[ColumnSummary]) -> ColumnSummary:
     """The first signal that changes often, and in both directions, as a counter does not."""
+    signals = [s for s in signals if s.changes and not _is_calendar(s)] or signals
     turning = [s for s in signals if min(s.rises, s.falls) > _LEAST_TURNS * s.changes] or signals
     most_changes = max(signal.changes for signal in turning)
     return next(signal for signal in turning if 2 * signal.changes >= most_changes)
+
+
+def _is_calendar(signal: ColumnSummary) -> bool:
+    """Whether it is named as a part of a date, or counts up and starts again as those do."""
+    counts_up = signal.rises_by_one > 0.95 * signal.rises and signal.rises > 3 * signal.falls
+    return counts_up or bool(_CALENDAR_NAME.fullmatch(signal.name))
 
 
 def _episode(found: Inspection, target: ColumnSummary) -> str | None:

@@ -1,12 +1,14 @@
 """Which columns of a log a predictor reads, and in which order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
+from nexting.arrays import Floats
 from nexting.data.log import ReadingState
 from nexting.data.names import find_column, listed, select_columns
 from nexting.data.options import Request
 from nexting.data.schema import Schema
+from nexting.data.values import one_hot, one_hot_names
 from nexting.errors import InputError
 from nexting.prediction.settings import Settings
 
@@ -15,7 +17,9 @@ def request_of(settings: Settings) -> Request:
     """What a predictor with these settings asks of a log."""
     chances = [question.probability for question in settings.questions if question.probability]
     actions = [question.action for question in settings.questions if question.action]
-    return Request([*settings.needed_columns, *chances], settings.inputs, actions)
+    return Request(
+        [*settings.needed_columns, *chances], settings.inputs, actions, takes_labels=True
+    )
 
 
 class Columns:
@@ -23,10 +27,13 @@ class Columns:
 
     Args:
         available: The log's columns.
+        labelled: Those that hold labels, each with its first labels.
 
     Attributes:
         inputs: The columns to predict from.
-        numeric: The columns of the engine's values: the inputs, then any others that are needed.
+        read: The columns to read from a log: the inputs, then any others that are needed.
+        numeric: The columns of the engine's values: the same, with one for each label.
+        readings: As `numeric`, with an empty name for each column that cannot hold a code.
         n_inputs: How many of the first of those are inputs. Without inputs, the targets are used.
         actions: The columns of labels that questions need.
         rate: Rows a second.
@@ -38,6 +45,7 @@ class Columns:
         inputs: Sequence[str],
         available: Sequence[str],
         rate: float | None,
+        labelled: Mapping[str, Sequence[str]],
     ) -> None:
         request = request_of(settings)
         present = set(available)
@@ -45,8 +53,15 @@ class Columns:
         self._found = {n: n if n in present else find_column(n, available) for n in named}
         self.inputs = list(inputs)
         self._predicted = list(dict.fromkeys(map(self.find, request.targets)))
-        self.numeric = list(dict.fromkeys([*inputs, *self._predicted]))
-        self.n_inputs = len(self.inputs or self.numeric)
+        self.read = list(dict.fromkeys([*inputs, *self._predicted]))
+        self.label_places = [place for place, name in enumerate(self.read) if name in labelled]
+        self.numeric: list[str] = []
+        self.readings: list[str] = []
+        for name in self.read:
+            names = one_hot_names(name, labelled[name]) if name in labelled else [name]
+            self.numeric += names
+            self.readings += [""] * len(names) if name in labelled else names
+        self.n_inputs = len(self.numeric) - (len(self.read) - len(inputs) if inputs else 0)
         self.actions = list(dict.fromkeys(map(self.find, request.labels)))
         self.rate = rate
         self._places = {name: place for place, name in enumerate(self.numeric)}
@@ -64,14 +79,14 @@ class Columns:
         else:
             selected = select_columns(settings.inputs, available, schema.signals)
             inputs = [name for name in selected if name not in schema.excluded]
-        columns = cls(settings, inputs, available, schema.rate)
+        columns = cls(settings, inputs, available, schema.rate, schema.labelled)
         columns.places_in(schema)
         return columns
 
     @property
     def named(self) -> list[str]:
         """Every column that is read, or that the settings mention."""
-        return list(dict.fromkeys([*self.numeric, *self._found.values()]))
+        return list(dict.fromkeys([*self.read, *self._found.values()]))
 
     @property
     def request(self) -> Request:
@@ -86,10 +101,14 @@ class Columns:
         """Where that column is in the engine's values."""
         return self._places[self._found[name]]
 
+    def widened(self, values: Floats) -> Floats:
+        """From the values `[row, read]` to the values `[row, numeric]`."""
+        return one_hot(values, self.label_places) if self.label_places else values
+
     def places_in(self, schema: Schema) -> list[int]:
-        """Where each of `numeric` is in the blocks of a log that has this schema."""
+        """Where each of `read` is in the blocks of a log that has this schema."""
         places = {name: place for place, name in enumerate(schema.numbers)}
-        for name in self.numeric:
+        for name in self.read:
             if name in schema.text or (name == schema.time_name and name not in places):
                 raise InputError(
                     f"column {name!r} holds text, not numbers; if a word in it means that a value "
@@ -97,7 +116,7 @@ class Columns:
                 )
             if name not in places:
                 raise InputError(f"column {name!r} is absent, and the predictor reads it")
-        return [places[name] for name in self.numeric]
+        return [places[name] for name in self.read]
 
 
 def check_same_columns(

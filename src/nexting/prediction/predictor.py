@@ -110,8 +110,13 @@ class Predictor(Saveable):
             line = self._rows_seen
             decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
             values = decoder.numbers(cells, line)
+            columns = engine.columns
+            if columns.label_places:
+                values = columns.widened(np.array([values], float))[0].tolist()
             answers = engine.answers
             rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
+            if codes := self._reading.codes:
+                values = codes.of_row(values, columns.readings, line, "row")
             single_rows = self._single_rows
             single_rows.advance(values, decoder.starts(cells, line), rho, learn)
             self._rows_seen += 1
@@ -186,12 +191,12 @@ class Predictor(Saveable):
     def _new_python_rows(self, engine: Engine) -> PythonRows:
         columns = engine.columns
         missing = self._missing_words()
-        self._python_rows = PythonRows(self._reading, columns.numeric, columns.actions, missing)
+        self._python_rows = PythonRows(self._reading, columns.read, columns.actions, missing)
         return self._python_rows
 
     def _array_order(self) -> list[str] | None:
         if self._engine:
-            return self._engine.columns.numeric
+            return self._engine.columns.read
         return request_of(self._settings).array_order
 
     # Logs
@@ -202,7 +207,8 @@ class Predictor(Saveable):
             options = _combined(self._settings.read_options, options)
             return open_log(source, options, request_of(self._settings))
         self._check_same_options(options)
-        options = replace(options, missing=self._missing_words() or None)
+        missing = dict.fromkeys([*self._missing_words(), *options.missing_words])
+        options = replace(options, missing=list(missing) or None)
         return open_log(source, options, self._engine.columns.request, self._reading)
 
     def _engine_for(self, log: Log) -> Engine:
@@ -266,14 +272,19 @@ class Predictor(Saveable):
         self._python_rows = None
 
     def _advance(self, engine: Engine, rows: Block, learn: bool, *, is_live: bool) -> PredictedRows:
-        """Predict on rows whose values are the engine's columns."""
-        values = np.ascontiguousarray(rows.values)
+        """Predict on rows whose values are the columns `engine.columns.read`."""
+        values = np.ascontiguousarray(engine.columns.widened(rows.values))
         rho = engine.answers.ratios(values, rows.labels, rows.lines) if engine.answers else None
+        codes = self._reading.codes
+        names = engine.columns.readings
+        place = self._reading.clock.warnings.place
         if is_live and len(values) == 1:
-            row_rho = None if rho is None else rho[0]
-            self._single_rows.advance(values[0].tolist(), rows.starts[0], row_rho, learn)
+            row = values[0].tolist()
+            row = codes.of_row(row, names, rows.lines[0], place) if codes else row
+            self._single_rows.advance(row, rows.starts[0], None if rho is None else rho[0], learn)
             predicted = self._single_rows.predicted
         else:
+            values = codes.of_rows(values, names, rows.lines, place) if codes else values
             predicted = engine.advance(values, rows.starts, rho, learn)
         self._rows_seen += len(values)
         return predicted
@@ -335,7 +346,8 @@ class Predictor(Saveable):
             reading = ReadingState.restore(state.section("reading"))
             inputs = stored_names(state, "inputs")
             available = list(dict.fromkeys([*inputs, *stored_names(state, "columns")]))
-            columns = Columns(settings, inputs, available, stored_positive(state, "rate"))
+            rate = stored_positive(state, "rate")
+            columns = Columns(settings, inputs, available, rate, reading.schema.labelled)
             engine = Engine(settings, columns)
             engine.load_state(state)
             predictor._hold(engine, reading)

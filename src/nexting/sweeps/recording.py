@@ -62,18 +62,22 @@ def _gather(log: Log, settings: Settings) -> Recording:
     blocks = []
     starts = []
     size = 0
-    for block in log.blocks():
-        size += len(block.values) * (len(places) + len(predictions))
+    for block in log.blocks_without_codes():
+        size += len(block.values) * (len(columns.numeric) + len(predictions))
         if size > MAX_VALUES:
             raise InputError(
                 f"rows × (inputs + predictions) is past a study's limit of {MAX_VALUES:,}; "
                 "use fewer of them, or a shorter log"
             )
-        blocks.append(block.values[:, places])
+        blocks.append(columns.widened(block.values[:, places]))
         starts.append(block.starts)
     values = np.concatenate(blocks)
     names = columns.numeric[: columns.n_inputs]
     signals = {name: values[:, columns.place(name)].copy() for name in settings.targets}
     targets = [(prediction, signals[str(prediction.target)]) for prediction in predictions]
-    inputs = np.ascontiguousarray(values[:, : len(names)])
+    used = [
+        place for place in range(len(names)) if columns.readings[place] or values[:, place].any()
+    ]
+    names = [names[place] for place in used]  # Without the inputs that no label took.
+    inputs = values.take(used, axis=1)
     return Recording(names, inputs, np.concatenate(starts), targets)

@@ -108,7 +108,7 @@ class DelimitedReader:
     def _frames(self, schema: Schema) -> Iterator[pd.DataFrame]:
         """Frames that are indexed by line, and have a column for each position."""
         places = schema.places()
-        numeric = {places[name] for name in schema.numbers}
+        numeric = {places[name] for name in schema.numbers if name not in schema.labelled}
         as_text = {places[name] for name in schema.time.parts} if schema.time else set()
         decimal = DecimalMark(schema.decimal, schema.with_hundreds)
         held = ""

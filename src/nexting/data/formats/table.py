@@ -172,7 +172,8 @@ def as_row(given: Any, names: Sequence[str] | None) -> Mapping[Any, Any]:
 def frame_sample(frame: pd.DataFrame) -> Sample:
     """A frame's first rows."""
     first_rows = frame.iloc[:SAMPLE_ROWS]
-    return Sample(list(frame.columns), [cells_of(column) for _, column in first_rows.items()])
+    columns = [cells_of(column) for _, column in first_rows.items()]
+    return Sample(list(frame.columns), columns, read_all=lambda _: [_LazyColumns(frame)])
 
 
 def frame_chunk(frame: pd.DataFrame) -> Chunk:
@@ -185,7 +186,9 @@ def frame_table(frame: pd.DataFrame) -> TableReader:
     size = chunk_rows(frame.shape[1])
     numbered = frame.reset_index(drop=True)
     pieces = (numbered.iloc[first : first + size] for first in range(0, len(frame), size))
-    return FrameReader(pieces, "a frame", "row")
+    table = FrameReader(pieces, "a frame", "row")
+    table.sample = table.sample._replace(read_all=lambda _: [_LazyColumns(frame)])
+    return table
 
 
 class _LazyColumns(dict[int, NDArray[Any]]):
