@@ -68,7 +68,7 @@ def test_the_bounds_track_their_quantiles():
         row = slice(t, t + 1)
         part = deltas._make(array[row] for array in deltas)
         out = SimpleNamespace(low=low[row], high=high[row])
-        intervals.fill(out, part, ranges[row], Forecast.of(changes[row]))
+        intervals.fill(out, part, ranges[row], Forecast.of(changes[row]), True)
         scales.append(intervals.state["given"]["scale"][0, t % online.N_SLOTS])
     predicted = y + changes[:, 0]
     q = reference.tracked_quantiles(y, predicted, np.array(scales), 0.8)

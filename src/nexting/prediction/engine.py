@@ -133,7 +133,7 @@ class Engine:
         changes = forecasts[0].changes if forecasts else np.empty((len(values), 0))
         _predict(self._specs, self._surprises, values, ranges, deltas, changes, valid, learn, out)
         if self._intervals:
-            self._intervals.fill(out, deltas, ranges, forecasts[0])
+            self._intervals.fill(out, deltas, ranges, forecasts[0], learn)
         for part, forecast in zip(self._parts, forecasts, strict=True):
             if part.chances:
                 part.chances.fill(out, deltas, ranges, forecast, learn)

@@ -54,6 +54,7 @@ from nexting.prediction.targets import Prediction
 from nexting.state import Records, record_type, records
 
 _STEP = 0.05  # η, for a horizon's labels together, times √α
+_FROZEN_STEP = 0.3  # A frozen model's errors can become biased, and q must then move far.
 _SHARED = 0.5  # The share of one bound's step that the other bound takes too.
 _MARGIN_LABELS = 2.0
 _MOST_MARGIN = 0.012  # of the rows
@@ -86,9 +87,11 @@ class Intervals:
         self.state["below"] = first_q
         self.state["above"] = first_q
 
-    def fill(self, out: PredictedRows, deltas: Deltas, ranges: Records, forecast: Forecast) -> None:
+    def fill(
+        self, out: PredictedRows, deltas: Deltas, ranges: Records, forecast: Forecast, learn: bool
+    ) -> None:
         """Take in a block of rows, and write `out.low` and `out.high`."""
-        settings = self._specs, self._miss_rate
+        settings = self._specs, self._miss_rate, _STEP if learn else _FROZEN_STEP
         _give_bounds(self.state, *settings, deltas, ranges, forecast, out.low, out.high)
 
 
@@ -97,6 +100,7 @@ def _give_bounds(
     states: Records,
     specs: Records,
     miss_rate: float,
+    eta: float,
     deltas: Deltas,
     ranges: Records,
     forecast: Forecast,
@@ -118,7 +122,7 @@ def _give_bounds(
             clues = forecast.uncertainty[t, spec.source]
             scale = follow_scale(state.scale, spec, row, predicted, clues)
             if row.due != NO_SLOT:
-                _track_quantiles(state, spec, row, miss_rate)
+                _track_quantiles(state, spec, row, miss_rate, eta)
             low = bounded(predicted - state.below * scale, possible)
             high = bounded(predicted + state.above * scale, possible)
             if row.taken != NO_SLOT:
@@ -138,12 +142,12 @@ def _wrapped_bounds(low: float, high: float, possible: Any) -> tuple[float, floa
 
 
 @helper
-def _track_quantiles(state: Any, spec: Any, row: LabelRow, miss_rate: float) -> None:
+def _track_quantiles(state: Any, spec: Any, row: LabelRow, miss_rate: float, eta: float) -> None:
     given = state.given[row.due]
     if not given.scale:  # The target had never moved, so q played no part.
         return
     state.labels += 1
-    step = _STEP / (spec.density * (spec.rows + 2)) / math.sqrt(miss_rate)
+    step = eta / (spec.density * (spec.rows + 2)) / math.sqrt(miss_rate)
     independent_labels = state.labels / spec.overlap
     miss_rate -= min(_MARGIN_LABELS / independent_labels, _MOST_MARGIN, miss_rate / 3)
     below = (row.label < given.low) - miss_rate
