@@ -22,6 +22,7 @@ from nexting.prediction.predictor import Predictor
 def migrate(kind: type[Saveable], state: State, version: int) -> None:
     """Bring the state of a checkpoint of format `version` up to date."""
     try:
+        _flatten_lazy_learners(state)
         if version < 2:
             _to_format_2(kind, state)
         if version < 3:
@@ -355,3 +356,25 @@ def _network_to_format_3(state: State) -> None:
     n_rows = min(state["settings"]["lookahead"], len(memory["actions"])) * len(memory["answers"])
     node, step, ancestor = np.pad(memory["traces"], ((0, n_rows - n_traces[0]), (0, 0))).T
     memory["traces"] = {"node": node, "step": step, "ancestor": ancestor, "chance": np.ones(n_rows)}
+
+
+def _flatten_lazy_learners(state: object) -> None:
+    """Before format 3, a learner stored its traces twice. Keep the lazy form, wherever it is."""
+    if isinstance(state, dict) and "x_indices" in state:
+        lazy = state.pop("lazy")
+        state |= lazy | {
+            "delta": state["td_error"],
+            "w.s": np.zeros_like(state["v"]),
+            "w.at_x": state["v"],
+            "h.at_x": state["h_x"],
+            "x": {"indices": state["x_indices"], "values": state["x_values"]},
+            "pair": {
+                "next_is_binary": np.array([lazy["binary"]]),
+                "next_is_dense": np.array([lazy["whole"]]),
+                "streak": np.array([lazy["streak"]]),
+                "next_next": np.array([lazy["next_next"]]),
+            },
+        }
+    elif isinstance(state, dict | list):
+        for member in state.values() if isinstance(state, dict) else state:
+            _flatten_lazy_learners(member)

@@ -72,22 +72,24 @@ def stored(tree: Any) -> State:
     return views
 
 
-def restore(tree: Any, section: Section) -> None:
+def restore(tree: Any, section: Section, finite: bool = True) -> None:
     """Fill a tree's arrays in place, from what `stored` gave for a tree of the same shapes.
 
-    A member that is stored as None has learned nothing yet, and stays as it is.
+    A member that is stored as None has learned nothing yet, and stays as it is. Without
+    `finite`, floats are not checked.
     """
     for name, view in stored(tree).items():
         if section.value(name) is None:
             continue
         if isinstance(view, dict):
-            restore(view, section.section(name))
+            restore(view, section.section(name), finite)
             continue
         low, high = (0, _LARGEST_COUNT) if view.dtype.kind in "iu" else (-math.inf, math.inf)
         limits = {"low": low, "high": high, **(view.dtype.metadata or {})}
         if view.dtype.kind in "iu":  # A checkpoint holds every whole number in 64 bits.
             view[...] = section.array(name, view.shape, np.int64, **limits)
         else:
+            limits["finite"] = finite and limits.get("finite", True)
             view[...] = section.array(name, view.shape, view.dtype, **limits)
 
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import nexting as nx
-from nexting import checkpoint
 from nexting.learners.lazy import learner as lazy
-from tests.learners.streams import assert_close, assert_same, make, random_stream
+from tests.learners.streams import assert_close, assert_same
 from tests.reference import learners as references
 
 LAZY = [nx.TrueOnlineTD, nx.AccumulatingTD, nx.ReplacingTD, nx.GTD, nx.TDRC, nx.EmphaticTD]
@@ -51,7 +50,7 @@ def test_tdrc_stays_exact_while_its_auxiliary_weights_shrink_past_any_float():
 def test_features_that_have_gone_quiet_are_no_longer_visited():
     td = nx.TrueOnlineTD(5000, gamma=0.9, lam=0.9)
     td.run(nx.Sparse(np.arange(5000)[:, None]), 1)
-    assert td._store.memory.scalars["n_live"] < 400  # 0.81 to the power of 330 is 1e-30.
+    assert td._store.memory.is_listed.sum() < 400  # 0.81 to the power of 330 is 1e-30.
 
 
 def wide_bank(**options):
@@ -97,12 +96,21 @@ def test_rows_may_change_their_length_and_form(count):
 
 
 @every_rule
-@pytest.mark.parametrize("count", [None, 3])
-def test_a_checkpoint_is_whole_without_its_lazy_section(kind, count, tmp_path):
-    stream, learner = random_stream(5, kind, count=count), make(kind, n_predictions=count)
-    stream.run(learner, slice(30))
-    state = learner._state()
-    del state["memory"]["lazy"]
-    checkpoint.write(tmp_path / "plain", kind.__name__, state)
-    rest = slice(30, 60)
-    assert_close(stream.run(nx.load(tmp_path / "plain"), rest), stream.run(learner, rest))
+def test_tiles_may_swap_places_and_collide_in_any_split_into_calls(kind, tmp_path):
+    rng, rows = np.random.default_rng(2), [np.arange(6)]
+    for _ in range(700):
+        rows.append(rows[-1].copy())
+        places = rng.choice(6, rng.choice([0, 1, 1, 2, 3, 5]), replace=False)
+        is_swap = rng.random() < 0.2
+        rows[-1][places] = rows[-2][places[::-1]] if is_swap else rng.integers(25, size=len(places))
+    x, cumulants = nx.Sparse(rows), rng.normal(size=len(rows))
+    dense = np.array([np.bincount(row, minlength=25) for row in rows], float)
+    settings = {"alpha": 0.002, "gamma": 0.8, "lam": 0.9}
+    whole = kind(25, **settings).run(x, cumulants)
+    assert_close(whole, reference_predictions(kind, dense, cumulants, **settings))
+
+    first = kind(25, **settings)
+    first.run(x[:333], cumulants[:333])
+    first.save(tmp_path / "first.nx")
+    resumed = nx.load(tmp_path / "first.nx")
+    assert_same([resumed.step(x[t], cumulants[t]) for t in range(333, len(x))], whole[333:])

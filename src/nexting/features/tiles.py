@@ -9,7 +9,7 @@ An *axis* is one signal within one group. In tiling k, a value y on axis a has t
 
 The number of the tile is originₖ + Σₐ strideₐ·cₐₖ, summed over the group's axes. Without hashing,
 that is its feature's index. With hashing, the index is ⌊size·scramble(number)/2⁶⁴⌋, computed from
-the upper 32 bits.
+the upper 32 bits. Saved weights mean something only with the same tiles, so this must not change.
 """
 
 import functools
@@ -26,22 +26,22 @@ from nexting.checkpoint import Saveable, Section, State
 from nexting.compiled import entry_point, kernel, strict_helper
 from nexting.errors import InputError
 from nexting.features.sparse import Sparse
+from nexting.state import Records, record_type
 from nexting.vectors import LINE, if_less, load_line, store, whole_part
 
-HASH_VERSION = 1
-"""Saved weights mean something only with the same tiles. Change nothing here under this number."""
+MAX_FEATURES = 2**31
+MAX_TILES = 1_000_000
+MAX_TILINGS = 4096
+_MAX_OFFSETS = 2**22
 
-AXIS = np.dtype(
-    [
-        ("signal", "i8"),
-        ("low", "f8"),
-        ("span", "f8"),
-        ("tiles", "i8"),
-        ("wraps", "?"),
-        ("stride", "u8"),  # What one tile along this axis adds to a tile's number.
-        ("ends_group", "?"),
-    ],
-    align=True,
+AXIS = record_type(
+    signal=np.int64,
+    low=float,
+    span=float,
+    tiles=np.int64,
+    wraps=bool,
+    stride=np.uint64,  # What one tile along this axis adds to a tile's number.
+    ends_group=bool,
 )
 
 Unsigned = NDArray[np.uint64]
@@ -56,7 +56,7 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # Its multiples, modulo 1, are spread ev
 class Grids(NamedTuple):
     """All the tilings of a tile coder."""
 
-    axes: NDArray[np.void]  # [axis], of `AXIS`
+    axes: Records  # [axis], of `AXIS`
     offsets: Floats  # [axis, tiling]
     origins: Unsigned  # [group × tiling]
     size: int  # The number of features to hash into, or 0 for no hashing
@@ -123,7 +123,7 @@ def tile_finder() -> Callable[..., bool]:
 def find_tiles(
     x: Floats,
     n_signals: int,
-    axes: NDArray[np.void],
+    axes: Records,
     shifts: Floats,
     origins: NDArray[np.uint64],
     size: int,
@@ -181,12 +181,6 @@ def _hash(numbers: Unsigned, first: int, count: int, size: int) -> None:
 def _hashed(number: Any, size: int) -> Any:
     high_half = scramble(number) >> np.uint64(32)
     return (high_half * np.uint64(size)) >> np.uint64(32)
-
-
-MAX_FEATURES = 2**31
-MAX_TILES = 1_000_000
-MAX_TILINGS = 4096
-_MAX_OFFSETS = 2**22
 
 
 class TileCoder(Saveable):
@@ -308,7 +302,6 @@ class TileCoder(Saveable):
 
     def _state(self) -> State:
         return {
-            "hash_version": HASH_VERSION,
             "ranges": self._ranges,
             "tiles": self._tiles,
             "tilings": self._tilings,
@@ -320,7 +313,6 @@ class TileCoder(Saveable):
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
-        state.integer("hash_version", HASH_VERSION, HASH_VERSION)
         options = {name: state.value(name) for name in ("ranges", "tiles", "tilings", "size")}
         return cls(
             **options,

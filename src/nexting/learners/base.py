@@ -30,6 +30,7 @@ from nexting.learners.arguments import (
     pieces,
 )
 from nexting.locks import locked
+from nexting.state import restore, stored
 
 Features = ArrayLike | Sparse
 Override = ArrayLike | None
@@ -256,13 +257,16 @@ class Learner(Saveable):
         """The constructor's arguments that are not in the settings."""
         return {}
 
-    def _extra_state(self) -> State:
-        """What a checkpoint needs besides the settings and the weights."""
+    def _memory(self) -> State:
+        """The tree of arrays that a checkpoint needs besides the settings and the weights."""
         raise NotImplementedError
 
-    def _load_extra_state(self, stored: Section, finite: bool) -> None:
-        """The reverse of `_extra_state`. `finite` is False if a prediction has diverged."""
-        raise NotImplementedError
+    def _stored_memory(self) -> State:
+        return stored(self._memory())
+
+    def _restore_memory(self, section: Section, finite: bool) -> None:
+        """`finite` is False if a prediction has diverged."""
+        restore(self._memory(), section, finite)
 
     def _prepare(self, block: Block) -> None:
         """Runs once for each call, before anything changes. It may raise `InputError`."""
@@ -392,7 +396,7 @@ class Learner(Saveable):
             "in_episode": self._in_episode,
             "diverged_at": self._diverged_at,
             "weights": weights,
-            "memory": self._extra_state(),
+            "memory": self._stored_memory(),
         }
 
     @classmethod
@@ -405,7 +409,7 @@ class Learner(Saveable):
         learner._rows_seen = state.integer("rows_seen")
         learner._in_episode = state.value("in_episode", bool)
         learner._diverged_at = state.array("diverged_at", (len(weights),), np.int64, low=-1).copy()
-        learner._load_extra_state(state.section("memory"), finite=not np.any(learner.diverged))
+        learner._restore_memory(state.section("memory"), finite=not np.any(learner.diverged))
         return learner
 
 
@@ -456,8 +460,5 @@ class PlainLearner(Learner):
     def _td_errors(self) -> Floats:
         return self._delta
 
-    def _extra_state(self) -> State:
+    def _memory(self) -> State:
         return {"td_error": self._delta}
-
-    def _load_extra_state(self, stored: Section, finite: bool) -> None:
-        self._delta[:] = stored.array("td_error", self._delta.shape, finite=finite)

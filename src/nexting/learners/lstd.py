@@ -269,20 +269,17 @@ class LSTD(PlainLearner):
     def _options(self) -> State:
         return {"p0": self._p0, "forgetting": self._forgetting}
 
-    def _extra_state(self) -> State:
-        return super()._extra_state() | {"group_of": self._group_of} | self._groups._asdict()
+    def _memory(self) -> State:
+        return super()._memory() | {"group_of": self._group_of} | self._groups._asdict()
 
-    def _load_extra_state(self, stored: Section, finite: bool) -> None:
-        super()._load_extra_state(stored, finite)
+    def _restore_memory(self, section: Section, finite: bool) -> None:
         count = self._settings.n_predictions
-        group_of = stored.array("group_of", (count,), np.int64, low=0, high=count - 1)
+        group_of = section.array("group_of", (count,), np.int64, low=0, high=count - 1)
         n_groups = int(group_of.max()) + 1
         # No group may be empty, and each may hold only one setting of γ and λ.
         pairs = set(zip(group_of, self._settings.trace_of, strict=True))
         if len(set(group_of)) != n_groups or len(pairs) != n_groups:
             raise InputError("its groups of predictions do not fit its settings")
-        arrays = (
-            stored.array(name, (n_groups, *like.shape[1:]), like.dtype, finite=finite)
-            for name, like in self._groups._asdict().items()
-        )
-        self._set_groups(group_of, _Groups._make(arrays))
+        groups = (np.zeros((n_groups, *like.shape[1:]), like.dtype) for like in self._groups)
+        self._set_groups(group_of, _Groups._make(groups))
+        super()._restore_memory(section, finite)

@@ -24,7 +24,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nexting import checks
 from nexting.arrays import Floats, Ints
@@ -33,20 +33,20 @@ from nexting.compiled import kernel, strict_helper
 from nexting.features.sparse import Rows, entry, scatter
 from nexting.learners.arguments import Block, OnDivergence, at, check_size, named_block, resolve
 from nexting.learners.base import PlainLearner, probe
+from nexting.state import Records, record_type, stored
 
-_NAMES = (
-    "beta",  # The logarithm of the step size
-    "z",  # The trace
-    "z_delta",  # The last increment of the trace, before its correction by T
-    "delta_w",  # The last change of the weight
-    "p",  # The trace of h·x
-    "z_bar",  # ∂z/∂β
-    "h",  # ∂w/∂β
-    "h_old",  # h on the previous step
-    "h_temp",  # The part of the next h that is known before the next TD error
-    "last_rate",  # The step size when the feature was last active, or 0 if it is not eligible
+_FEATURE = record_type(
+    beta=float,  # The logarithm of the step size
+    z=float,  # The trace
+    z_delta=float,  # The last increment of the trace, before its correction by T
+    delta_w=float,  # The last change of the weight
+    p=float,  # The trace of h·x
+    z_bar=float,  # ∂z/∂β
+    h=float,  # ∂w/∂β
+    h_old=float,  # h on the previous step
+    h_temp=float,  # The part of the next h that is known before the next TD error
+    last_rate=float,  # The step size when the feature was last active, or 0 if it is not eligible
 )
-_FEATURE = np.dtype([(name, "f8") for name in _NAMES])
 
 _SMALLEST = 1e-200
 """No step size or trace goes below this. Subnormal numbers are very slow."""
@@ -64,7 +64,7 @@ class _Bank(NamedTuple):
     """The learner's state. The first axis is the prediction."""
 
     w: Floats
-    features: NDArray[np.void]
+    features: Records
     eligible: Ints
     delta: Floats
     v_old: Floats
@@ -75,7 +75,7 @@ class _Prediction(NamedTuple):
     """One prediction's vectors."""
 
     w: Floats  # [feature]
-    features: NDArray[np.void]  # [feature], records of `_FEATURE`
+    features: Records  # [feature], records of `_FEATURE`
     eligible: Ints  # [feature + 1]: a list of the eligible features. The last entry is its length.
 
 
@@ -249,7 +249,7 @@ class SwiftTD(PlainLearner):
     ) -> None:
         rates = {"alpha": checks.finite("alpha", alpha, _SMALLEST), "gamma": gamma, "lam": lam}
         settings = resolve(n_features, n_predictions, independent, on_divergence, **rates)
-        check_size("numbers", len(_NAMES) * settings.n_features * settings.n_predictions)
+        check_size("numbers", len(_FEATURE) * settings.n_features * settings.n_predictions)
         self._constants = _Options(
             checks.number("meta_step_size", meta_step_size, 0),
             checks.positive("eta", eta),
@@ -281,16 +281,12 @@ class SwiftTD(PlainLearner):
     def _options(self) -> State:
         return self._constants._asdict()
 
-    def _extra_state(self) -> State:
-        features = {name: self._features[name] for name in _NAMES}
-        return super()._extra_state() | features | {"v_old": self._v_old, "v_delta": self._v_delta}
+    def _memory(self) -> State:
+        values = {"v_old": self._v_old, "v_delta": self._v_delta}
+        return super()._memory() | stored(self._features) | values
 
-    def _load_extra_state(self, stored: Section, finite: bool) -> None:
-        super()._load_extra_state(stored, finite)
-        for name in _NAMES:
-            self._features[name] = stored.array(name, self._w.shape, finite=finite)
-        for name, array in (("v_old", self._v_old), ("v_delta", self._v_delta)):
-            array[:] = stored.array(name, array.shape, finite=finite)
+    def _restore_memory(self, section: Section, finite: bool) -> None:
+        super()._restore_memory(section, finite)
         for eligible, rates in zip(self._eligible, self._features["last_rate"], strict=True):
             features = np.flatnonzero(rates)
             eligible[: len(features)] = features

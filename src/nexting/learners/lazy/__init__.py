@@ -23,12 +23,10 @@ panel. A learner with a *single* prediction has kernels of its own, without the 
 
 The modules, in the order to read them:
 
-    panel        The arrays and scalars of one panel.
-    transition   One step of one panel. This is the algorithm.
-    folding      The fold, and the list of live features.
     row_pairs    What a step needs to know about x and x′. All panels share it.
-    predictions  w·x for rows other than the current one.
-    matrices     The inner loops, which use `intrinsics`.
+    panel        The arrays and scalars of one panel, their products with a row, and the fold.
+    transition   One step of one panel. This is the algorithm.
     kernels      The loops over rows and panels.
-    learner      The Python class. It uses `layout`, `store` and `stored_state`.
+    store        The arrays in Python: their layout, and what a checkpoint holds.
+    learner      The Python class.
 """

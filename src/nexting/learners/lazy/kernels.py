@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import kernel, strict_helper
 from nexting.features.sparse import Rows, is_valid
 from nexting.learners.arguments import DIVERGED, Signals, named_block
@@ -27,6 +27,7 @@ from nexting.learners.lazy.row_pairs import (
     GivenRow,
     Indices,
     dot_with_next,
+    edit_tiles,
     find_room,
     pair_for_bank,
     pair_for_single,
@@ -48,8 +49,8 @@ class Memory(NamedTuple):
     scalars: NDArray[np.void]  # [panel]
     weights: Floats  # [panel, ŵ or ĥ, feature, column]
     traces: Floats  # [panel, feature, column]
-    features: Indices  # [panel, place]
-    ranks: Indices  # [panel, feature]
+    features: Indices  # [panel, list, place]
+    is_listed: Bools  # [panel, list, feature]
     pairs: NDArray[np.void]  # The last row pair, and then room for those of a block.
     indices: Indices
     values: Floats
@@ -74,6 +75,14 @@ class Kernels(NamedTuple):
 def single_kernels(rule: Rule) -> Kernels:
     """The kernels for a learner with one prediction."""
     transition = transition_for(rule, single=True)
+    needs_x = rule.replacing
+
+    @strict_helper
+    def next_pair(memory: Memory, given: GivenRow) -> None:
+        buffer = _buffer(memory)
+        if needs_x or not edit_tiles(buffer, memory.pairs[0], given):
+            pair_for_single(buffer, memory.pairs[0], memory.pairs[1], given)
+            memory.pairs[0] = memory.pairs[1]
 
     @kernel
     def learn(arrays: tuple[Any, ...], plain_block: tuple[Any, ...]) -> None:
@@ -81,19 +90,17 @@ def single_kernels(rule: Rule) -> Kernels:
         block = named_block(plain_block)
         rows = block.rows
         buffer = _buffer(memory)
-        last = memory.pairs[0]
-        pair = memory.pairs[1]
+        pair = memory.pairs[0]
         panel = Panel(memory.scalars[0], *_single_views(memory))
         n_varying = _count_varying(block.signals)
         for t in range(len(block.starts)):
             start = rows.bounds[t]
             end = rows.bounds[t + 1]
             _prefetch_later_rows(panel, buffer, rows, start, end)
-            find_room(buffer, last, end - start)
-            pair_for_single(buffer, last, pair, GivenRow(rows.indices, rows.values, start, end))
+            find_room(buffer, pair, end - start)
+            next_pair(memory, GivenRow(rows.indices, rows.values, start, end))
             _load_signals(panel, block.signals, n_varying, t)
             transition(panel, buffer, pair, block.starts[t])
-            memory.pairs[0] = pair
             block.predictions[t, 0] = panel.scalars.w.at_x[0]
             for q in range(len(block.probes.bounds) - 1):
                 x_r = dot_with_next(buffer, pair, block.probes, q)
@@ -110,10 +117,9 @@ def single_kernels(rule: Rule) -> Kernels:
         buffer = _buffer(memory)
         panel = Panel(memory.scalars[0], *_single_views(memory))
         _prefetch_features(panel, buffer, indices)
-        pair_for_single(buffer, memory.pairs[0], memory.pairs[1], given)
+        next_pair(memory, given)
         panel.scalars.signals[CUMULANT, 0] = cumulant
-        transition(panel, buffer, memory.pairs[1], False)
-        memory.pairs[0] = memory.pairs[1]
+        transition(panel, buffer, memory.pairs[0], False)
         prediction: float = panel.scalars.w.at_x[0]
         return prediction if abs(prediction) < DIVERGED else np.nan
 
@@ -209,7 +215,7 @@ def _bank_views(memory: Memory, index: int) -> Any:
         memory.weights[index, -1],
         memory.traces[index],
         memory.features[index],
-        memory.ranks[index],
+        memory.is_listed[index],
         scalars.members[: scalars.width],
         memory.traces.shape[2] == 1,
     )
@@ -223,7 +229,7 @@ def _single_views(memory: Memory) -> Any:
         as_column(memory.weights[0, -1]),
         as_column(memory.traces[0]),
         memory.features[0],
-        memory.ranks[0],
+        memory.is_listed[0],
         (np.uint64(0),),
         True,
     )
@@ -285,7 +291,7 @@ def _prefetch_features(panel: Panel, buffer: Buffer, indices: Ints) -> None:
         prefetch(buffer.latest, i)
         prefetch(panel.w, i)
         prefetch(panel.e, i)
-        prefetch(panel.ranks, i)
+        prefetch(panel.is_listed, i)
 
 
 @strict_helper

@@ -16,7 +16,7 @@ from nexting.features.sparse import NO_INDICES, NO_VALUES, Rows, Sparse, count_e
 from nexting.learners.arguments import Block, OnDivergence, Settings, pieces, resolve
 from nexting.learners.base import Learner
 from nexting.learners.lazy import kernels
-from nexting.learners.lazy.store import Store, lay_out, load_state, state
+from nexting.learners.lazy.store import Store
 from nexting.learners.rule import Rule
 
 _ENTRIES_PER_PIECE = 2**19
@@ -68,11 +68,10 @@ class LazyLearner(Learner):
     def _build(self, settings: Settings, initial_weights: ArrayLike | None, threads: int) -> None:
         self._threads = checks.whole_number("threads", threads, 1, 1024)
         self._is_single = settings.n_predictions == 1
-        self._layout = lay_out(settings)
         super().__init__(settings, initial_weights)
 
     def _reset(self, weights: Floats) -> None:
-        self._store = Store(self._settings, self._layout, self._rule.auxiliary, weights)
+        self._store = Store(self._settings, self._rule.auxiliary, weights)
 
     def _fast_step(self, x: Any, cumulant: Any) -> Any:
         settings = self._settings
@@ -135,7 +134,7 @@ class LazyLearner(Learner):
 
     def _learn_bank(self, block: Block, cost: float) -> None:
         n_rows = len(block.starts)
-        n_panels = len(self._layout.panels)
+        n_panels = len(self._store.panels)
         self._store.make_room(n_rows, count_entries(block.rows))
         x_r = np.empty((n_rows, len(block.probes.bounds) - 1))
         arguments = (self._store.arrays, block.plain(), x_r)
@@ -154,19 +153,19 @@ class LazyLearner(Learner):
         kernels.predict_rows(self._store.arrays, tuple(rows), out)
 
     def _plain_weights(self) -> Floats:
-        return self._store.vectors("w")
+        return self._store.weights()
 
     def _td_errors(self) -> Floats:
-        return self._store.scalar("delta")
+        return self._store.per_prediction(self._store.memory.scalars["delta"])
 
     def _options(self) -> State:
         return {"threads": self._threads}
 
-    def _extra_state(self) -> State:
-        return state(self._store)
+    def _stored_memory(self) -> State:
+        return self._store.state()
 
-    def _load_extra_state(self, stored: Section, finite: bool) -> None:
-        load_state(self._store, stored, finite)
+    def _restore_memory(self, section: Section, finite: bool) -> None:
+        self._store.load_state(section, finite)
 
 
 def _is_plain_row(x: Any, length: int) -> bool:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexting.arrays import Floats
+from nexting.arrays import Bools, Floats
 from nexting.compiled import helper, strict_helper
 from nexting.features.sparse import Rows, entry
 from nexting.learners.arguments import Signals
 from nexting.learners.lazy.row_pairs import Indices, Row
-from nexting.vectors import LINE, load_line, store
+from nexting.state import record_type
+from nexting.vectors import LINE, load_line, prefetch, store
 
 MAX_WIDTH = 128  # columns
 
@@ -26,51 +27,51 @@ RHO = Signals._fields.index("rho")
 INTEREST_NEXT = Signals._fields.index("interest")
 LEARN = Signals._fields.index("learn")
 
+LIVE = 0
+VISITED = 1
+
 # One cache line more than needed, or every field would fall in the same few sets of the cache.
 _PER_COLUMN = np.dtype((np.float64, MAX_WIDTH + LINE))
 
-_WEIGHT_SCALARS = np.dtype(  # For w, and again for h.
-    [
-        ("s", _PER_COLUMN),  # Only h has this factor.
-        ("S", _PER_COLUMN),
-        ("U", _PER_COLUMN),
-        ("at_x", _PER_COLUMN),  # w·x
-        ("at_next", _PER_COLUMN),  # w·x′, before the update
-        ("gain", _PER_COLUMN),  # The multiple of a row that a flush adds to ŵ. Otherwise scratch.
-    ],
-    align=True,
+_WEIGHT_SCALARS = record_type(  # For w, and again for h.
+    s=_PER_COLUMN,  # Only h has this factor.
+    S=_PER_COLUMN,
+    U=_PER_COLUMN,
+    at_x=_PER_COLUMN,  # w·x
+    at_next=_PER_COLUMN,  # w·x′, before the update
+    gain=_PER_COLUMN,  # The multiple of a row that a flush adds to ŵ. Otherwise scratch.
 )
 
-SCALARS = np.dtype(
-    [
-        ("signals", _PER_COLUMN, len(Signals._fields)),  # Those that came with the latest row
-        ("gamma", _PER_COLUMN),  # At x
-        ("lam", _PER_COLUMN),  # At x
-        ("interest", _PER_COLUMN),  # At x
-        ("v_old", _PER_COLUMN),  # w·x, before the last update
-        ("delta", _PER_COLUMN),  # The last TD error
-        ("carried_0", _PER_COLUMN),  # See `Transition.carried`.
-        ("carried_1", _PER_COLUMN),
-        ("along_next", _PER_COLUMN),  # The multiple of x′ that this update adds to w
-        ("g", _PER_COLUMN),
-        ("E", _PER_COLUMN),
-        ("e_x", _PER_COLUMN),  # e·x
-        ("e_next", _PER_COLUMN),  # e·x′, before the update
-        ("e_gain", _PER_COLUMN),  # The multiple of a row that a flush adds to ê
-        ("probe_error", _PER_COLUMN),  # The sum of the probes' squared errors so far
-        ("w", _WEIGHT_SCALARS),
-        ("h", _WEIGHT_SCALARS),
-        ("members", "u8", MAX_WIDTH),  # Each column's place in the bank
-        ("width", "i8"),  # The number of columns in use
-        ("is_consecutive", "?"),  # Whether the members follow one another in the bank
-        ("n_live", "i8"),  # See `Panel`.
-        ("n_known", "i8"),
-        ("age", "i8"),  # Steps since the last fold
-        ("padding", "i8", 3),  # Up to a whole number of cache lines
-    ],
-    align=True,
+SCALARS = record_type(
+    signals=(_PER_COLUMN, len(Signals._fields)),  # Those that came with the latest row
+    gamma=_PER_COLUMN,  # At x
+    lam=_PER_COLUMN,  # At x
+    interest=_PER_COLUMN,  # At x
+    v_old=_PER_COLUMN,  # w·x, before the last update
+    delta=_PER_COLUMN,  # The last TD error
+    carried_0=_PER_COLUMN,  # See `Transition.carried`.
+    carried_1=_PER_COLUMN,
+    along_next=_PER_COLUMN,  # The multiple of x′ that this update adds to w
+    g=_PER_COLUMN,
+    E=_PER_COLUMN,
+    e_x=_PER_COLUMN,  # e·x
+    e_next=_PER_COLUMN,  # e·x′, before the update
+    e_gain=_PER_COLUMN,  # The multiple of a row that a flush adds to ê
+    probe_error=_PER_COLUMN,  # The sum of the probes' squared errors so far
+    w=_WEIGHT_SCALARS,
+    h=_WEIGHT_SCALARS,
+    members=(np.uint64, MAX_WIDTH),  # Each column's place in the bank
+    width=np.int64,  # The number of columns in use
+    is_consecutive=bool,  # Whether the members follow one another in the bank
+    n_listed=(np.int64, 2),  # The lengths of the lists of features. See `Panel`.
+    age=np.int64,  # Steps since the last fold
+    padding=(np.int64, 3),  # Up to a whole number of cache lines
 )
 """A panel's scalars. They are in one record so that the compiler knows they do not overlap."""
+
+# The fields for each column that last from one step to the next.
+LASTING = ("gamma", "lam", "interest", "v_old", "delta", "carried_0", "carried_1", "g", "E", "e_x")
+LASTING_OF_WEIGHTS = ("s", "S", "U", "at_x")
 
 
 class Panel(NamedTuple):
@@ -81,9 +82,9 @@ class Panel(NamedTuple):
         w: ŵ, [feature, column]. With the columns innermost, loops become vector instructions.
         h: ĥ, [feature, column].
         e: ê, [feature, column]. It has only one column if the predictions share their trace.
-        features: First the `n_live` live features. Then, up to `n_known`, those that were live
-            once, and so may have an ĥ that is not 0.
-        ranks: For each feature, its place in `features` counting from 1, or 0 if it is not there.
+        features: Lists of features, [list, place], in any order. `LIVE` has all whose ê may not be
+            0. A rule with h also has the list `VISITED`, of those whose ê or ĥ may not be 0.
+        is_listed: Whether a feature is in a list, [list, feature].
         members: Each column's place in the bank. For a single prediction this is the tuple `(0,)`,
             whose length the compiler knows, so that the loops over columns disappear.
         shares_trace: Whether ê has only one column.
@@ -94,7 +95,7 @@ class Panel(NamedTuple):
     h: Floats
     e: Floats
     features: Indices
-    ranks: Indices
+    is_listed: Bools
     members: Any
     shares_trace: bool
 
@@ -125,8 +126,9 @@ def copy_to_bank(panel: Panel, columns: Floats, bank: Floats) -> None:
 
 # The inner loops: a row of features against a matrix of shape [feature, column].
 #
-# Only the first `width` columns of a matrix are in use. The functions for a single prediction take
-# the same arguments as those for a panel, so that `transition` can use either.
+# Only the first `width` columns of a matrix are in use. A wide matrix has whole lines, so its loops
+# run on into the unused columns, which hold zeros. The functions for a single prediction take the
+# same arguments as those for a panel, so that `transition` can use either.
 
 
 @strict_helper
@@ -175,28 +177,36 @@ def add_panel(matrix: Floats, width: int, row: Row, gains: Floats) -> None:
 @strict_helper
 def add_scaled(out: Floats, width: int, scale: float, vector: Floats) -> None:
     """out ← out + scale·vector"""
-    for line in range(width // LINE):
-        j = line * LINE
+    if width < LINE:
+        for j in range(width):
+            out[j] += scale * vector[j]
+        return
+    for j in range(0, width, LINE):
         store(out, j, load_line(out, j) + scale * load_line(vector, j))
-    for j in range(width // LINE * LINE, width):
-        out[j] += scale * vector[j]
 
 
 @strict_helper
 def _add_four_features(out: Floats, width: int, matrix: Floats, row: Row, k: int) -> None:
     """Add the products of the row's entries k to k + 3 with their rows of the matrix."""
     x = (row.values[k], row.values[k + 1], row.values[k + 2], row.values[k + 3])
-    a = matrix[row.indices[k]]
-    b = matrix[row.indices[k + 1]]
-    c = matrix[row.indices[k + 2]]
-    d = matrix[row.indices[k + 3]]
-    for line in range(width // LINE):
-        j = line * LINE
-        first_two = x[0] * load_line(a, j) + x[1] * load_line(b, j)
-        last_two = x[2] * load_line(c, j) + x[3] * load_line(d, j)
-        store(out, j, load_line(out, j) + (first_two + last_two))
-    for j in range(width // LINE * LINE, width):
-        out[j] += (x[0] * a[j] + x[1] * b[j]) + (x[2] * c[j] + x[3] * d[j])
+    a, b, c, d = _four_features(row, k)
+    if width < LINE:
+        for j in range(width):
+            first_two = x[0] * matrix[a, j] + x[1] * matrix[b, j]
+            out[j] += first_two + (x[2] * matrix[c, j] + x[3] * matrix[d, j])
+        return
+    later = _four_features(row, min(k + 4, len(row.indices) - 4))
+    for j in range(0, width, LINE):
+        for i in later:
+            prefetch(matrix, i * matrix.shape[1] + j)
+        first_lines = x[0] * load_line(matrix, (a, j)) + x[1] * load_line(matrix, (b, j))
+        last_lines = x[2] * load_line(matrix, (c, j)) + x[3] * load_line(matrix, (d, j))
+        store(out, j, load_line(out, j) + (first_lines + last_lines))
+
+
+@strict_helper
+def _four_features(row: Row, k: int) -> tuple[int, int, int, int]:
+    return row.indices[k], row.indices[k + 1], row.indices[k + 2], row.indices[k + 3]
 
 
 @strict_helper
@@ -253,16 +263,19 @@ def fold_is_due(panel: Panel) -> bool:
 def fold(panel: Panel) -> None:
     """Fold g and w's S. A feature whose trace has become negligible stops being live."""
     scalars = panel.scalars
-    for place in range(scalars.n_live - 1, -1, -1):
-        i = panel.features[np.uint64(place)]
-        _fold_feature(panel, i)
+    has_S = len(panel.members) == 1  # For one column, the test would cost more than it saves.
+    for j in range(len(panel.members)):
+        has_S |= scalars.w.S[j] != 0  # With γλ = 0, S stays 0.
+    n_kept = np.uint64(0)
+    for i in panel.features[LIVE, : scalars.n_listed[LIVE]]:
+        if has_S:
+            _fold_feature(panel, i)
         if panel.shares_trace:
             is_live = _rescale(panel.e[i], scalars.g, 1)
         else:
             is_live = _rescale(panel.e[i], scalars.g, len(panel.members))
-        if not is_live:
-            scalars.n_live -= 1
-            _swap(panel, place, scalars.n_live)
+        n_kept = _keep_if(is_live, panel, LIVE, i, n_kept)
+    scalars.n_listed[LIVE] = n_kept
     for j in range(len(panel.members)):
         scalars.g[j] = 1.0
         scalars.w.S[j] = 0.0
@@ -297,12 +310,11 @@ def keep_s_in_range(panel: Panel) -> None:
         n_out_of_range += (abs(s[j]) < SMALLEST_S) | (abs(s[j]) > LARGEST_S)
     if n_out_of_range == 0:
         return
-    for place in range(scalars.n_known - 1, -1, -1):
-        i = panel.features[place]
-        if not _rescale(panel.h[i], s, len(panel.members)) and place >= scalars.n_live:
-            scalars.n_known -= 1
-            _swap(panel, place, scalars.n_known)
-            panel.ranks[i] = 0
+    n_kept = np.uint64(0)
+    for i in panel.features[VISITED, : scalars.n_listed[VISITED]]:
+        has_h = _rescale(panel.h[i], s, len(panel.members))
+        n_kept = _keep_if(has_h or panel.is_listed[LIVE, i], panel, VISITED, i, n_kept)
+    scalars.n_listed[VISITED] = n_kept
     for j in range(len(panel.members)):
         s[j] = 1.0
 
@@ -322,19 +334,26 @@ def clear_trace(panel: Panel, x: Row) -> None:
 
 
 @strict_helper
-def mark_live(panel: Panel, features: Indices) -> None:
-    """Put these features among the live ones."""
-    scalars = panel.scalars
-    if scalars.n_live == len(panel.features):
+def add_to_list(panel: Panel, which: int, features: Indices) -> None:
+    """List those that are not listed yet. The loop has no branch for the processor to guess."""
+    length = np.uint64(panel.scalars.n_listed[which])
+    if length == np.uint64(panel.is_listed.shape[1]):
         return
     for i in features:
-        if panel.ranks[i] == 0:
-            panel.features[scalars.n_known] = i
-            scalars.n_known += 1
-            panel.ranks[i] = scalars.n_known
-        if panel.ranks[i] > scalars.n_live:
-            _swap(panel, panel.ranks[i] - 1, scalars.n_live)
-            scalars.n_live += 1
+        panel.features[which, length] = i
+        length += np.uint64(not panel.is_listed[which, i])
+        panel.is_listed[which, i] = True
+    panel.scalars.n_listed[which] = length
+
+
+@strict_helper
+def _keep_if(stays: bool, panel: Panel, which: int, i: int, n_kept: np.uint64) -> np.uint64:
+    """Keep or drop feature i, in a pass through a list. Returns how many are kept so far."""
+    if not stays:
+        panel.is_listed[which, i] = False
+        return n_kept
+    panel.features[which, n_kept] = i
+    return n_kept + np.uint64(1)
 
 
 @strict_helper
@@ -351,23 +370,18 @@ def _fold_feature(panel: Panel, i: int) -> None:
 @strict_helper
 def _rescale(values: Floats, factors: Floats, width: int) -> bool:
     """Multiply by the factors, and set negligible results to 0. Returns whether any are left."""
+    if width == 1:  # The caller branches on the result, so a branch here costs nothing.
+        values[0] *= factors[0]
+        if abs(values[0]) > NEGLIGIBLE:
+            return True
+        values[0] = 0.0
+        return False
     n_left = 0
     for j in range(width):
         value = values[j] * factors[j]
         values[j] = value if abs(value) > NEGLIGIBLE else 0.0
         n_left += abs(value) > NEGLIGIBLE
     return n_left > 0
-
-
-@strict_helper
-def _swap(panel: Panel, a: int, b: int) -> None:
-    """Exchange two places in the list of features."""
-    from_a = panel.features[np.uint64(a)]
-    from_b = panel.features[np.uint64(b)]
-    panel.features[np.uint64(a)] = from_b
-    panel.features[np.uint64(b)] = from_a
-    panel.ranks[from_b] = a + 1
-    panel.ranks[from_a] = b + 1
 
 
 # A panel's predictions for rows other than the current one.

@@ -5,8 +5,9 @@ with repeated indices merged. A *row pair* says where its two rows are in the bu
 
     … | x | … | x′ | x′ − x |
 
-Tile codes change little from one row to the next. Where x′ − x has fewer entries than x′, a bank
-works with that difference, and so touches only the features that changed.
+Tile codes change little from one row to the next. Where x′ − x is short, a step works with that
+difference, and so touches only the features that changed. A bank finds it for any binary rows. For
+a single prediction that would cost more than it saves, so `edit_tiles` compares place by place.
 """
 
 from typing import Any, NamedTuple
@@ -17,24 +18,24 @@ from numpy.typing import NDArray
 from nexting.arrays import Floats, Ints
 from nexting.compiled import helper, strict_helper
 from nexting.features.sparse import Rows, entry
+from nexting.state import record_type, scratch
 
-ROW_PAIR = np.dtype(
-    [
-        ("x_start", "u4"),
-        ("x_end", "u4"),
-        ("next_start", "u4"),
-        ("next_end", "u4"),  # The difference starts here.
-        ("difference_end", "u4"),
-        ("uses_difference", "?"),  # If not, the difference is empty.
-        ("next_is_binary", "?"),  # Whether x′ was given as zeros and ones.
-        ("x_is_dense", "?"),
-        ("next_is_dense", "?"),
-        ("streak", "i8"),  # How many pairs in a row have used their difference.
-        ("x_x", "f8"),  # x·x
-        ("x_next", "f8"),  # x·x′
-        ("next_next", "f8"),  # x′·x′
-    ],
-    align=True,
+_PLACE = scratch(np.uint32)
+
+ROW_PAIR = record_type(
+    x_start=_PLACE,
+    x_end=_PLACE,
+    next_start=_PLACE,
+    next_end=_PLACE,  # The difference starts here.
+    difference_end=_PLACE,
+    uses_difference=scratch(bool),  # If not, the difference is empty.
+    next_is_binary=bool,  # Whether x′ was given as zeros and ones.
+    x_is_dense=scratch(bool),
+    next_is_dense=bool,
+    streak=np.int64,  # How many pairs in a row have used their difference.
+    x_x=scratch(),  # x·x
+    x_next=scratch(),  # x·x′
+    next_next=float,  # x′·x′
 )
 RowPair = Any
 """A record of `ROW_PAIR`."""
@@ -59,9 +60,7 @@ class Row(NamedTuple):
 
     indices: Indices
     values: Floats
-    is_dense: (
-        bool  # Whether it lists every feature in order. Only a single prediction has such rows.
-    )
+    is_dense: bool  # Whether it lists every feature in order. A bank has no such rows.
 
 
 class GivenRow(NamedTuple):
@@ -111,10 +110,7 @@ def rewind(buffer: Buffer, last: RowPair) -> None:
 
 @strict_helper
 def pair_for_single(buffer: Buffer, last: RowPair, pair: RowPair, given: GivenRow) -> None:
-    """Append x′, and fill in the pair that follows `last`.
-
-    For one prediction, listing the difference would cost more than it saves.
-    """
+    """Append x′, and fill in the pair that follows `last`."""
     _begin_pair(last, pair)
     pair.next_is_dense = given.end > given.start and len(given.indices) == 0
     if pair.next_is_dense and pair.x_is_dense:
@@ -122,6 +118,55 @@ def pair_for_single(buffer: Buffer, last: RowPair, pair: RowPair, given: GivenRo
     elif len(given.values) or pair.x_is_dense or not _append_distinct_ones(buffer, pair, given):
         _append_merged(buffer, pair, given)
     pair.difference_end = pair.next_end
+
+
+@strict_helper
+def edit_tiles(buffer: Buffer, pair: RowPair, given: GivenRow) -> bool:
+    """Turn x into x′ where it lies, append x′ − x, and make `pair` the next pair. x is then gone.
+
+    That needs two rows of equally many distinct ones, most of which are in the same places, as tile
+    codes are. Otherwise this returns False, and `pair` and its row are as they were.
+    """
+    start = np.uint64(pair.next_start)
+    end = np.uint64(pair.next_end)
+    length = end - start
+    is_all_ones = pair.next_is_binary and pair.next_next == length and not len(given.values)
+    if not (is_all_ones and given.end - given.start == length and pair.streak < LONGEST_STREAK):
+        return False
+
+    # List the places that change, with no branch for the processor to guess.
+    indices = given.indices[given.start : given.end]
+    middle = end
+    for k in range(length):
+        buffer.indices[middle] = k
+        middle += np.uint64(buffer.indices[start + k] != indices[k])
+    n_changes = middle - end
+    if n_changes + n_changes > length:
+        return False
+
+    # After that list come the features that enter.
+    for n in range(n_changes):
+        i = np.uint32(indices[buffer.indices[end + n]])
+        place = buffer.latest[i]
+        if _is_at(buffer, i, place, start, end) | _is_at(buffer, i, place, middle, middle + n):
+            return False
+        buffer.indices[middle + n] = i
+        buffer.values[middle + n] = 1.0
+        buffer.latest[i] = middle + n
+
+    # The features that leave replace the list.
+    for n in range(n_changes):
+        place = start + buffer.indices[end + n]
+        buffer.indices[end + n] = buffer.indices[place]
+        buffer.values[end + n] = -1.0
+        buffer.indices[place] = buffer.indices[middle + n]
+        buffer.latest[buffer.indices[place]] = place
+    pair.difference_end = middle + n_changes
+    pair.uses_difference = True
+    pair.streak += 1
+    pair.x_x = pair.next_next
+    pair.x_next = pair.next_next - n_changes
+    return True
 
 
 @strict_helper

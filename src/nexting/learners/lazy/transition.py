@@ -12,16 +12,18 @@ from nexting.learners.lazy.panel import (
     INTEREST_NEXT,
     LAM_NEXT,
     LEARN,
+    LIVE,
     RHO,
+    VISITED,
     Panel,
     add_panel,
     add_single,
+    add_to_list,
     clear_trace,
     fold,
     fold_auxiliary,
     fold_is_due,
     keep_s_in_range,
-    mark_live,
     multiply_panel,
     multiply_single,
 )
@@ -45,7 +47,7 @@ def transition_for(rule: Rule, single: bool) -> Callable[[Panel, Buffer, RowPair
         scalars = panel.scalars
         width = len(panel.members)
         trace_width = 1 if panel.shares_trace else width
-        uses_difference = not single and pair.uses_difference
+        uses_difference = pair.uses_difference
         x = row_at(buffer, pair.x_start, pair.x_end, pair.x_is_dense)
         if replacing:
             if auxiliary:
@@ -84,7 +86,7 @@ def transition_for(rule: Rule, single: bool) -> Callable[[Panel, Buffer, RowPair
             keep_s_in_range(panel)
         if fold_is_due(panel):
             if auxiliary:
-                fold_auxiliary(panel, panel.features[: scalars.n_live])
+                fold_auxiliary(panel, panel.features[LIVE, : scalars.n_listed[LIVE]])
             fold(panel)
 
         # 4. Flush, so that e, w and h keep their values when x′ takes the place of x. Either
@@ -97,7 +99,8 @@ def transition_for(rule: Rule, single: bool) -> Callable[[Panel, Buffer, RowPair
         if auxiliary:
             _find_auxiliary_gain(panel, sign)
             add(panel.h, width, flushed, scalars.h.gain)
-        mark_live(panel, flushed.indices)
+            add_to_list(panel, VISITED, flushed.indices)
+        add_to_list(panel, LIVE, flushed.indices)
         _move_to_next(panel, uses_difference)
 
     return transition

@@ -19,7 +19,7 @@ from nexting.features.memory import (
     scalings,
 )
 from nexting.features.sparse import Sparse
-from nexting.features.tiles import HASH_VERSION, TileCoder
+from nexting.features.tiles import TileCoder
 from nexting.learners.base import Learner
 from nexting.learners.lstd import LSTD
 from nexting.prediction.models.interface import Explanation, Forecast, ModelSpec
@@ -76,11 +76,10 @@ class Tiles:
 
     def state(self) -> State:
         """What a checkpoint stores."""
-        return {"hash_version": HASH_VERSION, **stored(self._arrays())}
+        return stored(self._arrays())
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`."""
-        state.integer("hash_version", HASH_VERSION, HASH_VERSION)
         restore(self._arrays(), state)
 
     def _arrays(self) -> State:
