@@ -10,9 +10,8 @@ A *caller* is a few instructions that load one kernel's arguments from such a li
 """
 
 import functools
-import struct
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -29,7 +28,7 @@ _WORD = ir.IntType(64)
 _STATUS = ir.IntType(32)  # A kernel returns 0 unless it has raised an exception.
 _CALLER = ir.FunctionType(_STATUS, [_WORD, _WORD])  # The addresses of the kernel and of its words.
 _HEADER_WORDS = 3
-_RESULT_WORDS = 8  # Room for what a kernel returns, which is not used.
+RESULT_WORDS = 8  # Room for what a kernel returns, which is not used.
 
 
 class CallSequence:
@@ -43,7 +42,8 @@ class CallSequence:
         with recorded_calls() as calls:
             function()
         self._calls = calls  # They keep the arrays alive.
-        self._words = np.array([word for call in calls for word in _call_words(call)], np.int64)
+        words = [word for call in calls for word in _call_words(machine_call(call))]
+        self._words = np.array(words, np.int64)
         self._run = entry_point(_run_calls, self._words)
 
     def __call__(self) -> None:
@@ -52,34 +52,58 @@ class CallSequence:
             raise RuntimeError("a kernel raised an exception")
 
 
-def _call_words(call: KernelCall) -> list[int]:
+class MachineCall(NamedTuple):
+    """A kernel call as the processor makes it.
+
+    Attributes:
+        library: Numba's library that holds the kernel, under the name `symbol`.
+        function_type: Its LLVM type. The first two parameters receive the result and any exception.
+        values: The other parameters: numbers, and an array wherever its address goes.
+    """
+
+    library: Any
+    symbol: str
+    function_type: Any
+    values: list[Any]
+
+
+def machine_call(call: KernelCall) -> MachineCall:
+    """Compile the kernel of a call, and take its arguments apart."""
     argument_types = tuple(map(numba.typeof, call.arguments))
     call.dispatcher.compile(argument_types)
     compiled = call.dispatcher.overloads[argument_types]
     convention = compiled.target_context.call_conv
-    native = convention.get_function_type(compiled.signature.return_type, argument_types)
-    words = list(_words(call.arguments))
-    # Numba's first two parameters receive the result and any exception.
-    kinds = [_WORD if isinstance(kind, ir.PointerType) else kind for kind in native.args[2:]]
-    if len(words) != len(kinds):
+    function_type = convention.get_function_type(compiled.signature.return_type, argument_types)
+    values = list(_flattened(call.arguments))
+    if len(values) != len(function_type.args) - 2:
         raise TypeError(f"cannot record the arguments of {compiled.fndesc.qualname}")
-    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    caller = _caller(tuple(kinds)).get_pointer_to_function(_caller_name(kinds))
-    return [caller, address, len(words), *words]
+    return MachineCall(compiled.library, compiled.fndesc.llvm_func_name, function_type, values)
 
 
-def _words(value: Any) -> Iterator[int]:
+def _flattened(value: Any) -> Iterator[Any]:
     """An argument as Numba passes it: a tuple item by item, and an array field by field."""
     if isinstance(value, tuple):
         for item in value:
-            yield from _words(item)
+            yield from _flattened(item)
     elif isinstance(value, np.ndarray):
         yield from (0, 0)  # Its owner and its Python object. Kernels use neither.
-        yield from (value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
-    elif isinstance(value, float):
-        yield from struct.unpack("q", struct.pack("d", value))
+        yield from (value.size, value.itemsize, value, *value.shape, *value.strides)
     else:
-        yield int(value)
+        yield float(value) if isinstance(value, float) else int(value)
+
+
+def _call_words(call: MachineCall) -> list[int]:
+    parameters = call.function_type.args[2:]
+    kinds = tuple(_WORD if isinstance(kind, ir.PointerType) else kind for kind in parameters)
+    caller = _caller(kinds).get_pointer_to_function(_caller_name(kinds))
+    address = call.library.get_pointer_to_function(call.symbol)
+    return [caller, address, len(call.values), *map(_word, call.values)]
+
+
+def _word(value: Any) -> int:
+    if isinstance(value, float):
+        return int(np.float64(value).view(np.int64))
+    return int(value.ctypes.data if isinstance(value, np.ndarray) else value)
 
 
 def _caller_name(kinds: Any) -> str:
@@ -96,7 +120,7 @@ def _caller(kinds: tuple[Any, ...]) -> Any:
     function = ir.Function(module, _CALLER, name)
     builder = ir.IRBuilder(function.append_basic_block())
     kernel_address, words_address = function.args
-    arguments = [builder.alloca(_WORD, _RESULT_WORDS), builder.alloca(_WORD)]
+    arguments = [builder.alloca(_WORD, RESULT_WORDS), builder.alloca(_WORD)]
     for place, kind in enumerate(kinds):
         address = builder.add(words_address, _WORD(8 * place))
         word = builder.load(builder.inttoptr(address, _WORD.as_pointer()))
