@@ -77,6 +77,8 @@ class Section:
     ) -> NDArray[Any]:
         """An array of the given shape, in which None stands for any length."""
         array: NDArray[Any] = self.value(key, np.ndarray)
+        if array.dtype.kind in "iu":  # A file has these in 64 bits, but a snapshot may not.
+            array = array.astype(np.int64, copy=False)
         fits = array.ndim == len(shape) and all(
             wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
         )

@@ -62,11 +62,16 @@ def given(group: Any) -> dict[str, Any]:
 
 def apply_checks(group: Any) -> None:
     """Check each option that was given, and put it in its usual form."""
-    for name, declaration in declared(group).items():
+    for name in declared(group):
         value = getattr(group, name)
-        is_left_out = value is None and getattr(type(group), name) is None
-        if (check := declaration.check) and not is_left_out:
-            object.__setattr__(group, name, check(value))
+        if value is not None or getattr(type(group), name) is not None:
+            object.__setattr__(group, name, checked(group, name, value))
+
+
+def checked(group: Any, name: str, value: object) -> Any:
+    """The value of one option in its usual form."""
+    check = group.__dataclass_fields__[name].metadata["option"].check
+    return check(value) if check else value
 
 
 def flag_name(name: str, declaration: Option) -> str:

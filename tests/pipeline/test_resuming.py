@@ -87,12 +87,6 @@ def test_other_columns_are_refused_with_the_difference(command, refused, frame, 
     assert command("predict", "wider.csv", *saved, "--input", "emg", "--input", "force").code == 0
 
 
-def test_a_log_at_another_rate_is_refused_unless_the_rate_is_given(command, refused, frame, saved):
-    frame.assign(time=frame.time * 0.4).to_csv("faster.csv", index=False)
-    assert "40 Hz, and this log has 100 Hz" in refused("faster.csv", *saved)
-    assert command("predict", "faster.csv", *saved, "--rate", 40).code == 0
-
-
 def test_a_bad_checkpoint_is_refused_and_a_good_one_not_overwritten(refused, log, saved):
     assert "overwrite the input" in refused(log, *saved, "--out", "model.nx")
     Path("model.nx").write_bytes(Path("model.nx").read_bytes()[:-100])
@@ -206,7 +200,7 @@ def full_disk(saved, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", no_room)
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    yield [*saved, "--save", "model.nx"]
+    yield [*saved, "--repeat", "--save", "model.nx"]
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
@@ -229,7 +223,7 @@ def test_a_model_that_diverged_never_replaces_its_checkpoint(command, log, saved
 
     monkeypatch.setattr(nx.Predictor, "_advance", diverge)
     monkeypatch.setattr(checkpoint, "write", pytest.fail)
-    result = command("predict", log, *saved, "--save", "model.nx")
+    result = command("predict", log, *saved, "--repeat", "--save", "model.nx")
     assert (result.code, result.err.splitlines()[-1]) == (
         1,
         "error: prediction 0 diverged at row 7; lower alpha",

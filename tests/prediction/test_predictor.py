@@ -46,7 +46,7 @@ def test_steps_blocks_and_resuming_agree_bit_for_bit(learner, n_inputs, tmp_path
 
 @given(st.lists(st.tuples(st.integers(1, 120), st.booleans()), min_size=1, max_size=5))
 def test_any_mixture_of_learning_and_frozen_blocks_equals_its_steps(blocks):
-    frame, by_block, by_row, first = untidy(), build(), build(), 0
+    frame, by_block, by_row, first = untidy(), build(), build(), 1
     for predictor in (by_block, by_row):
         predictor.step(frame.iloc[0])
     for length, learn in blocks:
@@ -170,7 +170,7 @@ def test_a_learner_that_diverges_says_so_and_is_not_saved(tmp_path):
     predictor = nx.Predictor("y", 50, learner="accumulating", alpha=50)
     predictor.run(plant()[:5])
     with pytest.raises(nx.DivergenceError, match="lower alpha"):
-        predictor.run(plant())
+        predictor.run(plant()[5:])
     with pytest.raises(nx.DivergenceError):
         predictor.save(tmp_path / "model.nx")
 
@@ -255,7 +255,7 @@ def test_settings_that_do_not_fit_the_columns_are_refused(arguments, message):
     ("call", "message"),
     [
         (lambda p: p.step({"y": 1.0, "x0": 2.0}), "'x1'"),
-        (lambda p: p.step({"y": 1.0, "x0": "oops", "x1": 0}), "'x0' is 'oops'"),
+        (lambda p: p.step({"y": "oops", "x0": 1.0, "x1": 0}), "'y'"),
         (lambda p: p.step([1.0, 2.0]), "3 values a row"),
         (lambda p: p.run(plant(9), learn=np.ones(9, bool)), "True or False"),
         (lambda p: p.step("row"), "must be a number"),

@@ -89,7 +89,7 @@ def test_steps_blocks_and_resuming_agree_bit_for_bit(tmp_path):
 
 def scored(frame):
     predictor = nx.Predictor(inputs="place", questions=ASKED)
-    _, _, outcome = predictor._run(frame)
+    outcome = next(predictor._run(frame)).predicted
     board = Scoreboard(predictor._engine)
     board.add(outcome, None)
     board.finish()

@@ -50,7 +50,7 @@ def scores_in_blocks(predictor, outcome, length):
 def test_scores_do_not_depend_on_the_blocks_and_equal_those_of_whole_series():
     frame = untidy(20_000).drop(columns="time").assign(trial=np.arange(20_000) // 9000)
     predictor = nx.Predictor("y", [2, 400], ahead=7, episode="trial", learner="fast")
-    _, _, outcome = predictor._run(frame)
+    outcome = next(predictor._run(frame)).predicted
     scores = scores_in_blocks(predictor, outcome, 20_000)
     for length in (1, 37, 9000):
         assert scores_in_blocks(predictor, outcome, length) == scores

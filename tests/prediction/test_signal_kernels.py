@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from nexting.features.scaling import Scaling
+from nexting.prediction.models.fast.transitions import TransitionBuilder
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
 from nexting.features.changes import Changes
-from nexting.features.scaling import Scaling
-from nexting.prediction.models.fast.transitions import TransitionBuilder
 from nexting.prediction.models.td_learners import Tiles
 from nexting.prediction.surprise import SURPRISE, follow_surprise
 from tests.reference import streams as reference
@@ -84,5 +84,6 @@ def test_a_question_is_true_online_td_at_the_rates_of_its_reference(rng):
 def test_a_questions_baseline_is_the_mean_of_the_sums_so_far(rng):
     cost, ends = rng.normal(size=100), rng.random(100) < 0.1
     predictor = nx.Predictor(questions=nx.Question("q", target="cost", until="bump"))
-    ours = predictor._run(pd.DataFrame({"cost": cost, "bump": ends}))[-1].mean_so_far[:, 0]
+    answers = next(predictor._run(pd.DataFrame({"cost": cost, "bump": ends})))
+    ours = answers.predicted.mean_so_far[:, 0]
     assert_allclose(ours, [reference.mean_sum_so_far(t, cost, ends) for t in range(100)])

@@ -87,6 +87,7 @@ class ReadingState:
         """A new clock that stands where this one does."""
         clock = Clock(schema, warnings)
         clock.load_state(Section(self.clock.state()))
+        clock.may_go_back = True
         return clock
 
     def state(self) -> State:
@@ -122,10 +123,6 @@ class ReadingState:
             restored.before_resampling = cls.restore(state.section("before_resampling"))
         restored.resampler = state.value("resampler", (dict, type(None)))
         return restored
-
-
-_ROWS_THAT_SHOW_A_RATE = 100
-_RATE_TOLERANCE = 0.2  # The share by which a later part's rate may differ.
 
 
 class Log:
@@ -231,23 +228,13 @@ class Log:
 
 
 def _check_continues(schema: Schema, earlier: Schema, options: ReadOptions) -> None:
-    """Refuse a later part in which episodes would be missed, or horizons mean something else."""
+    """Refuse a later part in which episodes would be missed."""
     if earlier.time and not schema.time and options.time is not False:
         raise InputError(
             f"it has no column {earlier.time.name!r}, which was the time; give it, or --no-time"
         )
     if earlier.episode and not schema.episode:
         raise InputError(f"it has no column {earlier.episode!r}, which was the episode")
-    if options.rate or options.resample or schema.sample_rows < _ROWS_THAT_SHOW_A_RATE:
-        return
-    if not (schema.rate and earlier.rate and earlier.step):
-        return
-    clock_agreed = 0.5 < earlier.step * earlier.rate < 2
-    if clock_agreed and not math.isclose(schema.rate, earlier.rate, rel_tol=_RATE_TOLERANCE):
-        raise InputError(
-            f"the earlier rows came at {earlier.rate:g} Hz, and this log has {schema.rate:g} Hz; "
-            f"to go on anyway, give --rate {earlier.rate}"
-        )
 
 
 def _time_in_words(schema: Schema) -> str:

@@ -21,7 +21,10 @@ class Topic(Enum):
     TEXT = "text among numbers counts as missing: {}"
     MISSING = "missing values are not learned from, and a missing input keeps its last value: {}"
     LATE_KEY = "keys that the first rows lack are left out, unless they are named: {}"
-    UNEVEN = "time is irregular: {}. Each row counts as one step. For even steps, use --resample"
+    UNEVEN = (
+        "time is irregular: {}. Each row counts as one step, but a duration follows a lasting "
+        "change of rate. For even steps, use --resample"
+    )
     GAP = "{}. A new episode starts at such a gap. If time is not in seconds, use --time-unit"
     NOT_LEARNING = "{}"
 

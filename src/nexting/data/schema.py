@@ -1,6 +1,6 @@
 """The types that all stages share: a `Sample` decides a `Schema`, and rows leave as `Block`s."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -212,6 +212,22 @@ class Block(NamedTuple):
             stamps=None if self.stamps is None else self.stamps[rows],
             times=None if self.times is None else self.times[rows],
             held=None if self.held is None else self.held[rows],
+        )
+
+    @staticmethod
+    def joined(blocks: "Sequence[Block]") -> "Block":
+        """The rows of several blocks as one. The parsed `times` are left out."""
+        if len(blocks) == 1:
+            return blocks[0]
+        values, seconds, starts, labels, lines, *_ = zip(*blocks, strict=True)
+        stamps = [text for block in blocks for text in block.stamp_texts() or ()]
+        return Block(
+            np.concatenate(values),
+            np.concatenate(seconds),
+            np.concatenate(starts),
+            {name: np.concatenate([each[name] for each in labels]) for name in labels[0]},
+            np.concatenate(lines),
+            np.array(stamps, object) if stamps else None,
         )
 
     def stamp_texts(self) -> list[str] | None:

@@ -332,11 +332,13 @@ class Clock:
         parser: Turns stamps into seconds. None while the rows have no time.
         warnings: Where irregular steps are counted.
         finds_gaps: False where the rows are resampled afterwards, which has its own rule for gaps.
+        may_go_back: The next row opens a later log, which may overlap this one without a warning.
     """
 
     def __init__(self, schema: Schema, warnings: WarningCounter, finds_gaps: bool = True) -> None:
         self.warnings = warnings
         self.finds_gaps = finds_gaps
+        self.may_go_back = False
         self.parser: StampParser | None = None
         self._latest_time_of_day = 0
         self.use_format(schema)
@@ -356,6 +358,11 @@ class Clock:
     def second(self) -> float:
         """The time of the last row, or NaN if it had none."""
         return self._second
+
+    @property
+    def episode(self) -> str:
+        """The last episode label that was given, or an empty one."""
+        return self._episode
 
     def use_format(self, schema: Schema) -> None:
         """Parse the next stamps as this schema says. A log may continue in another format."""
@@ -394,7 +401,7 @@ class Clock:
         else:
             self._starts_in_a_row = 0
         starts |= self._start_next
-        self._start_next = False
+        self._start_next = self.may_go_back = False
         return starts
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -472,6 +479,8 @@ class Clock:
 
     def _judge_step(self, step: float, line: Any) -> bool:
         """Count an irregular step, and say whether it is a long gap."""
+        if self.may_go_back and step <= 0:
+            return -step > self._gap
         self._back_in_a_row = self._back_in_a_row + 1 if step < 0 else 0
         if self._back_in_a_row == _LONG_RUN:
             what = "the rows come newest first, so the past is predicted; sort them. This shows"

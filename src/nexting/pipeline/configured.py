@@ -6,22 +6,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nexting.checkpoint import Section, is_checkpoint
+from nexting.checkpoint import is_checkpoint
 from nexting.data.names import select_columns
 from nexting.errors import InputError
 from nexting.files import check_not_inputs
 from nexting.loading import load
-from nexting.options import given
+from nexting.options import checked, given
 from nexting.pipeline.notes import logger
 from nexting.pipeline.options import Config
 from nexting.pipeline.outputs import DEFAULT_SAVE_INTERVAL
 from nexting.pipeline.outputs.predictions import STANDARD_OUTPUT, is_file
 from nexting.pipeline.results import Scores, ScoresByFile
 from nexting.pipeline.run import run
-from nexting.prediction.columns import differing_settings
+from nexting.prediction.columns import differing_settings, expanded
 from nexting.prediction.models.table import AUTO
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.settings import Settings
+
+_MAY_CHANGE = ("alarm", "limits", "surprise", "threads")  # when a model is resumed
 
 
 def destinations(files: Sequence[str], config: Config) -> list[str]:
@@ -89,33 +91,30 @@ def predictor_of(config: Config, short_name: str | None = None) -> Predictor:
 
 def _resumed(saved: Predictor, asked: dict[str, Any]) -> Predictor:
     """The saved predictor, with those of the asked settings that may change."""
-    before = saved._settings
-    changes = {name: asked[name] for name in ("threads", "surprise") if asked.get(name)}
-    _check_agrees(saved, {name: asked[name] for name in asked.keys() - {"threads", "surprise"}})
+    changes = {name: value for name, value in asked.items() if name in _MAY_CHANGE}
+    _check_agrees(saved, {name: asked[name] for name in asked.keys() - changes.keys()})
     if saved._engine and "inputs" in asked:  # Named inputs let the log have further columns.
         changes["inputs"] = saved._engine.columns.inputs
-    settings = replace(before, **changes)
-    if settings == before:
-        return saved
-    changed = Predictor._restore(Section(saved._snapshot() | {"settings": settings.state()}))
-    changed._checkpoint_files = saved._checkpoint_files
-    return changed
+    if (settings := replace(saved._settings, **changes)) != saved._settings:
+        saved._change(settings)
+    return saved
 
 
 def _check_agrees(saved: Predictor, asked: dict[str, Any]) -> None:
     before = saved._settings
     if asked.get("learner") == AUTO and before.model in ("full", "fast"):
         asked = asked | {"learner": before.model}
-    # Another learner may not take the saved α and λ. It is the learner that is then reported.
-    is_same_learner = asked.get("learner", before.model) == before.model
-    unset = {} if is_same_learner else {"alpha": None, "lam": None}
-    after = Settings(**vars(before) | unset | asked)
+    after = {name: checked(Settings, name, value) for name, value in asked.items()}
     if saved._engine:
         columns = saved._engine.columns
+        schema = saved._reading.schema
+        known = dict.fromkeys([*columns.named, *schema.columns])
         before = replace(before, inputs=columns.inputs)
-        known = dict.fromkeys([*columns.named, *saved._reading.schema.columns])
-        after = replace(after, inputs=select_columns(after.inputs or (), known, columns.inputs))
-    pairs = {name: (getattr(before, name), getattr(after, name)) for name in sorted(asked)}
+        if "inputs" in after:
+            after["inputs"] = select_columns(after["inputs"], known, columns.inputs)
+        if "targets" in after:
+            after["targets"] = expanded(after["targets"], schema)
+    pairs = {name: (getattr(before, name), after[name]) for name in sorted(after)}
     if differences := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:
         raise differing_settings(differences)
 

@@ -1,11 +1,12 @@
 """Which columns of a log a predictor reads, and in which order."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 from nexting.arrays import Floats
 from nexting.data.log import ReadingState
-from nexting.data.names import find_column, listed, select_columns
+from nexting.data.names import find_column, is_known, is_pattern, listed, matches, select_columns
 from nexting.data.options import Request
 from nexting.data.schema import Schema
 from nexting.data.values import one_hot, one_hot_names
@@ -22,12 +23,35 @@ def request_of(settings: Settings) -> Request:
     )
 
 
+def with_targets_in(settings: Settings, schema: Schema) -> Settings:
+    """The settings with each pattern among the targets replaced by the signals that fit it."""
+    targets = expanded(settings.targets, schema)
+    return settings if targets == settings.targets else replace(settings, targets=targets)
+
+
+def expanded(names: Sequence[str], schema: Schema) -> list[str]:
+    """Names stay as they are spelled. A pattern adds the signals that no name means."""
+    columns = dict.fromkeys([*schema.columns, *schema.numbers])
+    signals = [name for name in schema.signals if name not in schema.labelled]
+    patterns = [name for name in names if is_pattern(name) and not matches(name, columns)]
+    if not patterns:
+        return list(names)
+    taken = {find_column(name, columns) for name in names if name not in patterns}
+    targets = []
+    for name in names:
+        fitting = select_columns([name], columns, signals) if name in patterns else []
+        targets += [column for column in fitting if column not in taken] if fitting else [name]
+        taken.update(fitting)
+    return targets
+
+
 class Columns:
     """The columns that the settings mean, as a log spells them.
 
     Args:
         available: The log's columns.
         labelled: Those that hold labels, each with its first labels.
+        read: As the attribute, for a model that has learned. It must keep its columns.
 
     Attributes:
         inputs: The columns to predict from.
@@ -46,14 +70,18 @@ class Columns:
         available: Sequence[str],
         rate: float | None,
         labelled: Mapping[str, Sequence[str]],
+        read: Sequence[str] = (),
     ) -> None:
         request = request_of(settings)
         present = set(available)
         named = [*request.targets, *request.labels, *settings.ranges]
+        for name in request.targets if read else ():
+            if not is_known(name, read):
+                raise InputError(f"the model does not read {name!r}; start again without --resume")
         self._found = {n: n if n in present else find_column(n, available) for n in named}
         self.inputs = list(inputs)
         self._predicted = list(dict.fromkeys(map(self.find, request.targets)))
-        self.read = list(dict.fromkeys([*inputs, *self._predicted]))
+        self.read = list(dict.fromkeys([*inputs, *read, *self._predicted]))
         self.label_places = [place for place, name in enumerate(self.read) if name in labelled]
         self.numeric: list[str] = []
         self.readings: list[str] = []
@@ -91,7 +119,7 @@ class Columns:
     @property
     def request(self) -> Request:
         """What to ask of a later log."""
-        return Request(self._predicted, self.inputs, self.actions)
+        return Request(self._predicted, self.read, self.actions)
 
     def find(self, name: str) -> str:
         """The column that a name in the settings means."""

@@ -1,58 +1,86 @@
 """`Predictor`: named signals at named horizons, from a log or inside a control loop."""
 
 import copy
+import logging
+import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Floats
+from nexting.arrays import Bools, Floats, Ints
 from nexting.call_sequence import CallSequence
 from nexting.checkpoint import Saveable, Section, State
 from nexting.data.cells import canonical_missing
 from nexting.data.formats.table import as_frame, as_row, frame_sample
+from nexting.data.frame_marks import marked_starts, without_held
 from nexting.data.log import Log, ReadingState
 from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions
 from nexting.data.python_rows import PythonRows, first_reading, row_sample
+from nexting.data.repeats import LearnedRows, Repeats, episode_number, remember
 from nexting.data.schema import Block, Sample, Schema, stored_names, stored_positive
+from nexting.data.ticks import at_ticks, count_ticks, new_pace
 from nexting.errors import InputError
 from nexting.locks import locked
 from nexting.options import given, with_arguments_of
-from nexting.prediction.columns import Columns, check_same_columns, differing_settings, request_of
+from nexting.prediction.columns import (
+    Columns,
+    check_same_columns,
+    differing_settings,
+    request_of,
+    with_targets_in,
+)
 from nexting.prediction.engine import Engine
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.scores import Scoreboard
 from nexting.prediction.settings import Settings
+from nexting.state import ANY_FLOAT, Records, restore, stored
 
 Row = Mapping[Any, Any] | ArrayLike
 Result = TypeVar("Result")
 
 _PIECE_NUMBERS = 2**19  # Outputs in one piece of a block. This bounds the memory of a run.
 
+logger = logging.getLogger("nexting")
 
-class Answers(NamedTuple):
-    """What came of some rows of a log. The next rows may overwrite it.
+
+@dataclass
+class Answers:
+    """What came of some rows. The next rows may overwrite it.
 
     Attributes:
         outputs: `[row, output column]`.
-        stamps: Each row's time as text, if the log has a clock.
+        predicted: What the engine gave for each tick.
+        ticks: The ticks from the row before to each row. None where each row is one tick.
     """
 
+    rows: Block
     outputs: Floats
-    stamps: list[str] | None
     predicted: PredictedRows
+    ticks: Ints | None
+
+    @cached_property
+    def stamps(self) -> list[str] | None:
+        """Each row's time as text, if there is a clock."""
+        return self.rows.stamp_texts()
 
     def add_to(self, board: Scoreboard) -> list[Any]:
         """Score the rows, and return the alarm events to announce."""
-        return board.add(self.predicted, self.stamps)
+        stamps = self.stamps
+        if self.ticks is None:
+            return board.add(self.predicted, stamps)
+        board.rows += len(self.ticks) - len(self.predicted.outputs)
+        row_of_tick = np.repeat(np.arange(len(self.ticks)), self.ticks)
+        return board.add(self.predicted, stamps and [stamps[row] for row in row_of_tick])
 
 
 class Predictor(Saveable):
@@ -65,7 +93,7 @@ class Predictor(Saveable):
 
     A missing value is replaced by the last one observed, and is never learned as a target. A
     prediction is NaN only before its target's first value. A step in time of over ten usual steps
-    starts a new episode.
+    starts a new episode. A duration stays the same time if the rate changes.
 
     Examples:
         >>> p = Predictor(targets=["force"], horizons=["0.25s", "1s"], rate=40)
@@ -75,8 +103,10 @@ class Predictor(Saveable):
 
     _settings: Settings
     _rows_seen = 0
-    _engine: Engine | None = None  # The first rows decide it, and set the next two.
+    _engine: Engine | None = None  # The first rows decide it, and set the next four.
     _reading: ReadingState
+    _learned: LearnedRows
+    _pace: Records | None  # None if no horizon is a duration.
     _single_rows: "SingleRows"
     _python_rows: PythonRows | None = None
 
@@ -109,16 +139,22 @@ class Predictor(Saveable):
                 return self._first_call(row_sample(cells), partial(self.step, cells, learn=learn))
             line = self._rows_seen
             decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
-            values = decoder.numbers(cells, line)
+            values = as_read = decoder.numbers(cells, line)
             columns = engine.columns
             if columns.label_places:
                 values = columns.widened(np.array([values], float))[0].tolist()
             answers = engine.answers
             rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
+            starts = decoder.starts(cells, line)
+            clock = self._reading.clock
+            single_rows = self._single_rows
+            ticks = single_rows.note(as_read, clock.second, clock.episode, starts, learn)
             if codes := self._reading.codes:
                 values = codes.of_row(values, columns.readings, line, "row")
-            single_rows = self._single_rows
-            single_rows.advance(values, decoder.starts(cells, line), rho, learn)
+            if ticks > 1:
+                single_rows.wait(ticks - 1, learn)
+            if ticks:
+                single_rows.advance(values, single_rows.starts[0], rho, learn)
             self._rows_seen += 1
             outputs = single_rows.outputs.tolist()
         return dict(zip(engine.output_names, outputs))  # noqa: B905 (`strict` is slow.)
@@ -137,18 +173,27 @@ class Predictor(Saveable):
             self._single_rows.prepare(learn=True)
             self._single_rows.prepare(learn=False)
 
-    def run(self, frame: pd.DataFrame | ArrayLike, *, learn: bool = True) -> pd.DataFrame:
+    @locked
+    def run(
+        self, frame: pd.DataFrame | ArrayLike, *, learn: bool = True, repeat: bool = False
+    ) -> pd.DataFrame:
         """Take `step` on each row of a frame, and return a frame with the same index.
 
         An Arrow or Polars table is read by name too. An array is read as `step` reads one.
+
+        Args:
+            learn: As for `step`.
+            repeat: Learn rows again that were learned before. Otherwise they are refused, because
+                a model that has seen the answers looks better than it is.
         """
         index = frame.index if isinstance(frame, pd.DataFrame | pd.Series) else None
         is_empty = index is not None and not len(index)
         table = pd.DataFrame() if is_empty else as_frame(frame, self._array_order())
         if not len(table):
             return pd.DataFrame(index=index, columns=self._settings.output_names, dtype=float)
-        engine, _, predicted = self._run(table, learn)
-        return pd.DataFrame(predicted.outputs, index, engine.output_names, copy=False)
+        parts = [answers.outputs for answers in self._run(table, learn, repeat)]
+        outputs = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return pd.DataFrame(outputs, index, self._single_rows.engine.output_names, copy=False)
 
     @locked
     def start(self) -> None:
@@ -158,29 +203,53 @@ class Predictor(Saveable):
 
     # Frames and rows that a program passes
 
-    @locked
-    def _run(self, rows: object, learn: bool = True) -> tuple[Engine, Block, PredictedRows]:
-        """Predict on each row of a frame. A frame that is refused changes nothing."""
+    def _run(self, rows: object, learn: bool = True, repeat: bool = False) -> Iterator[Answers]:
+        """Check a frame, and then predict it part by part. One that is refused changes nothing."""
         learn = checks.flag("learn", learn)
+        repeat = checks.flag("repeat", repeat)
         frame = as_frame(rows, self._array_order())
         if not len(frame):
             raise InputError("the frame has no rows")
         engine = self._engine
         if engine is None:
-            return self._first_call(frame_sample(frame), partial(self._run, frame, learn))
+            return self._first_call(frame_sample(frame), partial(self._run, frame, learn, repeat))
         clock_before = self._reading.clock.state()
+        learned_before = copy.deepcopy(self._learned.state())
         try:
-            block = (self._python_rows or self._new_python_rows(engine)).block(frame)
-            return engine, block, self._advance(engine, block, learn, is_live=False)
+            reader = self._python_rows or self._new_python_rows(engine)
+            block = reader.block(without_held(frame, self._settings.needed_columns))
+            block = block._replace(starts=block.starts | marked_starts(frame))
+            _ratios(engine, block)
+            repeats = Repeats(
+                self._learned, self._reading.schema, learn=learn, repeat=repeat or not learn
+            )
+            for part, is_learned in chain(repeats.split(block), repeats.split(None)):
+                if is_learned:
+                    raise InputError(
+                        f"the model has learned {_rows(len(part.values))} already, from row "
+                        f"{part.lines[0]}; give only new rows, or repeat=True to learn them again"
+                    )
         except InputError:
             self._reading.clock.load_state(Section(clock_before))
+            self._learned.load_state(Section(learned_before))
             raise
+        return self._advance(engine, block, learn)
+
+    @locked
+    def _scored(self, frame: pd.DataFrame) -> Scoreboard:
+        """Learn from a frame, and return all that a report shows."""
+        parts = self._run(frame)
+        board = Scoreboard(self._single_rows.engine, drawn=True, most_rows=len(frame))
+        for answers in parts:
+            answers.add_to(board)
+        board.finish()
+        return board
 
     def _first_call(self, sample: Sample, call: Callable[[], Result]) -> Result:
         """Decide the columns from a sample, and call again. A call that fails decides nothing."""
         settings = self._settings
         reading = first_reading(sample, settings.read_options, request_of(settings))
-        self._hold(self._new_engine(reading.schema), reading)
+        self._hold(self._new_engine(reading.schema), reading, LearnedRows.new(reading.schema))
         try:
             return call()
         except InputError:
@@ -231,23 +300,35 @@ class Predictor(Saveable):
 
         Whenever the next block is asked for, the predictor is whole and can be saved.
         """
-        places = np.array(engine.columns.places_in(log.schema), np.int64)
-        piece_rows = max(_PIECE_NUMBERS // len(engine.output_names), 1)
-        for block in blocks:
-            for piece in _pieces(block, piece_rows):
-                rows = piece._replace(values=piece.values.take(places, axis=1))
-                try:
-                    with self._lock:
-                        self._hold(engine, log.reading)
-                        predicted = self._advance(engine, rows, learn, is_live=log.is_live)
-                except InputError as error:
-                    if not log.is_live:
-                        raise
-                    log.skip(piece, error)
-                else:
-                    yield Answers(predicted.outputs, rows.stamp_texts(), predicted)
+        learned = self._learned if self._engine else LearnedRows.new(log.schema)
+        repeats = Repeats(learned, log.schema, learn=learn, repeat=repeat, log=log)
+        rows_before = self._rows_seen
+        n_learned = 0
+
+        def answer(piece: Block | None) -> Iterator[Answers]:
+            nonlocal n_learned
+            for rows, is_learned in repeats.split(piece):
+                n_learned += len(rows.values) if is_learned else 0
+                if is_learned and learn:
+                    continue
+                self._hold(engine, log.reading, learned)
+                for answers in self._advance(engine, rows, learn, is_live=log.is_live):
+                    if is_learned:  # A model that has seen the answers cannot be scored on them.
+                        answers.predicted.predicted[:] = np.nan
+                    yield answers
+
+        for piece in chain(_pieces(log, engine, blocks), [None]):
+            parts = answer(piece)
+            while answers := self._next(parts):
+                yield answers
         if self._engine is None:  # A stream without rows still decides the columns.
-            self._hold(engine, log.reading)
+            self._hold(engine, log.reading, learned)
+        _tell_of_repeats(n_learned, learn, has_new_rows=self._rows_seen > rows_before)
+
+    @locked
+    def _next(self, parts: Iterator[Answers]) -> Answers | None:
+        """Other threads wait while rows are predicted, but not while they are read or written."""
+        return next(parts, None)
 
     def _check_same_options(self, options: ReadOptions) -> None:
         saved = self._resolved()
@@ -260,33 +341,81 @@ class Predictor(Saveable):
     # What all sources share
 
     def _new_engine(self, schema: Schema) -> Engine:
-        return Engine(self._settings, Columns.in_schema(self._settings, schema))
+        settings = with_targets_in(self._settings, schema)
+        return Engine(settings, Columns.in_schema(settings, schema))
 
-    def _hold(self, engine: Engine, reading: ReadingState) -> None:
+    def _hold(self, engine: Engine, reading: ReadingState, learned: LearnedRows) -> None:
         """Go on with this engine, from where this reading stands."""
         if engine is not self._engine:
             self._engine = engine
             self._settings = engine.settings
-            self._single_rows = SingleRows(engine)
+            self._learned = learned
+            self._pace = (
+                new_pace() if reading.schema.time and engine.settings.has_durations else None
+            )
+            self._single_rows = SingleRows(engine, learned, self._pace)
         self._reading = reading
         self._python_rows = None
 
-    def _advance(self, engine: Engine, rows: Block, learn: bool, *, is_live: bool) -> PredictedRows:
+    def _advance(
+        self, engine: Engine, rows: Block, learn: bool, *, is_live: bool = False
+    ) -> Iterator[Answers]:
         """Predict on rows whose values are the columns `engine.columns.read`."""
         values = np.ascontiguousarray(engine.columns.widened(rows.values))
-        rho = engine.answers.ratios(values, rows.labels, rows.lines) if engine.answers else None
-        codes = self._reading.codes
-        names = engine.columns.readings
-        place = self._reading.clock.warnings.place
+        if codes := self._reading.codes:
+            names = engine.columns.readings
+            place = self._reading.clock.warnings.place
+            if is_live and len(values) == 1:
+                values = np.array([codes.of_row(values[0].tolist(), names, rows.lines[0], place)])
+            else:
+                values = codes.of_rows(values, names, rows.lines, place)
+        rho = _ratios(engine, rows)
+        starts = rows.starts.copy()
+        ticks = np.empty(len(values), np.int64)
+        rate = engine.columns.rate
+        seconds = np.array(rows.seconds, float)
+        if self._pace is None or count_ticks(self._pace, rate, seconds, starts, ticks):
+            predicted = self._fill(engine, values, starts, rho, learn, is_live)
+            self._rows_seen += len(values)
+            yield Answers(rows, predicted.outputs, predicted, None)
+            return
+        n_rows = max(_piece_rows(engine) // max(ticks.max(), 1), 1)
+        for first in range(0, len(values), n_rows):
+            part = slice(first, first + n_rows)
+            spread = partial(at_ticks, ticks=ticks[part])
+            earlier = self._single_rows.outputs.copy()
+            ratios = None if rho is None else spread(rho[part], filler=1.0)
+            predicted = self._fill(
+                engine,
+                spread(values[part], filler=np.nan),
+                spread(starts[part], filler=False),
+                ratios,
+                learn,
+                False,
+            )
+            predicted.predicted[spread(np.zeros_like(starts[part]), filler=True)] = np.nan
+            outputs = np.vstack([earlier, predicted.outputs])[np.cumsum(ticks[part])]
+            self._rows_seen += len(outputs)
+            yield Answers(rows.rows(part), outputs, predicted, ticks[part])
+
+    def _fill(
+        self,
+        engine: Engine,
+        values: Floats,
+        starts: Bools,
+        rho: Floats | None,
+        learn: bool,
+        is_live: bool,
+    ) -> PredictedRows:
+        single_rows = self._single_rows
         if is_live and len(values) == 1:
-            row = values[0].tolist()
-            row = codes.of_row(row, names, rows.lines[0], place) if codes else row
-            self._single_rows.advance(row, rows.starts[0], None if rho is None else rho[0], learn)
-            predicted = self._single_rows.predicted
-        else:
-            values = codes.of_rows(values, names, rows.lines, place) if codes else values
-            predicted = engine.advance(values, rows.starts, rho, learn)
-        self._rows_seen += len(values)
+            single_rows.advance(
+                values[0].tolist(), starts[0], None if rho is None else rho[0], learn
+            )
+            return single_rows.predicted
+        predicted = engine.advance(values, starts, rho, learn)
+        if len(values):
+            single_rows.outputs[:] = predicted.outputs[-1]
         return predicted
 
     def _missing_words(self) -> list[str]:
@@ -333,85 +462,191 @@ class Predictor(Saveable):
             "reading": self._reading.state(),
             "columns": columns.named,
             "inputs": columns.inputs,
+            "read": columns.read,
             "rate": columns.rate,
+            "learned": self._learned.state(),
+            "ticks": stored(self._ticks_state()) or None,
             **self._engine.state(),
         }
 
     @classmethod
     def _restore(cls, state: Section) -> Self:
         predictor = cls.__new__(cls)
-        settings = predictor._settings = Settings.restore(state.section("settings"))
-        predictor._rows_seen = state.integer("rows_seen")
+        predictor._load_state(state)
+        return predictor
+
+    def _load_state(self, state: Section) -> None:
+        settings = self._settings = Settings.restore(state.section("settings"))
+        self._rows_seen = state.integer("rows_seen")
         if "reading" in state:
             reading = ReadingState.restore(state.section("reading"))
             inputs = stored_names(state, "inputs")
             available = list(dict.fromkeys([*inputs, *stored_names(state, "columns")]))
             rate = stored_positive(state, "rate")
-            columns = Columns(settings, inputs, available, rate, reading.schema.labelled)
+            read = stored_names(state, "read") if "read" in state else ()
+            columns = Columns(settings, inputs, available, rate, reading.schema.labelled, read)
             engine = Engine(settings, columns)
             engine.load_state(state)
-            predictor._hold(engine, reading)
-        return predictor
+            self._hold(engine, reading, LearnedRows.new(reading.schema))
+            if "learned" in state:
+                self._learned.load_state(state.section("learned"))
+            if "ticks" in state:
+                restore(self._ticks_state(), state.section("ticks"))
+
+    def _ticks_state(self) -> State:
+        """A row between two ticks repeats the last outputs, so they are stored too."""
+        outputs = self._single_rows.outputs.view(ANY_FLOAT)
+        return {} if self._pace is None else {"pace": self._pace, "outputs": outputs}
+
+    def _change(self, settings: Settings) -> None:
+        """Go on with other settings, and keep what was learned."""
+        state = self._snapshot() | {"settings": settings.state()}
+        if state.get("ticks") and settings.output_names != self._settings.output_names:
+            state["ticks"]["outputs"] = None
+        self._load_state(Section(state))
 
 
 class SingleRows:
-    """Gives the same results as `Engine.advance` for one row, with arrays that are made only once.
+    """The quick path for one row at a time, with arrays that are made only once.
 
     Attributes:
         predicted: That of the last row. The next row overwrites it.
         outputs: Its one row of outputs.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(
+        self,
+        engine: Engine,
+        learned: LearnedRows,
+        pace: Records | None,
+        outputs: Floats | float = np.nan,
+    ) -> None:
+        self.engine = engine
+        self._learned = learned
+        self._pace = pace
         self._values = np.zeros((1, len(engine.columns.numeric)))
-        self._starts = np.zeros(1, bool)
+        self._set_values = _setter(self._values)
+        self._row = np.zeros((1, len(engine.columns.read) + 2))
+        self._set_row = _setter(self._row)
+        self._ticks = np.ones(1, np.int64)
         self._rho = np.ones((1, len(engine.settings.questions)))
-        row_format = struct.Struct(f"{self._values.size}d")  # Quicker than NumPy's assignment.
-        self._set_values = partial(row_format.pack_into, self._values.data, 0)
-        self._sequences: dict[bool, Callable[[], None]] = {}
+        self._notes: dict[bool, Callable[[], None]] = {}
+        self._advances: dict[bool, Callable[[], None]] = {}
+        self.starts = np.zeros(1, bool)
         self.predicted = engine.empty_rows(1)
         self.outputs = self.predicted.outputs[0]
+        self.outputs[:] = outputs
+
+    def note(
+        self, values: Sequence[float], second: float, episode: str, starts: bool, learn: bool
+    ) -> int:
+        """Remember a row, set `starts`, and return the ticks since the row before."""
+        if learn not in self._notes:
+            self._notes[learn] = CallSequence(partial(self._note, learn))
+        self._set_row(second, episode_number(episode) if episode else 0.0, *values)
+        self.starts[0] = starts
+        self._notes[learn]()
+        return self._ticks.item()
+
+    def wait(self, n_ticks: int, learn: bool) -> None:
+        """Let ticks pass that have no values."""
+        no_values = [math.nan] * self._values.size
+        self._rho[0] = 1
+        for _ in range(n_ticks):
+            self.advance(no_values, False, None, learn)
 
     def advance(
         self, values: Sequence[float], starts: bool, rho: Sequence[float] | None, learn: bool
     ) -> None:
-        """Take in one row. The arguments are one row of those of `Engine.advance`."""
-        sequence = self._sequences.get(learn) or self.prepare(learn)
+        """Take in one tick, with the same results as `Engine.advance`."""
+        sequence = self._advances.get(learn) or self.prepare(learn)
         self._set_values(*values)
-        self._starts[0] = starts
+        self.starts[0] = starts
         if rho is not None:
             self._rho[0] = rho
         sequence()
 
     def prepare(self, learn: bool) -> Callable[[], None]:
-        """Record, and so compile, the calls for one row. The engine does not change."""
-        engine = self._engine
-        fill = partial(engine.fill, self.predicted, self._values, self._starts, self._rho, learn)
-        self._sequences[learn] = CallSequence(fill) if engine.uses_only_kernels else fill
-        return self._sequences[learn]
+        """Record, and so compile, the engine's calls for one tick. Nothing changes."""
+        engine = self.engine
+        fill = partial(engine.fill, self.predicted, self._values, self.starts, self._rho, learn)
+        self._advances[learn] = CallSequence(fill) if engine.uses_only_kernels else fill
+        return self._advances[learn]
+
+    def _note(self, learn: bool) -> None:
+        remember(self._learned, self._row[:, 2:], self._row[:, :2], self.starts, learn)
+        if self._pace is not None:
+            seconds = self._row[0, :1]
+            count_ticks(self._pace, self.engine.columns.rate, seconds, self.starts, self._ticks)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy records its calls again, because its arrays have other addresses."""
-        return SingleRows, (self._engine,)
+        return SingleRows, (self.engine, self._learned, self._pace, self.outputs)
+
+
+def _setter(array: Floats) -> Callable[..., None]:
+    """A function that fills an array with its arguments. It is quicker than NumPy's assignment."""
+    return partial(struct.Struct(f"{array.size}d").pack_into, array.data, 0)
 
 
 def warm_up(engine: Engine) -> None:
     """Load or compile the kernels that a stream needs, with a new engine of the same settings."""
     spare = Engine(engine.settings, engine.columns)
-    rows = SingleRows(spare)
+    pace = new_pace() if engine.settings.has_durations else None
+    rows = SingleRows(spare, LearnedRows.new(Schema()), pace)
     board = Scoreboard(spare, most_rows=3)
     for value in (0.5, 1.0, 0.25):
+        rows.note([value] * len(engine.columns.read), value, "", False, True)
         rows.advance([value] * len(engine.columns.numeric), False, None, True)
         board.add(rows.predicted, None)
     board.finish()
 
 
-def _pieces(block: Block, piece_rows: int) -> Iterable[Block]:
-    n_rows = len(block.values)
-    if n_rows <= piece_rows:
-        return [block]
-    return (block.rows(slice(first, first + piece_rows)) for first in range(0, n_rows, piece_rows))
+def _ratios(engine: Engine, rows: Block) -> Floats | None:
+    """The importance ratios of some rows, if there are questions. They may refuse a row."""
+    if engine.answers is None:
+        return None
+    return engine.answers.ratios(engine.columns.widened(rows.values), rows.labels, rows.lines)
+
+
+def _piece_rows(engine: Engine) -> int:
+    return max(_PIECE_NUMBERS // len(engine.output_names), 1)
+
+
+def _pieces(log: Log, engine: Engine, blocks: Iterable[Block]) -> Iterator[Block]:
+    """A log's rows with the engine's columns, in pieces whose outputs are small."""
+    places = np.array(engine.columns.places_in(log.schema), np.int64)
+    n_rows = _piece_rows(engine)
+    for block in blocks:
+        rows = block._replace(values=block.values.take(places, axis=1))
+        try:
+            _ratios(engine, rows)
+        except InputError as error:
+            if not log.is_live:
+                raise
+            log.skip(block, error)
+            continue
+        if len(rows.values) <= n_rows:
+            yield rows
+            continue
+        for first in range(0, len(rows.values), n_rows):
+            yield rows.rows(slice(first, first + n_rows))
+
+
+def _tell_of_repeats(n_learned: int, learn: bool, *, has_new_rows: bool) -> None:
+    if not n_learned:
+        return
+    rows = _rows(n_learned)
+    if not learn:
+        logger.warning("not scored: %s that the model has learned", rows)
+    elif has_new_rows:
+        logger.info("skipped %s that the model has learned", rows)
+    else:
+        logger.warning("no new rows: skipped %s that the model has learned (see --repeat)", rows)
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def _combined(of_predictor: ReadOptions, of_run: ReadOptions) -> ReadOptions:

@@ -82,10 +82,19 @@ def _learner(given: object) -> str:
     return given
 
 
-def _limit(given: object) -> str:
+def _alarm(given: object) -> str | None:
+    return None if _is_none(given) else _alarm_period(given).label
+
+
+def _is_none(given: object) -> bool:
+    """The word `none` is how a flag takes back what a saved model has."""
+    return isinstance(given, str) and given.casefold() == "none"
+
+
+def _limits(given: object) -> list[str]:
     from nexting.prediction.targets import Limit
 
-    return Limit.parse(given).label
+    return [Limit.parse(limit).label for limit in checks.listed(given) if not _is_none(limit)]
 
 
 def _question(given: object) -> Question:
@@ -196,15 +205,17 @@ class Settings:
     )  # fmt: skip
     limits: Sequence[str] = _setting(
         str, "LIMIT",
-        "Predict the chance of passing a limit, such as 'force>2500', within each time ahead.",
+        "Predict the chance of passing a limit, such as 'force>2500', within each time ahead. "
+        "With --resume, none drops them.",
         more="It is named `force>2500 within 0.5s`.",
-        default=(), flag="--limit", repeats=True, check=_each(_limit),
+        default=(), flag="--limit", repeats=True, check=_limits,
     )  # fmt: skip
     alarm: Any = _setting(
         str, "TIME",
-        "Raise alarms on the targets, with about one false alarm in this time (1h) or rows.",
+        "Raise alarms on the targets, with about one false alarm in this time (1h) or rows. "
+        "With --resume, none drops them.",
         more="The output `alarm` is 1 while a target behaves unusually. It needs no horizon.",
-        **_LENGTH, check=lambda given: _alarm_period(given).label,
+        **_LENGTH, check=_alarm,
     )  # fmt: skip
     exclude: Sequence[str] = _reading_setting("exclude", default=())
     threads: int = _setting(
@@ -273,6 +284,11 @@ class Settings:
         """The columns whose values are needed, whether or not they are inputs."""
         of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
         return [*self.targets, *self._limited_columns, *of_questions]
+
+    @property
+    def has_durations(self) -> bool:
+        """Whether some prediction looks ahead by a time, and not by a number of rows."""
+        return any(_length("horizon", each.horizon).unit for each in self.asked() if each.horizon)
 
     @property
     def read_options(self) -> ReadOptions:

@@ -50,10 +50,7 @@ def report(
     """
     checks.instance("predictor", predictor, Predictor)
     check_output(path)
-    engine, block, outcome = predictor._run(frame)
-    board = Scoreboard(engine, drawn=True, most_rows=len(block.values))
-    board.add(outcome, block.stamp_texts())
-    board.finish()
+    board = predictor._scored(frame)
     write_page(path, board, title, predictor._resolved())
     return board.scores()
 
