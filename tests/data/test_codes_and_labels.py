@@ -105,6 +105,7 @@ def test_any_other_code_is_missing_once_it_is_seen_to_repeat():
         np.where(ROWS % 50 == 7, 0, 1000 + WAVE),
         np.where(ROWS == 700, 5000, WAVE),
         np.where(ROWS < 700, WAVE, 1000 + WAVE),
+        np.where(ROWS // 50 == 14, 850, WAVE),
         np.where(ROWS // 40 % 2, 65535, 0),
         np.where(ROWS // 40 % 2, -200, 200),
         np.array([20, 21, 22, 900])[ROWS // 100 % 4],
@@ -112,7 +113,18 @@ def test_any_other_code_is_missing_once_it_is_seen_to_repeat():
         np.where(NOISE > 2, np.round(np.exp(NOISE), 1), 0),
         ROWS - 300,
     ],
-    ids=["zero", "spike", "shift", "switch", "square", "setting", "clipped", "rain", "ramp"],
+    ids=[
+        "zero",
+        "spike",
+        "shift",
+        "stuck",
+        "switch",
+        "square",
+        "setting",
+        "clipped",
+        "rain",
+        "ramp",
+    ],
 )
 def test_real_readings_stay(readings, by_row):
     assert_array_equal(cleaned(readings, by_row=by_row), readings)

@@ -11,7 +11,8 @@ CELLS = [
     "x", "a", "t", "1_0", "1,5", "1.234", "1.234,5", "1 234", '"3"', '"4,5"', '"', '"a\nb"', '5"',
     "9" * 25, "9" * 400, "#", "#N/A", "%", "//", "٣", "−1", "é", "1e", ".", "+", "\xa0", "1d3",
     "2024-01-01", "9999-12-31T23:59:59-12:00", "0001-01-01", "13/04/2024", "03/04/2024", "23:59:59",
-    "9999:99", "99999 days 10:00", "10:00:00.000 -> 1", "Total", "sep=;",
+    "9999:99", "99999 days 10:00", "10:00:00.000 -> 1", "Total", "sep=;", "on", "off", "-9999",
+    "a:1", "a b=1",
 ]  # fmt: skip
 _STAMPS = ["{0}", "{0}e17", "2024-01-01T{1:02}:00Z", "{1}:00:00", "13/04/2024 {1}:00", "x{0}"]
 
@@ -42,7 +43,7 @@ def outcome(path, labels=(), **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            found = read_all(path, Request(labels=labels), **options)
+            found = read_all(path, Request(labels=labels, takes_labels=True), **options)
         except InputError:
             return "refused"
     stamps = [stamp for block in found.blocks for stamp in block.stamp_texts() or ()]

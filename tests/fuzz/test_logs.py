@@ -3,6 +3,8 @@
 import warnings
 from contextlib import suppress
 
+import numpy as np
+
 from nexting.data.options import Request
 from nexting.errors import InputError, LogWarning
 from nexting.prediction.horizons import MAX_HORIZON, Horizon
@@ -43,12 +45,17 @@ def _log(random):
 
 def _check(path, content, options):
     path.write_bytes(content)
-    if (found := outcome(path, **options)) != "refused":
-        assert {category for category, _ in found[-1]} <= {"LogWarning"}
+    if (found := outcome(path, **options)) == "refused":
+        return False
+    assert {category for category, _ in found[-1]} <= {"LogWarning"}
+    return True
 
 
 def test_delimited_text(fuzz, tmp_path):
-    fuzz(lambda random: _check(tmp_path / "log.csv", _log(random), _options(random)), 150)
+    read = []
+    path = tmp_path / "log.csv"
+    fuzz(lambda random: read.append(_check(path, _log(random), _options(random))), 150)
+    assert sum(read) > len(read) / 4
 
 
 def test_every_format_when_damaged(fuzz, tmp_path):
@@ -62,15 +69,20 @@ def test_every_format_when_damaged(fuzz, tmp_path):
 
 
 def test_streams(fuzz):
+    read = []
+
     def attempt(random):
+        read.append(False)
         options = _options(random)
-        request = Request(labels=options.pop("labels", ()))
+        request = Request(labels=options.pop("labels", ()), takes_labels=True)
         with suppress(InputError), warnings.catch_warnings(action="error"):
             warnings.simplefilter("ignore", LogWarning)
             found = read_live(_log(random), request, **options)
             assert len(found.values) == len(found.starts) == len(found.seconds)
+            read[-1] = bool(np.isfinite(found.values.to_numpy()).any())
 
     fuzz(attempt, 300)
+    assert sum(read) > len(read) / 4
 
 
 def test_durations(fuzz):

@@ -163,13 +163,14 @@ _READINGS = (0.0, 1.0, 100.0)  # Nothing and full scale are never codes.
 _REWARD = re.compile("reward", re.IGNORECASE)  # A rare large reward is the point of a task.
 
 _NINES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999, 99999999)
-_LIMITS = (2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1, 3276.7, 3276.8, 6553.5)
+_LIMITS = (2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1, 3276.7, 6553.5)
 _FILLS = (1e20, 1e30, 9.9e37, 9.91e37, 9.96921e36, 3.4028235e38)  # netCDF, SCPI and float32
 _USUAL_CODES = frozenset(
     f"{code:.7g}"  # These digits are the same in float32.
     for code in (
         *(sign * size for size in (*_NINES, *_LIMITS, *_FILLS) for sign in (1, -1)),
         *(-99, -99.9, -99.99, -127, -128, -200, -273.15, -7777, -8888, -9998),
+        *(-(2**15), -(2**31), -3276.8),
     )
 )
 
@@ -182,6 +183,7 @@ class _Readings:
         span: After that, its lowest and highest readings, to within `_MARGIN`.
         low: With `high`, the bounds within which a value needs no judging.
         suspects: The last value that lay far below the span, and far above it. Either may be NaN.
+        suspect_rows: The last row on which each of those stood.
         codes: The values that were found to be codes.
     """
 
@@ -191,28 +193,31 @@ class _Readings:
         self.low = math.inf
         self.high = -math.inf
         self.suspects = [math.nan, math.nan]
+        self.suspect_rows = [0, 0]
         self.codes: list[float] = []
 
     def preview(self, values: Floats) -> None:
         """Look ahead at the first rows, so that a code among them is missing from the start."""
-        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        known = values[~np.isnan(values)]
+        runs = known[np.diff(known, prepend=np.nan) != 0]
+        distinct, counts = np.unique(runs, return_counts=True)
         if len(distinct) >= _LEVELS:
             self._find_span(distinct.tolist(), counts > 1)
             self.suspects = [math.nan, math.nan]  # They are still to come for their first time.
-        elif 1 < len(values) < _LEVELS and counts.max(initial=0) == 1:  # Too few to judge by.
+        elif 1 < len(values) < _LEVELS and len(distinct) == len(known):  # Too few to judge by.
             self.levels = distinct.tolist()
         else:
             for value in sorted(distinct.tolist(), key=abs):
-                self.is_code(value)
+                self.is_code(value, 0)
 
-    def code_rows(self, values: Floats) -> list[int]:
-        """The rows for which `is_code` is true, taken in order."""
+    def code_rows(self, values: Floats, n_earlier: int) -> list[int]:
+        """The rows for which `is_code` is true, taken in order after `n_earlier` others."""
         found = []
         first = 0
         while True:
             before = (self.low, self.high, len(self.levels))
             for row in (first + np.flatnonzero(self._need_judging(values[first:]))).tolist():
-                if self.is_code(float(values[row])):
+                if self.is_code(float(values[row]), n_earlier + row):
                     found.append(row)
                 elif (self.low, self.high, len(self.levels)) != before:
                     first = row + 1
@@ -220,11 +225,11 @@ class _Readings:
             else:
                 return found
 
-    def is_code(self, value: float) -> bool:
+    def is_code(self, value: float, row: int) -> bool:
         """Take in the next value, and say whether it is a code."""
         if self.low <= value <= self.high or value in self.levels or math.isnan(value):
             return False
-        is_code = self._judge(value) if self.span else self._judge_early(value)
+        is_code = self._judge(value, row) if self.span else self._judge_early(value)
         if is_code and value not in self.codes:
             self.codes = [*self.codes, value][-_MOST_CODES:]
         return is_code
@@ -243,8 +248,11 @@ class _Readings:
             return (values < self.low) | (values > self.high)
         return ~np.isin(values, self.levels) & ~np.isnan(values)
 
-    def _judge(self, value: float) -> bool:
-        """A usual code counts from its first time, and any other value from its second."""
+    def _judge(self, value: float, row: int) -> bool:
+        """A usual code counts from its first time. Any other value must go away and come back.
+
+        One that only stays may be a real step, a stuck sensor, or a slow channel's held sample.
+        """
         lowest, highest = self.span
         gap = max(lowest - value, value - highest)
         may_be_code = value not in _READINGS and gap > _LEAST_GAP * abs(value)
@@ -257,6 +265,10 @@ class _Readings:
             return False
         side = int(value > highest)
         suspect = self.suspects[side]
+        stays = row == self.suspect_rows[side] + 1
+        self.suspect_rows[side] = row
+        if value == suspect and stays:
+            return False
         if value == suspect:
             self.suspects[side] = math.nan
             return True
@@ -287,17 +299,18 @@ class _Readings:
         self.widen(distinct[2], distinct[-3])
         for place in (1, -2, 0, -1):
             for _ in range(2 if is_repeated[place] else 1):
-                self.is_code(distinct[place])
+                self.is_code(distinct[place], 0)
 
 
 class Codes:
-    """Makes a value missing where it is a code: a repeated value far outside its column's others.
+    """Makes a value missing where it is a code: a recurring value far outside its column's others.
 
     It changes with each row, so give it only rows that it has not seen.
     """
 
     def __init__(self) -> None:
         self._columns: dict[str, _Readings] = {}
+        self._n_rows = 0
         self._told: set[tuple[str, float]] = set()
         self._names: Sequence[str] = ()
         self._watched: list[tuple[int, _Readings]] = []
@@ -323,11 +336,12 @@ class Codes:
             own = np.ascontiguousarray(values[:, column])
             if not (readings.span or readings.levels):
                 readings.preview(own[:SAMPLE_ROWS])
-            if rows := readings.code_rows(own):
+            if rows := readings.code_rows(own, self._n_rows):
                 cleaned = values.copy() if cleaned is values else cleaned
                 cleaned[rows, column] = np.nan
                 first_rows = dict(zip(own[rows[::-1]].tolist(), rows[::-1], strict=True))
                 firsts += [(row, names[column], code) for code, row in first_rows.items()]
+        self._n_rows += len(values)
         self._tell([(lines[row], name, code) for row, name, code in sorted(firsts)], place)
         return cleaned
 
@@ -337,31 +351,37 @@ class Codes:
         """What `of_rows` gives for one row, but faster."""
         for column, readings in self._watched if names is self._names else self._watch(names):
             value = values[column]
-            if not readings.low <= value <= readings.high and readings.is_code(float(value)):
+            if readings.low <= value <= readings.high:
+                continue
+            if readings.is_code(float(value), self._n_rows):
                 values = [*values[:column], math.nan, *values[column + 1 :]]
                 self._tell([(line, names[column], float(value))], place)
+        self._n_rows += 1
         return values
 
     def state(self) -> State:
         """What a checkpoint stores."""
         return {
+            "rows": self._n_rows,
             "columns": [
                 {"name": name, "levels": list(own.levels), "span": list(own.span)}
                 | {"suspects": [None if math.isnan(value) else value for value in own.suspects]}
-                | {"codes": list(own.codes)}
+                | {"suspect_rows": list(own.suspect_rows), "codes": list(own.codes)}
                 for name, own in self._columns.items()
-            ]
+            ],
         }
 
     @classmethod
     def restore(cls, state: Section) -> Self:
         """What `state` stored."""
         restored = cls()
+        restored._n_rows = state.integer("rows")
         for column in state.sections("columns"):
             readings = restored._columns[column.value("name", str)] = _Readings()
             readings.levels = _stored_numbers(column, "levels")
             readings.suspects = _stored_numbers(column, "suspects")
-            if len(readings.suspects) != 2:
+            readings.suspect_rows = column.value("suspect_rows", list)
+            if len(readings.suspects) != 2 or [*map(type, readings.suspect_rows)] != [int, int]:
                 raise InputError("its codes are damaged")
             if span := _stored_numbers(column, "span"):
                 readings.widen(*span)
