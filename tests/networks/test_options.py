@@ -213,3 +213,16 @@ def test_least_squares_solves_compass_world():
         curve = np.sqrt(np.mean(errors.reshape(25, -1) ** 2, axis=1))
         solved.append(network_scores.steps_to_stay_solved(1_000 * np.arange(1, 26), curve))
     assert np.median(solved) <= 11_000
+
+
+@pytest.mark.filterwarnings("ignore::nexting.LogWarning")
+def test_discovery_solves_a_small_compass_world():
+    world, network = compass(3), nx.DiscoveringNetwork(3, 6)
+    steps = world.sample(4_000)
+    network.run(steps.actions[:-200], steps.observations[:-200])
+    answers = []
+    for step in zip(steps.actions[-200:], steps.observations[-200:], strict=True):
+        network.step(*step, learn=False)
+        answers.append(network.ask(COMPASS))
+    errors = (answers - world.answers(COMPASS)[steps.states[-200:]])[:, UNTIL_A_WALL]
+    assert np.sqrt(np.mean(errors**2)) < 0.05

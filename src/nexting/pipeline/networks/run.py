@@ -319,7 +319,7 @@ def _check_options(source: StepSource, options: ModelOptions, saved: AnyNetwork)
                 f"--questions is {family}, but the network was saved with "
                 f"{len(saved.questions)} others, of depth {saved.questions.depth}; leave it out"
             )
-        lookahead = resolved_lookahead(saved.questions, before["lam"], options.lookahead)
+        lookahead = resolved_lookahead(saved.questions, saved._lam, options.lookahead)
         if lookahead == before["lookahead"]:  # It may have been cut down to that.
             settings.pop("lookahead", None)
     for name, value in settings.items():
