@@ -82,7 +82,7 @@ def selected_inputs(features, errors, target, gamma):
     selected = [i for i in range(7) if i != target][:6]
     trace, sums, squares, size, history = features[0], 0, 0, 0.0, [list(selected)]
     for t in range(1, len(errors)):
-        size += (abs(errors[t]) - size) / min(t, 100)
+        size += (abs(errors[t]) + 1e-100 - size) / min(t, 100)
         product, trace = trace * errors[t] / size, 0.9 * gamma * trace + features[t]
         sums, squares = sums * (1 - 1 / 3000) + product, squares * (1 - 1 / 3000) + product**2
         if t % 50 == 0:
@@ -131,7 +131,7 @@ def guarded(experts, transitions, horizon, blends):
         for row, was, *_ in aged(delay):
             truth, rest = so_far(row, t)
             losses[was] *= 1 - 1 / (40 * delay)
-            losses[was] += abs(truth + rest * proposed - blends @ experts[row])
+            losses[was] += abs(truth + rest * proposed - blends @ experts[row]) + 1e-300
             weights = np.exp(-25 * (losses[was] / losses[was].min() - 1))
             weights[0] *= 2
             mixes[was] = weights @ blends / weights.sum()

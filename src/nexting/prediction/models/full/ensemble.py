@@ -24,7 +24,7 @@ import numpy as np
 
 from nexting.arrays import Floats, aligned_zeros
 from nexting.compiled import helper, strict_helper
-from nexting.prediction.models.full.ticks import EXPERTS, FAST, PERSISTENCE
+from nexting.prediction.models.full.ticks import EXPERTS, FAST, N_EARLY_EXPERTS, PERSISTENCE
 from nexting.prediction.models.skew import SKEW, follow_skew
 from nexting.state import Records, aligned_type, record_type, scratch
 from nexting.vectors import DOUBLE_LANES, filled, if_less, load, store, total
@@ -44,7 +44,7 @@ _WARM_UP = 55.0  # horizons
 _FARTHEST = 0.25  # of the range of the learned levels
 _TINY = 1e-30  # Keeps a decaying number out of the subnormal range.
 
-ISSUED = record_type(experts=(float, DOUBLE_LANES), unlimited=float, limited=float)
+ISSUED = record_type(experts=(float, DOUBLE_LANES), early=(float, N_EARLY_EXPERTS), unlimited=float, limited=float)
 """What was predicted on a tick that waits for its label."""
 
 ENSEMBLE = aligned_type(
@@ -59,6 +59,7 @@ ENSEMBLE = aligned_type(
     baseline=float,  # B
     gain=float,  # Γ
     share=float,  # How far to go from `fast` towards the ensemble.
+    familiarity=float,  # A further factor of that share, on the last row.
     level=float,  # At the last tick.
     lowest=float,  # Of the levels that it has learned from.
     highest=float,

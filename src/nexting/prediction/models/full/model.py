@@ -7,7 +7,7 @@ through each band's parts in this order:
 | Kernel | Parts | File |
 |---|---|---|
 | `_prepare` | Ticks, features and labels | `ticks.py` |
-| `_search` | Nearest neighbours and seasons | `searches.py` |
+| `_search` | Nearest neighbours, seasons, and the searches of the first horizons | `searches.py`, `early.py` |
 | `_regress` | The neural network and the ridge | `network.py`, `ridge.py` |
 | `_combine` | The ensemble and its limiter, and the skew | `ensemble.py`, `../skew.py` |
 
@@ -26,7 +26,7 @@ from nexting.compiled import helper, kernel
 from nexting.features.changes import Deltas
 from nexting.prediction.models.ahead import WithAheads
 from nexting.prediction.models.fast import Fast
-from nexting.prediction.models.full import ensemble, network, ridge, searches
+from nexting.prediction.models.full import early, ensemble, network, ridge, searches
 from nexting.prediction.models.full.network import Network
 from nexting.prediction.models.full.ridge import Ridge
 from nexting.prediction.models.full.searches import Past
@@ -54,6 +54,7 @@ from nexting.prediction.models.full.ticks import (
     stride_of,
 )
 from nexting.prediction.models.interface import Explanation, Forecast, ModelSpec, run_jobs
+from nexting.prediction.online import copy_features
 from nexting.state import Records, restore, stored
 from nexting.vectors import Singles
 
@@ -96,6 +97,8 @@ class Parts(NamedTuple):
     past: Past
     neighbours: Records
     seasons: Records
+    early: Records
+    trusts: Records  # [prediction]
     network: Network
     ridge: Ridge
     ensembles: Records  # [prediction]
@@ -113,6 +116,8 @@ class Parts(NamedTuple):
             past=Past.of(count),
             neighbours=searches.neighbour_searches(band.horizon),
             seasons=searches.season_search(band.horizon),
+            early=early.early_searches(),
+            trusts=np.zeros(count, early.TRUST),
             network=Network.of(band.n_shared, count),
             ridge=Ridge.of(band.n_shared, band.n_in_block, count, PENALTIES),
             ensembles=ensemble.ensembles(band.predictions["horizon"]),
@@ -153,6 +158,22 @@ class Full:
         jobs = [partial(self._fill, b, rows, learn, forecast) for b in range(len(self._bands))]
         run_jobs(jobs, self._spec.threads, len(fast))
         return forecast
+
+    def effect_of(self, coming: Floats) -> Floats:
+        """How far each prediction of the last row would move, had it got these `coming` values."""
+        effects = np.zeros(self._spec.n_predictions)
+        held = self._levellers["value"].copy()
+        units = self._levellers["unit"].copy()
+        for band, parts, ends in zip(self._bands, self._parts, self._coming_ends, strict=True):
+            features = parts.features.copy()
+            ensembles = parts.ensembles.copy()
+            experts = ensembles["latest"].copy()
+            add_coming(band, ends, len(parts.lags.ends), coming, held, units, features)
+            moved = np.empty(len(experts))
+            _ask_again(parts.network, parts.ridge, ensembles, features, experts, moved)
+            share = ensembles["share"] * ensembles["familiarity"] * (1 - parts.trusts["share"])
+            effects[band.predictions["column"]] = units[band.target] * share * moved
+        return effects
 
     def explain(self) -> list[Explanation]:
         """Each prediction's inputs, and its experts' shares after the limiter."""
@@ -216,10 +237,10 @@ class Full:
         ticks = Ticks.empty(len(rows.fast), band, len(parts.ticker.sums))
         given = rows, self._selected(band), self._coming_ends[b]
         _prepare(parts.ticker, parts.lags, parts.labeller, band, *given, learn, ticks)
-        _search(parts.past, parts.neighbours, parts.seasons, band, learn, ticks)
+        _search(parts.past, parts.neighbours, parts.seasons, parts.early, band, learn, ticks)
         _regress(parts.labeller, parts.network, parts.ridge, band, learn, ticks)
         _combine(
-            parts.ensembles, parts.issued, parts.features, band, rows.fast, learn, ticks, forecast
+            parts.ensembles, parts.trusts, parts.issued, parts.features, band, rows.fast, learn, ticks, forecast
         )
 
 
@@ -261,7 +282,7 @@ def _prepare(
 
 @kernel
 def _search(
-    past: Past, neighbours: Records, seasons: Records, band: Band, learn: bool, ticks: Ticks
+    past: Past, neighbours: Records, seasons: Records, of_start: Records, band: Band, learn: bool, ticks: Ticks
 ) -> None:
     for t in range(len(ticks.rows)):
         tick = ticks.rows[t]
@@ -277,6 +298,13 @@ def _search(
             searches.freeze_seasons(seasons[0], tick.start)
         searches.search_seasons(seasons[0], past.ticks[0].stored, band.delay, tick.level, not learn)
         searches.ask_seasons(seasons[0], past, band, ticks, t)
+        tick.age = np.inf
+        if early.is_early(past.ticks[0], band, tick):
+            early.search(of_start, past.ticks[0], band)
+            tick.age = past.ticks[0].stored / band.horizon
+            tick.match = of_start[1].match
+            for k in range(len(band.predictions)):
+                early.ask(of_start, past.ticks[0], band, k, ticks.early[t, k])
 
 
 @kernel
@@ -308,8 +336,20 @@ def _ask_regressions(neural: Network, linear: Ridge, features: Singles, experts:
 
 
 @kernel
+def _ask_again(
+    neural: Network, linear: Ridge, ensembles: Records, features: Singles, experts: Floats, moved: Floats
+) -> None:
+    _ask_regressions(neural, linear, features, experts)
+    for k in range(len(ensembles)):
+        before = ensemble.weighted(ensembles[k])[0]
+        ensemble.hear(ensembles[k], experts[k], True)
+        moved[k] = ensemble.weighted(ensembles[k])[0] - before
+
+
+@kernel
 def _combine(
     ensembles: Records,
+    trusts: Records,
     issued: Records,
     last_features: Singles,
     band: Band,
@@ -324,17 +364,28 @@ def _combine(
             last_features[j] = ticks.features[t, j]
         for k in range(len(ensembles)):
             its = ensembles[k]
-            if tick.labelled and ticks.labels[t, k] == ticks.labels[t, k]:
-                ensemble.learn(its, issued[tick.place, k], ticks.labels[t, k], band.is_mean)
+            trust = trusts[k]
+            label = ticks.labels[t, k] if tick.labelled else np.nan
+            if label == label:
+                then = issued[tick.place, k]
+                ensemble.learn(its, then, label, band.is_mean)
+                if tick.age < np.inf:
+                    early.score(trust, then.early, then.limited, label, band.horizon)
             if tick.due:
                 its.level = tick.level
             ensemble.hear(its, ticks.experts[t, k], tick.due)
             correction, spread = ensemble.weighted(its)
             if learn and tick.due:
                 ensemble.issue(its, correction, issued[tick.place, k])
-            correction = its.share * correction + its.skew.correction
-            if not learn:
-                correction *= ensemble.familiarity(its)
+            its.familiarity = 1.0 if learn else ensemble.familiarity(its)
+            correction = its.familiarity * (its.share * correction + its.skew.correction)
+            predicted = its.latest[FAST] + correction
+            if tick.due:
+                trust.share = 0.0
+            if tick.due and tick.age < np.inf:
+                early.decide(trust, ticks.early[t, k], predicted, tick.match, tick.age)
+                copy_features(trust.experts, issued[tick.place, k].early)
+            correction += trust.share * (trust.target - predicted)
 
             column = band.predictions[k].column
             forecast.changes[t, column] = fast[t, column] + tick.unit * correction

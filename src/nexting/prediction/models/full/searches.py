@@ -88,14 +88,14 @@ DISTANCE = 3  # √K of the nearest.
 PER_SEARCH = 4
 
 N_SEARCHES = 3
-OFFSET_IGNORED = 0.9  # The share of the squared offset that K leaves out.
+_OFFSET_IGNORED = 0.9  # The share of the squared offset that K leaves out.
 
 _FIRST_NEIGHBOURS = EXPERTS.index("short neighbours")
 _NEIGHBOURS = 8
 _FIRST_DISTANCE = 4.0  # variances
 _VARIANCE_MEMORY = 4000  # ticks
 _FAR = 1e30  # The distance of a lag that does not exist.
-_CHOICES = 1e9  # in one memory M
+_CHOICES = 6  # in one memory M
 _LONGEST_WAIT = 8  # ticks from one choice to the next
 
 _FOUND = record_type(
@@ -144,7 +144,7 @@ def _find_candidates(search: Any, copy: int, means: Singles, count: int) -> None
     best_block = block = filled(means, 0.0)
     for i in range(0, count, LANES):
         offset = mean - load(means, i)
-        shape_distance = load(search.distances, (copy, i)) - OFFSET_IGNORED * offset * offset
+        shape_distance = load(search.distances, (copy, i)) - _OFFSET_IGNORED * offset * offset
         least = rotated(least)
         best_block = if_less(shape_distance, least, block, rotated(best_block))
         least = if_less(shape_distance, least, shape_distance, least)

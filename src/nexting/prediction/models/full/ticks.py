@@ -48,6 +48,7 @@ EXPERTS = (
 
 FAST = EXPERTS.index("fast")
 PERSISTENCE = EXPERTS.index("persistence")
+N_EARLY_EXPERTS = 4
 
 # A row of features is: the constant 1, the target's past, each input's past, each known signal's
 # past and coming values, and then a block for each prediction. A block holds what the searches
@@ -161,6 +162,8 @@ TICK = record_type(
     replaced=np.int64,  # The column of `means` that now holds another input, or 0.
     place=np.int64,  # The tick's place in a ring of `delay` ticks. It is set while learning.
     level=float,  # The target's mean level.
+    age=float,  # The ticks so far, in horizons, or infinity once the early searches have ended.
+    match=float,  # How badly the early neighbours match.
     unit=float,  # The target's unit. It is set on every row.
 )
 
@@ -177,6 +180,7 @@ class Ticks(NamedTuple):
         examples: The features of that tick.
         experts: `[row, prediction, expert]`: how far each says that the level will move from the
             last tick's. `fast` and persistence speak on every row, and the others once a tick.
+        early: The same for the experts of `early.py`.
     """
 
     rows: Records
@@ -185,6 +189,7 @@ class Ticks(NamedTuple):
     labels: Floats
     examples: Singles
     experts: Floats
+    early: Floats
 
     @classmethod
     def empty(cls, n_rows: int, band: Band, n_signals: int) -> Self:
@@ -196,6 +201,7 @@ class Ticks(NamedTuple):
             labels=np.empty((n_rows, len(band.predictions))),
             examples=np.empty((n_rows, band.width), np.float32),
             experts=np.empty((n_rows, len(band.predictions), DOUBLE_LANES)),
+            early=np.empty((n_rows, len(band.predictions), N_EARLY_EXPERTS)),
         )
 
 
@@ -533,8 +539,8 @@ def _coming_change(coming: Floats, n_given: int, row: int, c: int, present: floa
 #     label = (1 − r) Σₖ wₖ z[s + k] / Σₖ wₖ + r a[s + K] − z[s],    r = γᴷ
 #
 # The two sums run over the observed ticks up to s + K. That is the last observed tick of the
-# episode within `delay` ticks. A tick has no label if r > 1/2, or if its own level was older than
-# both a horizon and 8 ticks.
+# episode within `delay` ticks. A tick has no label for a mean if r > 1/2, or if it was not observed
+# itself. It has none for a value ahead if its own level was older than both a horizon and 8 ticks.
 #
 # See Sutton and Barto (2018), section 7.1: http://incompleteideas.net/book/the-book-2nd.html
 
@@ -609,9 +615,9 @@ def add_labels(labeller: Labeller, band: Band, ticks: Ticks, t: int) -> None:
     for k in range(len(band.predictions)):
         label = math.nan
         later = labeller.waiting[(place + band.predictions[k].delay) % size]
-        if oldest.fresh and band.is_mean:
+        if band.is_mean and oldest.fresh and oldest.observed:
             label = _mean_label(labeller, place, k, band.predictions[k].gamma)
-        elif oldest.fresh and later.observed and later.episode == oldest.episode:
+        elif not band.is_mean and oldest.fresh and later.observed and later.episode == oldest.episode:
             label = later.level - oldest.level
         ticks.labels[t, k] = label
         tick.labelled |= label == label

@@ -1,0 +1,194 @@
+"""A faster start: in the first horizons, trust nearest neighbours by the quality of their match.
+
+The ensemble's limiter waits for a long record of gains. But a signal that has plainly repeated
+itself can be predicted at once. Two searches, of memories h and 4h, keep for each lag P
+
+    K[P] = (mean of d² − 0.7 (mean of d)²) (1 + h/n),    d = x[t] − x[t − P]
+
+over the n ticks that have been compared. The means are plain ones until the memory is full. A lag
+counts once n ≥ h/4. The four lowest local minima of K are the neighbours, with weights (K₁/K)².
+
+Each search says that the level will move as it did after its neighbours. A third expert is their
+mean, and a fourth says that the level will go to where it went then. Let g be the best one's gain
+over the prediction so far, as a share of the absolute errors of the last 20 horizons, and q the
+long search's K₁ over its mean K. After t ticks, the prediction moves towards that expert by the
+larger of
+
+    3 (g − 0.45 / √min(t/h, 20))    and, if g > −0.1,    1.5 − 10 q
+
+From 40 to 60 horizons this fades out, and then it costs nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nexting.arrays import aligned_zeros
+from nexting.compiled import helper, strict_helper
+from nexting.prediction.models.full.searches import LONG_RING
+from nexting.prediction.models.full.ticks import N_EARLY_EXPERTS, Band
+from nexting.prediction.models.skew import ramp
+from nexting.state import Records, aligned_type, between, record_type, scratch
+from nexting.vectors import Singles
+
+_SHORT, _LONG, _MEAN_CHANGE, _MEAN_LEVEL = range(N_EARLY_EXPERTS)
+_OFFSET_IGNORED = 0.7
+_YOUTH = 0.25  # horizons
+_LAGS = 4096
+_MEMORIES = (1.0, 4.0)  # horizons
+_NEIGHBOURS = 4
+_CHOICES = 16  # in a horizon
+_LOSS_MEMORY = 20  # horizons
+_FADING = (60.0, 40.0)  # horizons, for no effect and for all of it
+_LEAST_DISTANCE = 1e-12  # Keeps a decaying number out of the subnormal range.
+_DOUBT = 0.45
+_GAIN_SLOPE = 3.0
+_WORST_GAIN = -0.1
+_GOOD_MATCH = (0.15, 0.05)  # q, for no trust and for all of it
+
+_SEARCH = aligned_type(
+    squares=(np.float32, _LAGS),  # The mean of d², by lag.
+    means=(np.float32, _LAGS),  # The mean of d.
+    distances=(scratch(np.float32), _LAGS),  # K
+    lags=(between(0, _LAGS - 1), _NEIGHBOURS),
+    least=(float, _NEIGHBOURS),  # Their K, or 0 where there are fewer neighbours.
+    match=float,  # q
+    ticks=np.int64,
+)
+
+TRUST = record_type(
+    experts=(float, N_EARLY_EXPERTS),
+    losses=(float, N_EARLY_EXPERTS),
+    baseline=float,  # The loss of the prediction so far.
+    target=float,  # What the best expert says.
+    share=float,  # How far to move towards it.
+)
+"""What one prediction makes of the searches."""
+
+
+def early_searches() -> Records:
+    """The short search and the long one."""
+    return aligned_zeros((len(_MEMORIES),), _SEARCH)
+
+
+@helper
+def is_early(stored: Any, band: Band, tick: Any) -> bool:
+    """Whether the searches are still at work. They need the ticks that a frozen model drops."""
+    return bool(stored.stored < _FADING[0] * band.horizon and tick.unit and not stored.frozen)
+
+
+@helper
+def search(searches: Records, stored: Any, band: Band) -> None:
+    """Take in the newest stored tick."""
+    levels = stored.levels[-stored.stored % LONG_RING :]
+    count = min(searches[0].ticks + 1, _LAGS)
+    for s in range(len(searches)):
+        its = searches[s]
+        its.ticks += 1
+        longest = np.float32(_MEMORIES[s] * band.horizon)
+        for lag in range(np.uint64(count)):
+            rate = np.float32(1) / min(np.float32(its.ticks - np.int64(lag)), longest)
+            difference = levels[0] - levels[lag] + np.float32(_LEAST_DISTANCE)
+            its.means[lag] += rate * (difference - its.means[lag])
+            its.squares[lag] += rate * (difference * difference - its.squares[lag])
+        if its.ticks % int(band.horizon / _CHOICES + 1) == 0:
+            _choose(its, band)
+
+
+@strict_helper
+def _choose(its: Any, band: Band) -> None:
+    shortest = _shortest_lag(band)
+    end = min(int(its.ticks - _YOUTH * band.horizon) + 1, _LAGS)
+    K = its.distances
+    total = 0.0
+    for lag in range(shortest - 1, end):
+        shape_distance = its.squares[lag] - _OFFSET_IGNORED * its.means[lag] ** 2
+        K[lag] = (shape_distance + _LEAST_DISTANCE) * (1 + band.horizon / (its.ticks - lag))
+        total += K[lag]
+    for i in range(_NEIGHBOURS):
+        its.least[i] = 0.0
+    for lag in range(shortest, end - 1):
+        if not (0 < K[lag] < K[lag - 1] and K[lag] <= K[lag + 1]):
+            continue
+        place = _NEIGHBOURS  # It is sorted into the neighbours.
+        while place and (its.least[place - 1] == 0 or its.least[place - 1] > K[lag]):
+            place -= 1
+            if place + 1 < _NEIGHBOURS:
+                its.least[place + 1] = its.least[place]
+                its.lags[place + 1] = its.lags[place]
+        if place < _NEIGHBOURS:
+            its.least[place] = K[lag]
+            its.lags[place] = lag
+    its.match = its.least[0] * (end - shortest + 1) / total if its.least[0] else 1.0
+
+
+@helper
+def _shortest_lag(band: Band) -> int:
+    """What followed a neighbour must have come by now."""
+    longest = 2.0
+    for k in range(len(band.predictions)):
+        longest = max(longest, band.predictions[k].horizon if band.is_mean else band.predictions[k].delay)
+    return int(longest + 0.5)
+
+
+@strict_helper
+def _what_followed(levels: Singles, lag: int, band: Band, k: int) -> float:
+    """The label of the tick `lag` ticks ago. A mean's is taken from the ticks that have come."""
+    prediction = band.predictions[k]
+    if not band.is_mean:
+        return float(levels[max(lag - prediction.delay, 0)] - levels[lag])
+    weighted = total = 0.0
+    weight = 1.0
+    for later in range(1, min(lag, prediction.delay) + 1):
+        weighted += weight * (levels[lag - later] - levels[lag])
+        total += weight
+        weight *= prediction.gamma
+    return weighted / total if total else 0.0
+
+
+@strict_helper
+def ask(searches: Records, stored: Any, band: Band, k: int, experts: Any) -> None:
+    """Fill in what the experts say of prediction k. One that has no neighbours says NaN."""
+    levels = stored.levels[-stored.stored % LONG_RING :]
+    experts[_MEAN_CHANGE] = experts[_MEAN_LEVEL] = 0.0
+    for s in range(len(searches)):
+        its = searches[s]
+        change = offset = total = 0.0
+        for i in range(_NEIGHBOURS):
+            if its.least[i] > 0:
+                weight = (its.least[0] / its.least[i]) ** 2
+                change += weight * _what_followed(levels, its.lags[i], band, k)
+                offset += weight * (levels[its.lags[i]] - levels[0])
+                total += weight
+        scale = 1 / total if total else np.nan
+        experts[s] = scale * change
+        experts[_MEAN_CHANGE] += scale * change / 2
+        experts[_MEAN_LEVEL] += scale * (change + offset) / 2
+
+
+@strict_helper
+def score(trust: Any, experts: Any, predicted: float, label: float, horizon: float) -> None:
+    """Add the errors of what was said on a tick that has now got its label."""
+    kept = 1 - 1 / (_LOSS_MEMORY * horizon)
+    trust.baseline = kept * trust.baseline + abs(predicted - label) + _LEAST_DISTANCE
+    for i in range(N_EARLY_EXPERTS):
+        trust.losses[i] = kept * trust.losses[i] + abs(experts[i] - label) + _LEAST_DISTANCE
+
+
+@strict_helper
+def decide(trust: Any, experts: Any, predicted: float, match: float, age: float) -> None:
+    """Set `target` and `share`. An expert that has no neighbours agrees with `predicted`.
+
+    Args:
+        age: The ticks so far, in horizons.
+    """
+    best = _LONG
+    for i in range(N_EARLY_EXPERTS):
+        trust.experts[i] = experts[i] if experts[i] == experts[i] else predicted
+        if trust.losses[i] < trust.losses[best]:
+            best = i
+    gain = 1 - trust.losses[best] / trust.baseline if trust.baseline else 0.0
+    by_gain = _GAIN_SLOPE * (gain - _DOUBT / np.sqrt(min(age, _LOSS_MEMORY)))
+    by_match = ramp(match, _GOOD_MATCH) if gain > _WORST_GAIN else 0.0
+    trust.target = trust.experts[best]
+    trust.share = min(max(by_gain, by_match), 1.0) * ramp(age, _FADING)
