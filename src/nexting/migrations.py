@@ -289,6 +289,7 @@ def _band_in_format_3(old: State) -> State:
         "ensembles": ensemble["own"]
         | ensemble["limiter"]
         | {
+            "familiarity": None,
             "products": _padded(ensemble["products"][None], 16, 16),
             "weights": _padded(ensemble["weights"][None], 16),
             "latest": _padded(ensemble["latest"][None], 16),
@@ -297,10 +298,11 @@ def _band_in_format_3(old: State) -> State:
         },
         "issued": {
             "experts": _padded(ensemble["waiting"][:, None, :n_experts], 16),
+            "early": None,
             "unlimited": ensemble["waiting"][:, None, n_experts],
             "limited": ensemble["waiting"][:, None, n_experts + 1],
         },
-        "features": None,
+        **dict.fromkeys(["features", "early", "trusts"]),
     }
 
 

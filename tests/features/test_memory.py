@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from nexting.features.changes import Changes
-from nexting.features.memory import Memory
-from nexting.features.scaling import Scaling
+from nexting.features.memory import Memory, scaled_levels, scalings
 from tests.reference.streams import memory_feature
 
 nan = np.nan
@@ -41,18 +40,18 @@ def test_a_memory_feature_is_the_scaled_distance_from_an_average(length):
     signal = np.random.default_rng(0).standard_t(2, 400).cumsum()
     starts = np.arange(400) % 250 == 0
     changes = np.where(starts, 0, np.diff(signal, prepend=0))[:, None]
-    ours = Memory([0], [length])(changes, starts, True)[:, 0]
+    ours = Memory.of([0], [length]).features(changes, starts, True)[:, 0]
     np.testing.assert_allclose(ours, memory_feature(signal, starts, length), atol=1e-8)
 
 
 def test_scaling_comes_to_the_signals_mean_and_spread():
     signal = 50 + 3 * np.random.default_rng(0).normal(size=5000)
-    scaled = Scaling([None])(deltas_of(signal), True)[:, 0]
+    scaled = scaled_levels(scalings([None]), deltas_of(signal), True)[:, 0]
     expected = np.clip((signal - signal.mean()) / signal.std() / 2.43, -1, 1)
     up = np.sign(scaled @ expected)
     np.testing.assert_allclose(up * scaled[4000:], expected[4000:], atol=0.03)
 
 
 def test_a_fixed_range_maps_to_the_ends_and_clips():
-    scaled = Scaling([(10, 20)])(deltas_of([nan, 10, 15, 17.5, 99]), True)
+    scaled = scaled_levels(scalings([(10, 20)]), deltas_of([nan, 10, 15, 17.5, 99]), True)
     np.testing.assert_allclose(scaled[:, 0], [0, -1, 0, 0.5, 1])

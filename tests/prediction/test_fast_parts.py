@@ -27,7 +27,7 @@ def rng():
 def deltas_of(values, starts=None):
     values = np.ascontiguousarray(np.reshape(values, (len(values), -1)), float)
     return Changes(values.shape[1])(
-        values, np.arange(len(values)) == 0 if starts is None else starts, True
+        values, np.arange(len(values)) == 0 if starts is None else starts
     )
 
 

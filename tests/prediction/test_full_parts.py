@@ -85,6 +85,7 @@ def test_labels(lengths, is_mean, rng):
         of_mean = (1 - 1 / length) ** np.arange(band.delay) / length
         weights = of_mean if is_mean else np.eye(length)[-1]
         expected = reference.labels(z, fast, observed, weights)[: -band.delay]
+        expected[is_mean & ~observed[: -band.delay]] = np.nan
         assert_allclose(found[:, k], expected, atol=1e-9)
 
 
@@ -124,7 +125,7 @@ def searched(z, labels):
     """The blocks of two predictions on the last tick."""
     band, parts = band_of(3, DELAY)
     ticks = with_labels(band, parts, z, labels)
-    model._search(parts.past, parts.neighbours, parts.seasons, band, True, ticks)
+    model._search(parts.past, parts.neighbours, parts.seasons, parts.early, band, True, ticks)
     return parts, ticks.features[-1, band.n_shared :].reshape(2, -1)
 
 
@@ -135,6 +136,18 @@ def test_neighbours(rng):
     for s, memory in enumerate(parts.neighbours["memory"]):
         expected = reference.neighbours(z, labels.T, DELAY, memory)
         assert_allclose(blocks[:, 4 * s : 4 * s + 4], expected, atol=2e-3)
+
+
+def test_the_early_searches(rng):
+    z = np.sin(np.arange(150) / 3.1) + 0.3 * rng.normal(size=150)
+    band, parts = band_of(4, DELAY)
+    ticks = prepared(band, parts, z)
+    model._search(parts.past, parts.neighbours, parts.seasons, parts.early, band, True, ticks)
+    for t in (40, 149):
+        for k, ahead in enumerate((4, DELAY)):
+            experts, match = reference.early_experts(z[: t + 1], band.horizon, DELAY, ahead)
+            assert_allclose(ticks.early[t, k], experts, atol=1e-4)
+        assert ticks.rows["match"][t] == pytest.approx(match, rel=1e-4)
 
 
 def test_seasons(rng):
@@ -205,6 +218,7 @@ def test_the_ensembles_weights_minimise_its_objective_and_the_limiter_follows_it
     y, *noise = rng.normal(size=(5, 3000))
     band, parts = band_of(DELAY)
     ticks = with_labels(band, parts, np.zeros(3000), y)
+    ticks.rows["age"] = np.inf
     ticks.experts[:] = 0.0
     ticks.experts[:, 0, 2:5] = (y + np.array([[0.3], [0.5], [3]]) * noise[:3]).T
     ticks.experts[:, 0, FAST] = y + noise[3]
@@ -217,6 +231,7 @@ def test_the_ensembles_weights_minimise_its_objective_and_the_limiter_follows_it
         tick, out = ticks._make(a[rows] for a in ticks), forecast._make(a[rows] for a in forecast)
         model._combine(
             parts.ensembles,
+            parts.trusts,
             parts.issued,
             parts.features,
             band,

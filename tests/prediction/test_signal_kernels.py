@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from nexting.features.scaling import Scaling
-from nexting.prediction.models.fast.transitions import TransitionBuilder
+from nexting.features.memory import scaled_levels, scalings
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
@@ -41,21 +40,10 @@ def test_changes(rng):
 
 def test_scaling(rng):
     signal = rough(rng, 0)
-    ours = Scaling([None])(Changes(1)(signal[:, None].copy(), FIRST), True)[:, 0]
+    ours = scaled_levels(scalings([None]), Changes(1)(signal[:, None].copy(), FIRST), True)[:, 0]
     assert_allclose(
         ours, reference.scaled(signal, *reference.changes_and_jumps(signal, FIRST)), atol=1e-9
     )
-
-
-@pytest.mark.parametrize("horizon", [1.0, 2.5, 30.0])
-def test_transitions(horizon, rng):
-    signal, starts = rough(rng, 0.4), FIRST | (rng.random(T) < 0.02)
-    deltas = Changes(1)(signal[:, None].copy(), starts)
-    ours = np.vstack(TransitionBuilder(np.array([0]), np.array([horizon]))(deltas, True)).T
-    moved = reference.changes_and_jumps(signal, starts)
-    for t, transition in enumerate(ours):
-        expected = reference.lesson(t, ~np.isnan(signal), *moved, starts, horizon)
-        assert_allclose(transition[: len(expected)], expected, atol=1e-12)
 
 
 def test_surprise(rng):

@@ -57,6 +57,23 @@ def neighbours(z, labels, delay, memory):
     return np.transpose(np.broadcast_arrays(change, offset, spread, nearest[0] ** 0.5))
 
 
+def early_experts(z, h, shortest, ahead):
+    """What the four early experts say on the last tick, and the long search's match."""
+    changes, levels = [], []
+    for memory in (h, 4 * h):
+        K = {}
+        for lag in range(shortest - 1, int(len(z) - h / 4) + 1):
+            d = z[lag:] - z[:-lag]
+            shape = running_mean(d**2, memory)[-1] - 0.7 * running_mean(d, memory)[-1] ** 2
+            K[lag] = shape * (1 + h / len(d))
+        minima = [lag for lag in [*K][1:-1] if K[lag - 1] > K[lag] <= K[lag + 1]]
+        lags = np.array(sorted(minima, key=K.get)[:4])
+        weights = [K[lag] ** -2 for lag in lags]
+        levels.append(np.average(z[ahead - 1 - lags] - z[-1], weights=weights))
+        changes.append(np.average(z[ahead - 1 - lags] - z[-1 - lags], weights=weights))
+    return [*changes, np.mean(changes), np.mean(levels)], K[lags[0]] / np.mean([*K.values()])
+
+
 def seasons(z, labels, delay):
     """The three seasonal changes on the last tick of a short log, where a choice has been made."""
     x = running_mean(z, 8)

@@ -127,7 +127,9 @@ def _shortest_lag(band: Band) -> int:
     """What followed a neighbour must have come by now."""
     longest = 2.0
     for k in range(len(band.predictions)):
-        longest = max(longest, band.predictions[k].horizon if band.is_mean else band.predictions[k].delay)
+        longest = max(
+            longest, band.predictions[k].horizon if band.is_mean else band.predictions[k].delay
+        )
     return int(longest + 0.5)
 
 

@@ -44,7 +44,9 @@ _WARM_UP = 55.0  # horizons
 _FARTHEST = 0.25  # of the range of the learned levels
 _TINY = 1e-30  # Keeps a decaying number out of the subnormal range.
 
-ISSUED = record_type(experts=(float, DOUBLE_LANES), early=(float, N_EARLY_EXPERTS), unlimited=float, limited=float)
+ISSUED = record_type(
+    experts=(float, DOUBLE_LANES), early=(float, N_EARLY_EXPERTS), unlimited=float, limited=float
+)
 """What was predicted on a tick that waits for its label."""
 
 ENSEMBLE = aligned_type(

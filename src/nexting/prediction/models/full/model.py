@@ -240,7 +240,15 @@ class Full:
         _search(parts.past, parts.neighbours, parts.seasons, parts.early, band, learn, ticks)
         _regress(parts.labeller, parts.network, parts.ridge, band, learn, ticks)
         _combine(
-            parts.ensembles, parts.trusts, parts.issued, parts.features, band, rows.fast, learn, ticks, forecast
+            parts.ensembles,
+            parts.trusts,
+            parts.issued,
+            parts.features,
+            band,
+            rows.fast,
+            learn,
+            ticks,
+            forecast,
         )
 
 
@@ -282,7 +290,13 @@ def _prepare(
 
 @kernel
 def _search(
-    past: Past, neighbours: Records, seasons: Records, of_start: Records, band: Band, learn: bool, ticks: Ticks
+    past: Past,
+    neighbours: Records,
+    seasons: Records,
+    of_start: Records,
+    band: Band,
+    learn: bool,
+    ticks: Ticks,
 ) -> None:
     for t in range(len(ticks.rows)):
         tick = ticks.rows[t]
@@ -337,7 +351,12 @@ def _ask_regressions(neural: Network, linear: Ridge, features: Singles, experts:
 
 @kernel
 def _ask_again(
-    neural: Network, linear: Ridge, ensembles: Records, features: Singles, experts: Floats, moved: Floats
+    neural: Network,
+    linear: Ridge,
+    ensembles: Records,
+    features: Singles,
+    experts: Floats,
+    moved: Floats,
 ) -> None:
     _ask_regressions(neural, linear, features, experts)
     for k in range(len(ensembles)):

@@ -617,7 +617,9 @@ def add_labels(labeller: Labeller, band: Band, ticks: Ticks, t: int) -> None:
         later = labeller.waiting[(place + band.predictions[k].delay) % size]
         if band.is_mean and oldest.fresh and oldest.observed:
             label = _mean_label(labeller, place, k, band.predictions[k].gamma)
-        elif not band.is_mean and oldest.fresh and later.observed and later.episode == oldest.episode:
+        elif (
+            not band.is_mean and oldest.fresh and later.observed and later.episode == oldest.episode
+        ):
             label = later.level - oldest.level
         ticks.labels[t, k] = label
         tick.labelled |= label == label
