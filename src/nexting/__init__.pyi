@@ -22,9 +22,9 @@ from .networks.questions import QuestionNetwork as QuestionNetwork
 from .networks.td_network import TDNetwork as TDNetwork
 from .pipeline.run import run as run
 from .prediction.predictor import Predictor as Predictor
-from .prediction.question import Question as Question
 from .prediction.scores import Score as Score
 from .prediction.scores import score as score
+from .prediction.targets import Question as Question
 from .reports.network_figures import plot_network as plot_network
 from .reports.page import report as report
 from .reports.sweep_figure import plot_sweep as plot_sweep

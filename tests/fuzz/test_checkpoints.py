@@ -62,7 +62,8 @@ def _discover(network):
 
 
 def _predict(predictor):
-    predictor.run(_FRAME)
+    predictor.run(_FRAME, repeat=True)
+    predictor.run(_FRAME.assign(a=_FRAME.a + predictor._rows_seen % 97))
     predictor.step(_FRAME.iloc[0].to_dict())
 
 
@@ -122,6 +123,11 @@ def _altered(random, value):
 
 def _mutant(random, state):
     state = copy.deepcopy(state)
+    if random.random() < 0.3:  # Other learned numbers, which a checkpoint may well hold.
+        for container, key in _places(state):
+            if getattr(container[key], "dtype", None) == np.float64 and random.random() < 0.1:
+                container[key] = container[key] * random.uniform(0.99, 1)
+        return state
     for _ in range(pick(random, [1, 1, 2])):
         container, key = pick(random, list(_places(state)))
         if random.random() < 0.05:
@@ -141,13 +147,22 @@ def test_a_model_s_state(fuzz, tmp_path, name):
     use(model := make())
     path, state = tmp_path / "model.nx", model._state()
 
-    def attempt(random):
-        checkpoint.write(path, type(model).__name__, _mutant(random, state))
-        with suppress(nx.InputError, nx.DivergenceError):
-            use(loaded := nx.load(path))
-            loaded.save(path)
+    works = []
 
-    fuzz(attempt, 20)
+    def load_and_use(stored):
+        checkpoint.write(path, type(model).__name__, stored)
+        use(loaded := nx.load(path))
+        loaded.save(path)
+
+    def attempt(random):
+        works.append(False)
+        with suppress(nx.InputError, nx.DivergenceError):
+            load_and_use(_mutant(random, state))
+            works[-1] = True
+
+    load_and_use(state)
+    fuzz(attempt, 25)
+    assert 0.15 < np.mean(works) < 0.95
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 
 from nexting.data.options import Request
 from nexting.errors import InputError, LogWarning
-from nexting.prediction.horizons import MAX_HORIZON, Horizon
+from nexting.prediction.targets import MAX_HORIZON, Horizon
 from tests.data.forms import FORMS
 from tests.data.logs import read_live
 from tests.fuzz.logs import CELLS, outcome, pick, untidy_text

@@ -1,15 +1,19 @@
 """A row is learned once, and a duration is a time: in files, pipes, frames and single steps."""
 
 import json
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import nexting as nx
+from nexting.data.opening import open_log
+from nexting.data.options import ReadOptions
+from nexting.data.repeats import LearnedRows, Repeats
 
 pytestmark = pytest.mark.filterwarnings("ignore::nexting.LogWarning")
 
@@ -125,7 +129,13 @@ def timed_predictor():
     return nx.Predictor("x", "0.5s", ahead="1s", interval=0.9, learner="fast", rate=20)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(
+    phases=[Phase.generate],
+    max_examples=12,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=list(HealthCheck),
+)
 @given(
     ends=st.sets(st.integers(20, len(EVENTFUL) - 1), min_size=1, max_size=3),
     overlaps=st.lists(st.integers(0, 5) | st.integers(0, 2000), min_size=4, max_size=4),
@@ -189,10 +199,6 @@ def test_an_uneven_clock_is_no_change_of_rate(clock):
 
 
 def test_no_row_of_a_real_table_is_taken_for_a_repeat(data):
-    from nexting.data.opening import open_log
-    from nexting.data.options import ReadOptions
-    from nexting.data.repeats import LearnedRows, Repeats
-
     paths = sorted(path for path in data.rglob("*.csv*"))[::4]
     assert len(paths) > 20
     for path in paths:
@@ -201,3 +207,18 @@ def test_no_row_of_a_real_table_is_taken_for_a_repeat(data):
             finder = Repeats(learned, log.schema, learn=True, repeat=False, log=log)
             parts = [part for block in [*log.blocks(), None] for part in finder.split(block)]
         assert not any(is_learned for _, is_learned in parts), path
+
+
+@pytest.mark.parametrize("hour", [pd.Timedelta("1h"), timedelta(hours=1), np.timedelta64(60, "m")])
+def test_a_time_delta_is_a_duration(hour):
+    assert nx.Predictor("x", hour, ahead=hour).names == ["x@1h", "x+1h"]
+
+
+def test_in_a_log_of_working_days_a_week_is_five_rows():
+    written(WALK[:300].assign(time=pd.bdate_range("2024-01-01", periods=300)))
+    by_time = nx.Predictor("x", ahead=["1d", "1w"], learner="fast")
+    by_rows = nx.Predictor("x", ahead=[1, 5], learner="fast")
+    frame = nx.read_log("log.csv")
+    first = by_time.run(frame[:200])
+    by_time.save("m.nx")
+    assert np.array_equal(pd.concat([first, nx.load("m.nx").run(frame[200:])]), by_rows.run(frame))

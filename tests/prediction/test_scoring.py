@@ -1,12 +1,13 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nexting as nx
-from nexting.prediction.horizons import Horizon
 from nexting.prediction.scores import Scoreboard
-from nexting.prediction.targets import realised_returns
+from nexting.prediction.targets import Horizon, realised_returns
 from tests.prediction.signals import untidy
 from tests.reference.streams import realised_return
 
@@ -82,14 +83,15 @@ def test_durations(text, rows):
     assert Horizon.parse(text).rows(40) == rows
 
 
-@given(
-    st.lists(st.sampled_from([*"019.e+- shd٣", "ms", "min"])).map("".join)
-    | st.floats()
-    | st.integers()
-)
-def test_any_horizon_is_a_sound_length_or_is_refused(given_horizon):
-    try:
-        rows = Horizon.parse(given_horizon).rows(40)
-    except nx.InputError:
-        return
-    assert 1 <= rows <= 1e7
+def test_any_horizon_is_a_sound_length_or_is_refused():
+    rng = np.random.default_rng(0)
+    amounts = ["1", "0.5", "90", "1e1", "1e9", "0", "-1", "", ".", "1.1.1", "٣"]
+    units = ["", "ms", " s", "min", "h", "d", "e", "+"]
+    lengths = [amount + unit for amount in amounts for unit in units]
+    lengths += [*rng.normal(size=50) * 10.0 ** rng.integers(-2, 9, 50), np.nan, np.inf, 10**400]
+    accepted = []
+    for length in lengths:
+        with contextlib.suppress(nx.InputError):
+            accepted.append(Horizon.parse(length).rows(40))
+    assert all(1 <= rows <= 1e7 for rows in accepted)
+    assert len(accepted) > len(lengths) / 5

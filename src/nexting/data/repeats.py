@@ -160,7 +160,9 @@ def _hash(values: Floats) -> int:
 
 @helper
 def _fingerprint(of_values: int, time: Floats, has_clock: bool) -> int:
-    return _mix(_mix(of_values, _bits(time[1])), _bits(time[0]) if has_clock else 0)
+    """A stamp counts to the microsecond, so that the rounding of a unit or a grid does not show."""
+    stamp = np.rint(time[0] * 1e6) if has_clock else 0.0
+    return _mix(_mix(of_values, _bits(time[1])), _bits(stamp))
 
 
 @helper

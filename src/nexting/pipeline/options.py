@@ -154,7 +154,7 @@ def _typed(key: str, value: object, option: Option) -> Any:
 
 
 def _question(table: dict[str, Any]) -> object:
-    from nexting.prediction.question import Question  # `--help` must not wait for pandas.
+    from nexting.prediction.targets import Question  # `--help` must not wait for pandas.
 
     if "name" not in table:
         raise InputError("each question must be a [[question]] table with a name")

@@ -30,8 +30,7 @@ from nexting.learners.true_online import TrueOnlineTD
 from nexting.prediction.columns import Columns
 from nexting.prediction.models.td_learners import Tiles, restored
 from nexting.prediction.outputs import PredictedRows
-from nexting.prediction.question import Question
-from nexting.prediction.targets import Prediction
+from nexting.prediction.targets import Prediction, Question
 from nexting.state import Records, records, restore, stored
 
 _SHORTEST_TRACE = 10  # rows

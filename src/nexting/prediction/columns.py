@@ -1,6 +1,6 @@
 """Which columns of a log a predictor reads, and in which order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -50,7 +50,6 @@ class Columns:
 
     Args:
         available: The log's columns.
-        labelled: Those that hold labels, each with its first labels.
         read: As the attribute, for a model that has learned. It must keep its columns.
 
     Attributes:
@@ -61,6 +60,7 @@ class Columns:
         n_inputs: How many of the first of those are inputs. Without inputs, the targets are used.
         actions: The columns of labels that questions need.
         rate: Rows a second.
+        days_a_week: 5 in a log of working days, where `1w` is 5 rows.
     """
 
     def __init__(
@@ -69,10 +69,11 @@ class Columns:
         inputs: Sequence[str],
         available: Sequence[str],
         rate: float | None,
-        labelled: Mapping[str, Sequence[str]],
+        schema: Schema,
         read: Sequence[str] = (),
     ) -> None:
         request = request_of(settings)
+        labelled = schema.labelled
         present = set(available)
         named = [*request.targets, *request.labels, *settings.ranges]
         for name in request.targets if read else ():
@@ -92,6 +93,7 @@ class Columns:
         self.n_inputs = len(self.numeric) - (len(self.read) - len(inputs) if inputs else 0)
         self.actions = list(dict.fromkeys(map(self.find, request.labels)))
         self.rate = rate
+        self.days_a_week = schema.days_a_week
         self._places = {name: place for place, name in enumerate(self.numeric)}
 
     @classmethod
@@ -107,7 +109,7 @@ class Columns:
         else:
             selected = select_columns(settings.inputs, available, schema.signals)
             inputs = [name for name in selected if name not in schema.excluded]
-        columns = cls(settings, inputs, available, schema.rate, schema.labelled)
+        columns = cls(settings, inputs, available, schema.rate, schema)
         columns.places_in(schema)
         return columns
 

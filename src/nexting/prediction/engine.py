@@ -22,7 +22,6 @@ from nexting.prediction.alarms.detector import WATCHED, Detector
 from nexting.prediction.answers import QuestionBank
 from nexting.prediction.chances import Chances
 from nexting.prediction.columns import Columns
-from nexting.prediction.horizons import Horizon
 from nexting.prediction.intervals import Intervals
 from nexting.prediction.models import table
 from nexting.prediction.models.interface import Explanation, Model, ModelSpec
@@ -30,7 +29,7 @@ from nexting.prediction.outputs import OutputTable, PredictedRows
 from nexting.prediction.possible_values import LINE, PossibleValues, bounded, wrapped
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import SURPRISE, follow_surprise
-from nexting.prediction.targets import MEAN, LimitChance, Prediction
+from nexting.prediction.targets import MEAN, Horizon, LimitChance, Prediction
 from nexting.state import Records, records, restore, stored
 
 # A block is processed in pieces. These three constants set the rows in a piece.
@@ -71,7 +70,7 @@ class Engine:
     def __init__(self, settings: Settings, columns: Columns) -> None:
         self.settings = settings
         self.columns = columns
-        self.predictions = settings.predictions(columns.rate)
+        self.predictions = settings.predictions(columns.rate, columns.days_a_week)
         self.uses_only_kernels = table.MODELS[settings.model].uses_only_kernels
         self._outputs = OutputTable(settings.output_columns)
         self.output_names = self._outputs.names
@@ -95,7 +94,7 @@ class Engine:
             self.answers = QuestionBank(questions, columns, self._fixed_ranges[: columns.n_inputs])
 
         self.detector = None
-        if period := settings.alarm_rows(columns.rate):
+        if period := settings.alarm_rows(columns.rate, columns.days_a_week):
             self.detector = Detector(np.array(targets, np.int64), period)
 
         n_times = len(settings.horizons) + len(settings.ahead)
@@ -256,13 +255,13 @@ class Engine:
 
     def _new_part(self, signals: list[int]) -> _ModelPart:
         settings = self.settings
-        rate = self.columns.rate
+        timing = self.columns.rate, self.columns.days_a_week
         spec = ModelSpec(
             n_inputs=self.columns.n_inputs,
             ranges=self._fixed_ranges,
             targets=np.array(signals, np.int64),
-            horizons=[Horizon.parse(label).rows(rate) for label in settings.horizons],
-            aheads=[Horizon.parse(label).whole_rows(rate) for label in settings.ahead],
+            horizons=[Horizon.parse(label).rows(*timing) for label in settings.horizons],
+            aheads=[Horizon.parse(label).whole_rows(*timing) for label in settings.ahead],
             threads=settings.threads,
         )
         model = table.build(settings.model, spec, settings.alpha, settings.lam)

@@ -484,7 +484,7 @@ class Predictor(Saveable):
             available = list(dict.fromkeys([*inputs, *stored_names(state, "columns")]))
             rate = stored_positive(state, "rate")
             read = stored_names(state, "read") if "read" in state else ()
-            columns = Columns(settings, inputs, available, rate, reading.schema.labelled, read)
+            columns = Columns(settings, inputs, available, rate, reading.schema, read)
             engine = Engine(settings, columns)
             engine.load_state(state)
             self._hold(engine, reading, LearnedRows.new(reading.schema))

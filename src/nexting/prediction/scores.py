@@ -27,7 +27,6 @@ from nexting.prediction.alarms.log import AlarmEvent, AlarmLog
 from nexting.prediction.baselines import SettledRows
 from nexting.prediction.engine import Engine
 from nexting.prediction.history import Bins, History, Moments, TimeLabels
-from nexting.prediction.horizons import Horizon
 from nexting.prediction.models.interface import Explanation
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.possible_values import (
@@ -38,8 +37,14 @@ from nexting.prediction.possible_values import (
     unwrap,
     wrap,
 )
-from nexting.prediction.question import Question
-from nexting.prediction.targets import MEAN, DiscountedMean, Prediction, ValueAhead
+from nexting.prediction.targets import (
+    MEAN,
+    DiscountedMean,
+    Horizon,
+    Prediction,
+    Question,
+    ValueAhead,
+)
 
 BATCH_ROWS = 8192
 """Rows are scored in batches of at most this many."""

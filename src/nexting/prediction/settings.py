@@ -26,10 +26,8 @@ from nexting.errors import InputError, unknown
 from nexting.options import Option, apply_checks, declared
 
 if TYPE_CHECKING:
-    from nexting.prediction.horizons import Horizon
     from nexting.prediction.outputs import OutputColumn
-    from nexting.prediction.question import Question
-    from nexting.prediction.targets import Prediction
+    from nexting.prediction.targets import Horizon, Prediction, Question
 
 MAX_PREDICTIONS = 10_000
 MAX_THREADS = 1024
@@ -62,14 +60,14 @@ def _columns(setting: str) -> Callable[[Any], list[str]]:
 
 
 def _length(setting: str, given: object) -> Horizon:
-    from nexting.prediction.horizons import Horizon
+    from nexting.prediction.targets import Horizon
 
     return Horizon.parse(given, setting)
 
 
 def _alarm_period(given: object) -> Horizon:
     from nexting.prediction.alarms.detector import MAX_PERIOD
-    from nexting.prediction.horizons import Horizon
+    from nexting.prediction.targets import Horizon
 
     return Horizon.parse(given, "alarm", MAX_PERIOD)
 
@@ -98,7 +96,7 @@ def _limits(given: object) -> list[str]:
 
 
 def _question(given: object) -> Question:
-    from nexting.prediction.question import Question
+    from nexting.prediction.targets import Question
 
     if not isinstance(given, Question):
         raise InputError(
@@ -253,9 +251,9 @@ class Settings:
             predictions.append(kind(asked.name, asked.target, asked.horizon, question=asked))
         return predictions
 
-    def predictions(self, rate: float | None) -> list[Prediction]:
+    def predictions(self, rate: float | None, days_a_week: int = 7) -> list[Prediction]:
         """What is predicted in a log of `rate` rows a second."""
-        return [prediction.at_rate(rate) for prediction in self.asked()]
+        return [prediction.at_rate(rate, days_a_week) for prediction in self.asked()]
 
     @property
     def names(self) -> list[str]:
@@ -288,7 +286,8 @@ class Settings:
     @property
     def has_durations(self) -> bool:
         """Whether some prediction looks ahead by a time, and not by a number of rows."""
-        return any(_length("horizon", each.horizon).unit for each in self.asked() if each.horizon)
+        lengths = (_length("horizon", each.horizon) for each in self.asked() if each.horizon)
+        return any(length.duration.unit for length in lengths)
 
     @property
     def read_options(self) -> ReadOptions:
@@ -296,9 +295,9 @@ class Settings:
         values = {name: getattr(self, name, ()) for name in declared(ReadOptions)}
         return ReadOptions(**{name: value for name, value in values.items() if value != ()})
 
-    def alarm_rows(self, rate: float | None) -> float | None:
+    def alarm_rows(self, rate: float | None, days_a_week: int = 7) -> float | None:
         """The mean number of rows from one false alarm to the next, if there is an alarm."""
-        return None if self.alarm is None else _alarm_period(self.alarm).rows(rate)
+        return None if self.alarm is None else _alarm_period(self.alarm).rows(rate, days_a_week)
 
     def state(self) -> State:
         """The settings as JSON values. `auto` is stored as the model that it stands for."""
@@ -307,7 +306,7 @@ class Settings:
     @classmethod
     def restore(cls, state: Section) -> Self:
         """The settings that `state` stored."""
-        from nexting.prediction.question import Question
+        from nexting.prediction.targets import Question
 
         stored = {each.name: state.value(each.name) for each in fields(cls) if each.name in state}
         try:
@@ -360,7 +359,7 @@ class Settings:
             if times > 1:
                 raise InputError(f"{name!r} is asked for {times} times; ask for it once")
         for ahead in (_length("ahead", label) for label in self.ahead):
-            if not ahead.unit:
+            if not ahead.duration.unit:
                 ahead.whole_rows(None)
         if self.rate is not None:
             self.predictions(self.rate)

@@ -5,18 +5,22 @@ rules that it is compared with. To add a kind, write such a class, and list it i
 """
 
 import math
+import numbers
 import re
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from nexting import checks
 from nexting.arrays import Bools, Floats
 from nexting.compiled import kernel
-from nexting.errors import InputError
+from nexting.data.cells import cell_text
+from nexting.data.time import Duration, parse_duration
+from nexting.errors import InputError, unknown
 from nexting.prediction.baselines import (
     Baseline,
     EventRules,
@@ -25,8 +29,6 @@ from nexting.prediction.baselines import (
     Persistence,
     seasons,
 )
-from nexting.prediction.horizons import Horizon
-from nexting.prediction.question import Question
 
 UNSEEN_SHARE = 0.01
 """A row is scored where at most this share of its return's weight lies beyond its episode."""
@@ -39,6 +41,147 @@ MAX_WAIT = 1_000_000  # rows
 
 VALUE, PEAK, MEAN = range(3)
 """The kinds of label, which `labels.py` defines."""
+
+MAX_HORIZON = 10_000_000  # rows
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """A length that a setting was given: a number of rows, or a duration.
+
+    Attributes:
+        setting: The setting's name, for errors.
+        limit: The most rows that it may have.
+    """
+
+    duration: Duration
+    setting: str
+    limit: float
+
+    @classmethod
+    def parse(cls, given: object, setting: str = "horizon", limit: float = MAX_HORIZON) -> Self:
+        """Read a number, a time delta, or text such as `33` or `250ms`.
+
+        >>> Horizon.parse("0.25s").rows(rate=40), Horizon.parse(33.0).label
+        (10.0, '33')
+        """
+        if isinstance(given, int) and abs(given) > 1e30:  # It may be too long even to print.
+            raise InputError(f"{setting} must be from 1 to {limit:,.0f} rows")
+        duration = parse_duration(given)
+        if duration is None:
+            raise InputError(
+                f"{setting} {reprlib.repr(given)} is neither a number of rows nor a duration; "
+                "write one like 33 or 0.5s (units: ms, s, min, h, d, w)"
+            )
+        horizon = cls(duration, setting, limit)
+        if not duration.unit:
+            horizon.rows(None)
+        elif duration.amount <= 0:
+            raise InputError(f"{setting} {horizon.label} must be longer than 0")
+        return horizon
+
+    @property
+    def label(self) -> str:
+        """How it appears in a prediction's name."""
+        return self.duration.text
+
+    def rows(self, rate: float | None, days_a_week: int = 7) -> float:
+        """The length in rows, which need not be whole."""
+        rows = self.duration.amount
+        subject = f"{self.setting} {self.label} is"
+        if self.duration.unit:
+            if rate is None:
+                raise InputError(
+                    f"{subject} a duration, and the rate is not known; "
+                    "give the rate (--rate), a number of rows, "
+                    "or, for a file, its time column (--time)"
+                )
+            rows = self.duration.rows(rate, days_a_week)
+            subject += f" {rows:g} rows at {rate:g} Hz,"
+        if rows < 1:
+            raise InputError(f"{subject} below 1; it must be at least 1 row")
+        if rows > self.limit:
+            raise InputError(f"{subject} past the limit of {self.limit:,.0f} rows")
+        return rows
+
+    def whole_rows(self, rate: float | None, days_a_week: int = 7) -> int:
+        """The length in whole rows. A duration is rounded to the nearest row.
+
+        >>> Horizon.parse("0.5s").whole_rows(rate=93.7)
+        47
+        """
+        rows = self.rows(rate, days_a_week)
+        if not self.duration.unit and not rows.is_integer():
+            raise InputError(f"{self.setting} {self.label} must be a whole number of rows")
+        return int(rows + 0.5)
+
+
+@dataclass(frozen=True)
+class Question:
+    """A prediction that ends when a column says so, or that supposes one action is kept, or both.
+
+    | Given | The prediction |
+    |---|---|
+    | `until` | The number of rows until the event |
+    | `until`, `target` | The sum of the target's coming values, the event's row included |
+    | `keep`, `target`, `horizon` | The target's coming mean, were that action always taken |
+
+    Args:
+        name: The name of the prediction's column.
+        target: The column to add up or to average.
+        horizon: As for `Predictor`. With `until` it is optional, and discounts the sum.
+        until: A column that is not 0 on the rows where the event happens.
+        keep: The action that is supposed to be taken on this row and on all that follow.
+        action: The column of the action taken on each row, whose effect shows on the next.
+        actions: Every action that this column may hold.
+        probability: The column of the probability with which each row's action was chosen.
+
+    Examples:
+        >>> Question("rows_to_bump", until="bump").until
+        'bump'
+    """
+
+    name: str
+    _: KW_ONLY
+    target: str | None = None
+    horizon: int | float | str | None = None
+    until: str | None = None
+    keep: int | float | str | None = None
+    action: str | None = None
+    actions: Sequence[int | float | str] | None = None
+    probability: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise InputError(f"a question's name is {reprlib.repr(self.name)}; it must be text")
+        for part in ("target", "until", "action", "probability"):
+            if not isinstance(value := getattr(self, part), str | None) or value == "":
+                raise self._refusal(f"has {part}={reprlib.repr(value)}; give a column's name")
+        if self.horizon is not None:
+            object.__setattr__(self, "horizon", Horizon.parse(self.horizon).label)
+        if self.until is None and (self.keep is None or None in (self.target, self.horizon)):
+            raise self._refusal("needs until=, or else keep= with a target= and a horizon=")
+        parts = {f: getattr(self, f) for f in ("keep", "action", "actions", "probability")}
+        absent = [f"{part}=" for part, value in parts.items() if value is None]
+        if 0 < len(absent) < len(parts):
+            raise self._refusal(f"supposes that an action is kept, so it needs {', '.join(absent)}")
+        if not absent:
+            self._spell_actions()
+
+    def _spell_actions(self) -> None:
+        given = [*self.actions, self.keep] if checks.is_many(self.actions) else [None]
+        if not all(
+            isinstance(action, str | numbers.Real) and cell_text(action) for action in given
+        ):
+            raise self._refusal("needs a list of names or numbers as actions=, and one as keep=")
+        *actions, keep = (cell_text(action) for action in given)
+        if keep not in actions:
+            raise self._refusal(f"keeps an {unknown('action', keep, actions)}")
+        object.__setattr__(self, "actions", tuple(actions))
+        object.__setattr__(self, "keep", keep)
+
+    def _refusal(self, fault: str) -> InputError:
+        return InputError(f"question {self.name!r} {fault}")
 
 
 @dataclass(frozen=True)
@@ -71,11 +214,11 @@ class Prediction(ABC):
     is_sum: ClassVar[bool] = False
     """Whether it is a sum up to an event. A sum is on another scale than its signal."""
 
-    def at_rate(self, rate: float | None) -> Self:
+    def at_rate(self, rate: float | None, days_a_week: int = 7) -> Self:
         """The same prediction with its horizon in rows, for a log of `rate` rows a second."""
         if self.horizon is None:
             return self
-        return replace(self, rows=Horizon.parse(self.horizon).rows(rate))
+        return replace(self, rows=Horizon.parse(self.horizon).rows(rate, days_a_week))
 
     @property
     def gamma(self) -> float:
@@ -186,8 +329,10 @@ class ValueAhead(Prediction):
         """Each target at each time ahead."""
         return [cls(f"{target}+{n}", target, n) for target in targets for n in aheads]
 
-    def at_rate(self, rate: float | None) -> Self:
-        return replace(self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate))
+    def at_rate(self, rate: float | None, days_a_week: int = 7) -> Self:
+        return replace(
+            self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate, days_a_week)
+        )
 
     @property
     def table_cells(self) -> tuple[str, str]:
@@ -281,8 +426,10 @@ class LimitChance(Prediction):
             for n in aheads
         ]
 
-    def at_rate(self, rate: float | None) -> Self:
-        return replace(self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate))
+    def at_rate(self, rate: float | None, days_a_week: int = 7) -> Self:
+        return replace(
+            self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate, days_a_week)
+        )
 
     @property
     def table_cells(self) -> tuple[str, str]:

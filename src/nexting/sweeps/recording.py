@@ -58,7 +58,7 @@ def read_recording(
 def _gather(log: Log, settings: Settings) -> Recording:
     columns = Columns.in_schema(settings, log.schema)
     places = columns.places_in(log.schema)
-    predictions = settings.predictions(columns.rate)
+    predictions = settings.predictions(columns.rate, columns.days_a_week)
     blocks = []
     starts = []
     size = 0
