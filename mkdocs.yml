@@ -50,6 +50,7 @@ nav:
       - true-online-paper.md
   - Reference:
       - api.md
+      - outputs.md
       - checkpoints.md
       - benchmarks.md
       - architecture.md

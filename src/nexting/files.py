@@ -151,7 +151,10 @@ def check_outputs(
     for path, output in asked:
         if str(path) == "-":
             raise InputError(f"{output.flag} cannot go to standard output; name a file")
-        check_writable(path, makes_folders=makes_folders)
+        try:
+            check_writable(path, makes_folders=makes_folders)
+        except (OSError, RuntimeError) as error:  # Its name is too long, or its links form a loop.
+            raise InputError(f"cannot write {path}: {error}") from error
         if earlier := flags.get(path.resolve()):
             raise InputError(
                 f"{earlier} and {output.flag} both name {path}; give each its own file"
@@ -180,13 +183,15 @@ def would_destroy(output: OutputFile) -> bool:
 def check_not_inputs(paths: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse paths that are inputs, under any name, or that lie inside an input folder."""
     named = [Path("/dev/stdin" if one == "-" else one).expanduser() for one in inputs if one]
-    folders = {source.resolve(): source for source in named if source.is_dir()}
-    inside = [file for folder in folders.values() for file in folder.rglob("*")]
-    read = {_identity(source): source for source in (*inside, *named) if source.exists()}
+    read = {identity: source for source in named if (identity := _identity(source))}
+    folders = {source.resolve(): source for source in read.values() if source.is_dir()}
+    inside = (file for folder in folders.values() for file in folder.rglob("*"))
+    read |= {identity: file for file in inside if (identity := _identity(file))}
     for path in (Path(path) for path in paths if path is not None):
-        if path.exists() and (source := read.get(_identity(path))):
+        if (identity := _identity(path)) in read:
+            source = read[identity]
             raise InputError(f"cannot write {path}: that would overwrite the input {source}")
-        for parent in folders.keys() & path.resolve().parents:
+        for parent in folders.keys() & Path(os.path.realpath(path)).parents:
             raise InputError(
                 f"cannot write {path}: it is inside the input folder {folders[parent]}; "
                 "name a place outside it"
@@ -211,11 +216,6 @@ def check_writable(path: PathLike, *, makes_folders: bool = False) -> None:
         raise InputError(f"cannot write {path}: permission denied in the folder {folder}")
 
 
-def check_output(path: PathLike) -> None:
-    """Refuse a report that would destroy another file."""
-    check_outputs([report(path)])
-
-
 def _check_suffix(flag: str, path: Path) -> None:
     if flag == "--out" and path.suffix.lower() in _NOT_CSV:
         raise InputError(f"cannot write {path}: --out writes CSV; end it in .csv or .csv.gz")
@@ -223,8 +223,12 @@ def _check_suffix(flag: str, path: Path) -> None:
         raise InputError(f"cannot write {path}: --figure writes PNG; end it in .png")
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
+def _identity(path: Path) -> tuple[int, int] | None:
+    """What all the names of one file share. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
     return status.st_dev, status.st_ino
 
 

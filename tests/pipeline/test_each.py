@@ -1,11 +1,14 @@
 """`--each`: one model for each file."""
 
 import json
+import sys
+from concurrent.futures import Executor, Future
 from pathlib import Path
 
 import pytest
 
 import nexting as nx
+from nexting.pipeline.loop import run_job
 
 FILES = ["a.csv", "b.csv", "c.csv"]
 ASKED = ["--target", "force", "--horizon", 10, "--learner", "fast", "--each"]
@@ -59,6 +62,47 @@ def test_a_bad_file_is_named_and_the_rest_go_on(command):
     assert "unknown column 'force'" in files["b.csv"]["error"]
     assert "gone.csv failed" in result.err
     assert (files["c.csv"]["rows"], sorted(contents("out"))) == (500, ["a.csv", "c.csv"])
+
+
+def test_a_cut_feather_file_is_named_and_the_rest_go_on(command, frame):
+    frame.to_feather("cut.feather")
+    whole = Path("cut.feather").read_bytes()
+    for content in (whole[: len(whole) // 2], whole[:600] + bytes(2000) + whole[2600:]):
+        Path("cut.feather").write_bytes(content)
+        result = command("predict", "cut.feather", "a.csv", *ASKED)
+        assert (result.code, "1 of 2 files" in result.out) == (2, True)
+        assert "cut.feather: failed" in result.out
+
+
+def test_an_error_that_nobody_foresaw_stops_only_its_file(monkeypatch):
+    def failing(path, *rest):
+        return {}[path] if path == "b.csv" else run_job(path, *rest)
+
+    monkeypatch.setattr(sys.modules["nexting.pipeline.run"], "run_job", failing)
+    with pytest.warns(nx.LogWarning, match="b.csv failed: KeyError"):
+        scores = nx.run(FILES, nx.Predictor("force", 10, learner="fast"), each=True)
+    assert (list(scores), list(scores.failures)) == (["a.csv", "c.csv"], ["b.csv"])
+
+
+def test_of_the_files_that_a_killed_worker_held_only_the_one_to_blame_fails(command, monkeypatch):
+    class DiesOnB(Executor):
+        """As on Dask, the tasks that were handed to the worker with that one fail too."""
+
+        count = 0
+
+        def submit(self, task):
+            self.count += 1
+            future = Future()
+            if self.count <= len(FILES) or task.args[0] == "b.csv":
+                future.set_exception(RuntimeError("its worker died"))
+            else:
+                future.set_result(task())
+            return future
+
+    monkeypatch.setattr("nexting.sweeps.runner.open_executor", lambda *_: DiesOnB())
+    result = command("predict", *FILES, *ASKED)
+    assert (result.code, "2 of 3 files" in result.out) == (2, True)
+    assert "b.csv: failed: RuntimeError: its worker died" in result.out
 
 
 def test_a_fleet_resumes_from_its_folder_of_models(frame, command):

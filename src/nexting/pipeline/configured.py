@@ -46,6 +46,8 @@ def run_configured(
     arguments: dict[str, Any] = {
         "out": destinations(files, config),
         "report": options.report,
+        "events": options.events,
+        "serve": options.serve,
         "save": options.save,
         "save_every": options.save_every or DEFAULT_SAVE_INTERVAL,
         "overwrite": bool(options.force),
@@ -58,7 +60,13 @@ def run_configured(
         **given(config.reading),
     }
     check_not_inputs(
-        [options.out if is_file(options.out) else None, options.report, options.save], [config_path]
+        [
+            options.out if is_file(options.out) else None,
+            options.report,
+            options.events,
+            options.save,
+        ],
+        [config_path],
     )
     if options.each:
         predictor = partial(predictor_of, config) if options.resume else predictor_of(config)

@@ -6,17 +6,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
+from nexting.data.formats.table import is_table
 from nexting.data.log_warnings import warn
-from nexting.data.opening import as_paths
+from nexting.data.opening import STANDARD_INPUT, as_paths
 from nexting.data.schema import Block
 from nexting.errors import DivergenceError, InputError
 from nexting.pipeline.notes import keeping_warnings, logger
 from nexting.pipeline.outputs import Job, Output, Run
 from nexting.pipeline.outputs.checkpoints import Checkpoints
+from nexting.pipeline.outputs.events import EventWriter
 from nexting.pipeline.outputs.predictions import PredictionWriter, is_file
 from nexting.pipeline.outputs.report import ReportWriter
+from nexting.pipeline.outputs.server import Server
 from nexting.pipeline.results import Scores
 from nexting.pipeline.signals import Stopped, StopSignals
+from nexting.pipeline.watchdog import Watchdog
 from nexting.prediction.alarms.log import AlarmEvent
 from nexting.prediction.predictor import Predictor, warm_up
 from nexting.prediction.scores import Scoreboard
@@ -29,12 +33,21 @@ def run_job(source: Any, predictor: Predictor, job: Job) -> Scoreboard:
     run = Run(job, predictor)
     with ExitStack() as stack:
         loop = _Loop(run, stack)
-        run.log = stack.enter_context(predictor._open(source, job.options))
+        is_watched = job.events or job.serve is not None or predictor._settings.alarm
+        if is_watched and _is_live(source):
+            loop.watchdog.start()
+        with loop.watchdog.waiting():  # Opening a stream waits for its first line.
+            run.log = stack.enter_context(predictor._open(source, job.options))
         if run.log.is_live:
             loop.follow_stream()
         else:
             loop.replay(may_wait=any(Path(path).is_fifo() for path in as_paths(source) or ()))
     return run.board
+
+
+def _is_live(source: Any) -> bool:
+    """As `Log.is_live`, for a source that is not open yet."""
+    return as_paths(source) in (None, [STANDARD_INPUT]) and not is_table(source)
 
 
 class _Loop:
@@ -49,8 +62,14 @@ class _Loop:
         self._outputs: list[Output] = []
         if job.report is not None:
             self._use(ReportWriter(run, job.report))
+        if job.serve is not None:
+            self._use(Server(run, job.serve))
+        if job.events is not None:
+            self._use(EventWriter(run, job.events))
         self._writer = self._use(PredictionWriter(run))
         self._checkpoints = None if job.save is None else self._use(Checkpoints(run, job.save))
+        self.watchdog = Watchdog(run, self._announce)
+        stack.callback(self.watchdog.close)
 
     def replay(self, *, may_wait: bool) -> None:
         """Predict a log that can be read again.
@@ -89,7 +108,7 @@ class _Loop:
         self._stack.callback(gc.unfreeze)
         self._signals.defer()
         self._begin()
-        with self._signals.waiting():
+        with self._signals.waiting(), self.watchdog.waiting():
             run.log.wait_for_first_row()
         self._prepare()
         self._note_decisions()
@@ -141,10 +160,14 @@ class _Loop:
     def _announce(self, event: AlarmEvent) -> None:
         for output in self._outputs:
             output.announce(event)
-        if self._run.log.is_live:
+        if event.alarm and event.alarm.number is None:
+            change = "is silent" if event.what == "start" else "is back"
+            logger.warning("The stream %s, at row %d.", change, event.row)
+        elif self._run.log.is_live:
             logger.warning("%s", event)
 
     def _finish(self, outputs: list[Output]) -> None:
+        self.watchdog.close()
         with self._run.board_lock:
             self._run.board.finish()
         for output in outputs:
@@ -164,7 +187,8 @@ class _Loop:
                 raise BrokenPipeError
 
     def _blocks_of_stream(self) -> Iterator[Block]:
-        for block in self._signals.until_received(self._run.log.blocks(), may_wait=True):
+        blocks = self._signals.until_received(self._run.log.blocks(), may_wait=True)
+        for block in self.watchdog.watching(blocks):
             yield block
             if self._writer.reader_left:
                 return

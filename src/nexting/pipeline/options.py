@@ -34,6 +34,12 @@ class RunOptions:
     out: str | None = option(str, "FILE", "Write the predictions as CSV; - for standard output.")
     report: str | None = option(str, "FILE.html", "Write a page that shows whether to trust them.")
     json: bool | None = option(bool, None, "Print the scores as JSON.")
+    events: str | None = option(
+        str, "FILE", "Add a JSON line when an alarm starts or ends, or the stream falls silent."
+    )
+    serve: int | None = option(
+        int, "PORT", "On 127.0.0.1, serve the report so far, and /metrics for Prometheus."
+    )
     save: str | None = option(
         str, "FILE", "Save the model at intervals, at the end, and when a signal stops the run."
     )

@@ -1,8 +1,9 @@
 """`run`: a source of rows in; predictions, scores, a report and a saved model out."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, as_completed
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,6 +51,8 @@ def run(
     *,
     out: Destination | Sequence[Destination] | None = None,
     report: PathLike | None = None,
+    events: PathLike | None = None,
+    serve: int | None = None,
     save: PathLike | None = None,
     overwrite: bool = False,
     learn: bool = True,
@@ -76,6 +79,10 @@ def run(
         out: Where to write the predictions as CSV: a path, an open stream, `"-"` for standard
             output, or a list of those.
         report: Where to write the HTML page.
+        events: A file to which a JSON line is added when an alarm starts or ends, or a stream
+            falls silent.
+        serve: A port of 127.0.0.1. While the run lasts, it has metrics for Prometheus at
+            `/metrics`, and the report so far at `/`. With 0, a free port is chosen and logged.
         save: Where to save the predictor: at intervals, at the end, and if a signal stops the run.
         overwrite: Replace files that are not earlier outputs of the same kind, and a checkpoint
             that this predictor was not loaded from or saved to. An input is never replaced.
@@ -83,8 +90,8 @@ def run(
         repeat: Learn rows again that the predictor has learned. Otherwise they are skipped.
         save_every: The seconds between saves.
         surprise: With False, `out` leaves out the predictor's columns of surprise.
-        each: Give each file its own model. `out`, `report` and `save` are then folders. A file
-            that fails gives a `LogWarning`, and does not stop the rest.
+        each: Give each file its own model. `out`, `report`, `events` and `save` are then folders.
+            A file that fails gives a `LogWarning`, and does not stop the rest.
         workers: With `each`, the number of threads. By default, one for each core.
         scheduler: With `each`, the address of a Dask scheduler to run on.
         progress: Called with the fraction of the source that is done.
@@ -110,6 +117,8 @@ def run(
         options=ReadOptions(**reading),
         out=_destinations(out),
         report=report,
+        events=events,
+        serve=None if serve is None else checks.whole_number("serve", serve, 0, 65_535),
         save=save,
         overwrite=checks.flag("overwrite", overwrite),
         save_every=checks.positive("save_every", save_every),
@@ -124,7 +133,7 @@ def run(
         raise InputError("--workers and --scheduler share out the files of --each; give --each too")
     checks.instance("predictor", predictor, Predictor)
     assert isinstance(predictor, Predictor)
-    inputs = as_paths(source) or [_file_of_stream(source)]
+    inputs: Sequence[str | None] = as_paths(source) or [_file_of_stream(source)]
     files.check_outputs(_output_files(job, predictor), inputs, overwrite=job.overwrite)
     return Scores(run_job(source, predictor, job))
 
@@ -145,10 +154,11 @@ def _output_files(job: Job, predictor: Predictor) -> list[files.OutputFile]:
     questions = [question.name for question in predictor._settings.questions]
     paths: list[Any] = [destination for destination in job.out if is_file(destination)]
     checkpoints = predictor._checkpoint_files
-    files.check_not_inputs([*paths, job.report], checkpoints)
+    files.check_not_inputs([*paths, job.report, job.events], checkpoints)
     return [
         *(files.predictions(path, questions) for path in paths),
         files.report(job.report),
+        files.events(job.events),
         files.checkpoint(job.save, checkpoints),
     ]
 
@@ -190,10 +200,12 @@ def _run_each(
 
     if not callable(predictor):
         checks.instance("predictor", predictor, Predictor)
+    if job.serve is not None:
+        raise InputError("--serve shows one model; leave out --each")
     paths = _files_of(source)
     folders = _output_folders(job)
     results: dict[str, _FileResult] = {}
-    tasks = {}
+    tasks: dict[str, Callable[[], _FileResult]] = {}
     outputs = []
     for path, name in zip(paths, short_names(paths), strict=True):
         try:
@@ -209,27 +221,45 @@ def _run_each(
     inputs = [*paths, *(as_paths(source) or ())]
     files.check_outputs(outputs, inputs, overwrite=job.overwrite, makes_folders=True)
 
-    futures: dict[Future[_FileResult], str] = {}
     with StopSignals(), open_executor(workers, scheduler) as executor:
         for folder in folders if tasks else ():
             folder.mkdir(parents=True, exist_ok=True)
-        try:
-            for path, task in tasks.items():
-                futures[executor.submit(task)] = path
-            for future in as_completed(futures):
-                try:
-                    results[futures[future]] = future.result()
-                except Exception as error:  # Its worker was killed, for example.
-                    results[futures[future]] = _FileResult(_explained(error))
+        with closing(_results_of(tasks, executor)) as finished:
+            for path, result in finished:
+                results[path] = result
                 if job.progress:
                     job.progress(len(results) / len(paths))
-        finally:
-            for future in futures:
-                future.cancel()
     scores = _gathered({path: results[path] for path in paths})
     for folder in folders if scores else ():
         logger.info("wrote the files' results to %s", folder)
     return scores
+
+
+def _results_of(
+    tasks: dict[str, Callable[[], _FileResult]], executor: Executor
+) -> Generator[tuple[str, _FileResult], None, None]:
+    """Each file's result, as it comes.
+
+    When a worker dies, Dask fails all the tasks that it held. So each of those is tried again
+    alone, and only the one that is to blame fails again.
+    """
+    futures = {executor.submit(task): path for path, task in tasks.items()}
+    lost = []
+    try:
+        for future in as_completed(futures):
+            if future.cancelled() or future.exception():
+                lost.append(futures[future])
+            else:
+                yield futures[future], future.result()
+    finally:
+        for future in futures:
+            future.cancel()
+    for path in lost:
+        try:
+            result = executor.submit(tasks[path]).result()
+        except Exception as error:
+            result = _FileResult(_explained(error))
+        yield path, result
 
 
 def _run_file(path: str, state: State, job: Job) -> _FileResult:
@@ -282,7 +312,7 @@ def _output_folders(job: Job) -> list[Path]:
     """The folders to write to, each once."""
     if len(job.out) > 1 or not all(map(is_file, job.out)):
         raise InputError("with --each, --out names one folder")
-    named: list[Any] = [*job.out, job.report, job.save]
+    named: list[Any] = [*job.out, job.report, job.events, job.save]
     folders = list(dict.fromkeys(Path(folder) for folder in named if folder is not None))
     for folder in folders:
         if str(folder) == "-" or (folder.exists() and not folder.is_dir()):
@@ -298,6 +328,7 @@ def _job_of_file(name: str, job: Job) -> Job:
         job,
         out=[inside(folder, ".csv") for folder in job.out],
         report=inside(job.report, ".html"),
+        events=inside(job.events, ".jsonl"),
         save=inside(job.save, ".nx"),
         progress=None,
     )

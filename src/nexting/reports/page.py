@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import nexting
-from nexting import checks
-from nexting.files import PathLike, check_output, whole_file
+from nexting import checks, files
+from nexting.files import PathLike
 from nexting.prediction.history import N_MOMENTS, History
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.scores import Result, Score, Scoreboard
@@ -32,7 +32,12 @@ _LEAST_WEIGHT = 0.005  # A smaller weight would be shown as 0%.
 
 
 def report(
-    predictor: Predictor, frame: pd.DataFrame, path: PathLike, *, title: str = "Predictions"
+    predictor: Predictor,
+    frame: pd.DataFrame,
+    path: PathLike,
+    *,
+    title: str = "Predictions",
+    overwrite: bool = False,
 ) -> dict[str, Score]:
     """Run a predictor over a log, and write the page that `nexting predict --report` writes.
 
@@ -44,14 +49,17 @@ def report(
         frame: The log, such as `read_log` gives.
         path: The file to write, whole or not at all.
         title: The page's heading.
+        overwrite: Replace a file that is not an earlier report.
 
     Returns:
         Each prediction's score by its name, general questions included.
     """
     checks.instance("predictor", predictor, Predictor)
-    check_output(path)
+    files.check_outputs([files.report(path)], overwrite=checks.flag("overwrite", overwrite))
     board = predictor._scored(frame)
-    write_page(path, board, title, predictor._resolved())
+    page = render_page(board, title, predictor._resolved())
+    with files.whole_file(path) as stream:
+        stream.write(page.encode(errors="replace"))
     return board.scores()
 
 
@@ -59,19 +67,6 @@ class _Picture(NamedTuple):
     result: Result
     caption: str
     source: str
-
-
-def write_page(
-    path: PathLike,
-    board: Scoreboard,
-    title: str,
-    settings: Mapping[str, object],
-    notes: Sequence[str] = (),
-) -> None:
-    """Write the report on a finished run, whole or not at all."""
-    page = render_page(board, title, settings, notes)
-    with whole_file(path) as stream:
-        stream.write(page.encode(errors="replace"))
 
 
 def render_page(
