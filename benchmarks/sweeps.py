@@ -7,11 +7,10 @@ import numpy as np
 
 from benchmarks.timing import duration, race, report
 from nexting.arrays import Floats
-from nexting.papers.true_online import ALPHAS, LAMS, METHODS, paper_grid
-from nexting.papers.true_online.random_mrp import PROCESSES, RUNS, study
+from nexting.papers.true_online import ALPHAS, LAMS, METHODS, PROCESSES, RUNS, paper_grid, study
 from nexting.sweeps.runner import Runner
 from nexting.sweeps.sweep import sweep
-from nexting.sweeps.world_errors import Study, world_errors
+from nexting.sweeps.worlds import Study, world_errors
 from nexting.worlds import random_process
 from nexting.worlds.reward_process import REPRESENTATIONS
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nexting.files import check_outputs
-from nexting.papers.true_online import random_mrp
+from nexting.papers import true_online
 from nexting.pipeline.studies import EXPERIMENTS
 
 NAMES = ("one-state", "two-state", "random-mrp", "myoelectric", "cost")
@@ -13,7 +13,7 @@ NAMES = ("one-state", "two-state", "random-mrp", "myoelectric", "cost")
 
 def test_all_writes_each_experiments_figure_table_and_verdicts(command, tmp_path, monkeypatch):
     monkeypatch.delitem(EXPERIMENTS, "td-networks")  # It has its own tests.
-    monkeypatch.setattr(random_mrp, "PROCESSES", {(10, 3, 0.1): 100})
+    monkeypatch.setattr(true_online, "PROCESSES", {(10, 3, 0.1): 100})
     result = command("reproduce", "all", "--quick", "--json", "--out", tmp_path / "new")
     assert result.code == 0, result.err
     claims = json.loads(result.out)["claims"]

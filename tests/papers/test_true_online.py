@@ -4,15 +4,15 @@ import pytest
 
 import nexting as nx
 from nexting.data.options import ReadOptions
-from nexting.papers.true_online import METHODS, examples, myoelectric, paper_grid, random_mrp
+from nexting.papers import true_online
+from nexting.papers.true_online import METHODS, paper_grid
 from nexting.sweeps.grid import Grid
-from nexting.sweeps.log_errors import Errors, log_errors
-from nexting.sweeps.recording import read_recording
+from nexting.sweeps.logs import Errors, log_errors, read_recording
 from nexting.sweeps.runner import Runner
 
 
 def test_one_state_at_alpha_one():
-    result = examples.one_state(Runner(), quick=False)
+    result = true_online.one_state(Runner(), quick=False)
     at_one = result.tables["one-state"].query("alpha == 1").set_index("learner")
     assert at_one["worst"][["true-online", "replacing"]].max() < 1e-12
     assert at_one["error"]["accumulating"] > 1000
@@ -24,7 +24,7 @@ def test_one_state_at_alpha_one():
 
 
 def test_two_states_approach_their_limits():
-    result = examples.two_state(Runner(), quick=False)
+    result = true_online.two_state(Runner(), quick=False)
     curves = result.tables["two-state"].pivot_table(index="lam", columns="learner", values="error")
     for name in ("true-online", "accumulating"):
         assert curves[name].diff().max() < 1e-3  # A constant α overshoots a little at λ = 1.
@@ -48,9 +48,9 @@ def verdict_on(lead):
     errors[:, 1, :, 1] += lead
     errors[:, :, 1] -= 0.5
     errors[0, :, 1] = np.nan  # The better α diverged in one run.
-    rows = random_mrp.at_best(grid, errors.reshape(50, -1), level=0.95)
+    rows = true_online.at_best(grid, errors.reshape(50, -1), level=0.95)
     best = pd.DataFrame(rows).assign(process="(10, 3, 0.1)", features="binary")
-    return best, random_mrp.never_worse(best, "here")
+    return best, true_online.never_worse_on_processes(best, "here")
 
 
 def test_the_best_setting_has_not_diverged_and_is_normalised_by_lam_zero():
@@ -69,7 +69,7 @@ def test_pairing_finds_a_small_loss_and_the_verdict_names_it():
 
 def test_the_myoelectric_error_is_that_of_the_protocol_written_out(biceps):
     frame = nx.read_log(biceps).iloc[:700].drop(columns="time")
-    arm = myoelectric.Arm.of(read_recording(frame, ReadOptions(), targets="amplitude", horizons=1))
+    arm = true_online.Arm.of(read_recording(frame, ReadOptions(), targets="amplitude", horizons=1))
     (errors,) = log_errors(Runner(), Grid("true-online", [0.3, 1], 0.9), arm, arm.problems)
 
     scaled = ((frame - frame.min()) / (frame.max() - frame.min())).to_numpy()
@@ -88,7 +88,7 @@ def test_the_myoelectric_error_is_that_of_the_protocol_written_out(biceps):
 def test_the_myoelectric_verdicts_follow_the_errors(replacing, holds):
     grid, overall = Grid(METHODS, 0.1, [0, 0.9]), np.array([1, 0.9, 1, replacing, 1, 0.7])
     errors = Errors(3 * overall, 3 * overall + np.linspace(-1, 1, 20)[:, None])
-    best = myoelectric.at_best_alpha(grid, errors)
+    best = true_online.at_best_alpha(grid, errors)
     assert best["normalised"].to_numpy() == pytest.approx(overall)
-    assert [claim.holds for claim in myoelectric.dominance("force", best)] == [True, holds]
-    assert myoelectric.never_worse("force", best, errors).holds == holds
+    assert [claim.holds for claim in true_online.dominance("force", best)] == [True, holds]
+    assert true_online.never_worse_on_arm("force", best, errors).holds == holds

@@ -8,7 +8,6 @@ from scipy import stats
 
 import nexting as nx
 from nexting.learners import LEARNERS
-from nexting.sweeps import world_errors
 from nexting.worlds import RewardProcess, one_state, random_process
 from tests.reference.reward_processes import mean_squared_error
 
@@ -52,8 +51,8 @@ def test_how_the_work_is_cut_changes_nothing(monkeypatch):
 
     totals = set()
     whole = table()
-    monkeypatch.setattr(world_errors, "_PART_WORK", 1)
-    monkeypatch.setattr(world_errors, "_NUMBERS_PER_BLOCK", 1)
+    monkeypatch.setattr("nexting.sweeps.worlds._PART_WORK", 1)
+    monkeypatch.setattr("nexting.sweeps.worlds._NUMBERS_PER_BLOCK", 1)
     pd.testing.assert_frame_equal(table(), whole, rtol=1e-9)
     assert totals == {1, 18}
 

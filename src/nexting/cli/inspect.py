@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from nexting.cli.console import print_json, print_lines, print_table
+from nexting.cli.console import print_json, print_lines, print_table, progress_bar
 from nexting.cli.flags import READING, Files, flag, with_options
-from nexting.cli.progress import progress_bar
 from nexting.data.options import ReadOptions
 
 Json = Annotated[

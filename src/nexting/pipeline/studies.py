@@ -12,18 +12,16 @@ from nexting import files, worlds
 from nexting.data.demo_recording import RECORDING, TARGET
 from nexting.data.options import ReadOptions
 from nexting.errors import InputError, unknown
-from nexting.papers import td_networks
+from nexting.papers import td_networks, true_online
 from nexting.papers.claims import Reproduction
-from nexting.papers.true_online import cost, examples, myoelectric, random_mrp
 from nexting.pipeline.notes import logger
 from nexting.reports import network_figures, true_online_figures
 from nexting.reports.style import save_png
 from nexting.reports.sweep_figure import plot_sweep
 from nexting.sweeps.grid import Grid
-from nexting.sweeps.recording import read_recording
+from nexting.sweeps.logs import log_table, read_recording
 from nexting.sweeps.runner import Parts, Runner, open_executor
-from nexting.sweeps.sweep_tables import log_table, world_table
-from nexting.sweeps.world_errors import Study
+from nexting.sweeps.worlds import Study, world_table
 
 Given = dict[str, Any]
 """The flags of one group that the user gave, by their names in Python."""
@@ -176,32 +174,32 @@ def _td_networks(stems: str) -> list[str]:
 
 EXPERIMENTS = {
     "one-state": Experiment(
-        examples.one_state,
+        true_online.one_state,
         true_online_figures.one_state,
         headers=("learner,alpha,lam,error",),
         drawn=["one-state"],
     ),
     "two-state": Experiment(
-        examples.two_state,
+        true_online.two_state,
         true_online_figures.two_state,
         headers=("learner,alpha,lam,error",),
         drawn=["two-state"],
     ),
     "random-mrp": Experiment(
-        random_mrp.reproduce,
+        true_online.random_mrp,
         true_online_figures.random_mrp,
         headers=("process,features,learner,", "process,features,draw,"),
         drawn=["random-mrp"],
         not_drawn=["random-mrp-draws"],
     ),
     "myoelectric": Experiment(
-        myoelectric.reproduce,
+        true_online.myoelectric,
         true_online_figures.myoelectric,
         headers=("target,learner,alpha,lam,",),
         drawn=["myoelectric"],
     ),
     "cost": Experiment(
-        cost.reproduce, true_online_figures.cost, headers=("features,n,m,",), drawn=["cost"]
+        true_online.cost, true_online_figures.cost, headers=("features,n,m,",), drawn=["cost"]
     ),
     "td-networks": Experiment(
         td_networks.reproduce,
@@ -231,7 +229,7 @@ def reproductions(
     outputs = [file for key in chosen for file in chosen[key].outputs(key, folder)]
     files.check_outputs(outputs, [data], overwrite=overwrite, makes_folders=True)
     if "myoelectric" in chosen:
-        on_arm = partial(myoelectric.reproduce, arm=_arm(data, reading, **columns))
+        on_arm = partial(true_online.myoelectric, arm=_arm(data, reading, **columns))
         chosen["myoelectric"] = chosen["myoelectric"]._replace(run=on_arm)
     elif data or columns or reading != ReadOptions():
         raise InputError(f"{name} reads no log; --data and its flags are for myoelectric")
@@ -254,7 +252,7 @@ def _arm(
     reading: ReadOptions,
     targets: list[str] | None = None,
     inputs: list[str] | None = None,
-) -> myoelectric.Arm:
+) -> true_online.Arm:
     if data and not targets:
         raise InputError("--data needs a column to predict; name it with --target")
     recording = read_recording(
@@ -262,7 +260,7 @@ def _arm(
         reading,
         logger.info,
         targets=targets or TARGET,
-        horizons=1 / (1 - myoelectric.GAMMA),
+        horizons=1 / (1 - true_online.GAMMA),
         inputs=inputs,
     )
-    return myoelectric.Arm.of(recording)
+    return true_online.Arm.of(recording)

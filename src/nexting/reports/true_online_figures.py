@@ -6,8 +6,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nexting.papers.claims import Reproduction
-from nexting.papers.true_online import ACCUMULATING, METHODS, REPLACING, TRUE_ONLINE
-from nexting.papers.true_online.examples import LEAST_SQUARES_ERROR
+from nexting.papers.true_online import (
+    ACCUMULATING,
+    LEAST_SQUARES_ERROR,
+    METHODS,
+    REPLACING,
+    TRUE_ONLINE,
+)
 from nexting.reports.style import BLUE, GREEN, GREY, ORANGE, plain, styled_figure
 
 _COLOURS = {ACCUMULATING: ORANGE, REPLACING: GREEN, TRUE_ONLINE: BLUE}

@@ -1,4 +1,4 @@
-"""A grid of learners × α × λ, and the banks that it runs as."""
+"""A grid of learners × α × λ, the banks that it runs as, and the table of its errors."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
 from nexting import checks
 from nexting.arrays import Floats, Ints
@@ -69,6 +70,12 @@ class Grid:
         rows = pd.MultiIndex.from_product(axes, names=["learner", "alpha", "lam"])
         return rows.to_frame(index=False)
 
+    def error_table(self, measure: str, errors: Floats, samples: Floats) -> pd.DataFrame:
+        """`errors` is [setting]. Its intervals come from `samples`, which is [sample, setting]."""
+        half = margin(samples)
+        bounds = {f"{measure}_low": np.maximum(errors - half, 0), f"{measure}_high": errors + half}
+        return self.table().assign(**{measure: errors}, diverged=np.isnan(errors), **bounds)
+
     def banks(self, n_alphas: int, n_lams: int) -> Iterator[Bank]:
         """Cut the grid into banks of at most `n_alphas` × `n_lams` settings."""
         all_places = np.arange(len(self)).reshape(self.shape)
@@ -113,3 +120,19 @@ def _span(values: Floats) -> str:
     low = values.min()
     high = values.max()
     return f"{low:g}" if low == high else f"{low:g} to {high:g}"
+
+
+def margin(samples: NDArray[np.floating[Any]], level: float = 0.95) -> Floats:
+    """Half the width of Student's interval for the mean along the first axis.
+
+    For n samples with standard deviation s, that is t·s/√n. It is NaN for one sample.
+
+    >>> margin(np.array([1.0, 2.0, 3.0])).round(2)
+    np.float64(2.48)
+    """
+    count = len(samples)
+    if count < 2:
+        return np.full(samples.shape[1:], np.nan)
+    t = stdtrit(count - 1, (1 + level) / 2)
+    half: Floats = t * samples.std(axis=0, ddof=1) / count**0.5
+    return half

@@ -13,10 +13,9 @@ from nexting.data.options import ReadOptions
 from nexting.errors import InputError
 from nexting.files import PathLike, check_not_inputs
 from nexting.sweeps.grid import Grid
-from nexting.sweeps.recording import read_recording
+from nexting.sweeps.logs import log_table, read_recording
 from nexting.sweeps.runner import Parts, Runner, open_executor
-from nexting.sweeps.sweep_tables import log_table, world_table
-from nexting.sweeps.world_errors import Study
+from nexting.sweeps.worlds import Study, world_table
 from nexting.worlds.reward_process import RewardProcess
 
 

@@ -12,7 +12,7 @@ from nexting.networks.discovery.network import DiscoveringNetwork
 from nexting.networks.least_squares import LeastSquaresTDNetwork
 from nexting.networks.questions import QuestionNetwork
 from nexting.networks.td_network import TDNetwork
-from nexting.sweeps.intervals import margin
+from nexting.sweeps.grid import margin
 from nexting.sweeps.runner import Runner
 from nexting.worlds.network_scores import AnyNetwork, Curve, steps_to_solve
 from nexting.worlds.pomdp import POMDP, Experience, LongWalk

@@ -10,6 +10,7 @@ The error of the weights w is their squared distance from the least-squares weig
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from nexting import checks
 from nexting.arrays import Floats
@@ -60,6 +61,12 @@ class _Task:
 
     def __str__(self) -> str:
         return f"{self.bank}, in runs {self.runs[0]} to {self.runs[-1]},"
+
+
+def world_table(runner: Runner, grid: Grid, study: Study) -> pd.DataFrame:
+    """A row for each setting. A setting has diverged if it did so in any run."""
+    (errors,) = world_errors(runner, grid, [study])
+    return grid.error_table("mse", errors.mean(axis=0), errors)
 
 
 def world_errors(runner: Runner, grid: Grid, studies: list[Study]) -> list[Floats]:

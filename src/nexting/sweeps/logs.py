@@ -1,4 +1,4 @@
-"""A grid's errors on a recording.
+"""A grid's errors on a log, which is held in memory so that every setting sees the same rows.
 
 A setting's error is the mean of |vₜ − Gₜ| over the scored rows, where vₜ is its prediction on row t
 and Gₜ is the realised return.
@@ -7,15 +7,27 @@ and Gₜ is the realised return.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from nexting.arrays import Bools, Floats, Ints
+from nexting.data.log import Log
+from nexting.data.options import ReadOptions
 from nexting.errors import InputError
+from nexting.features.changes import Changes
 from nexting.features.sparse import Sparse
+from nexting.files import PathLike
+from nexting.prediction.columns import Columns
+from nexting.prediction.models.td_learners import Tiles
+from nexting.prediction.predictor import Predictor
+from nexting.prediction.settings import Settings
+from nexting.prediction.targets import Prediction, realised_returns
 from nexting.sweeps.grid import DIVERGED_RATIO, Bank, Grid
 from nexting.sweeps.runner import Runner
+
+MAX_VALUES = 250_000_000
 
 N_SEGMENTS = 20
 """A recording is one run, so intervals come from the means of this many consecutive segments."""
@@ -25,6 +37,69 @@ _PART_WEIGHTS = 2**23  # The most weights in a bank
 _MIN_BANK_SIZE = 4  # settings
 _MAX_BANK_SIZE = 64  # settings
 _ENTRIES_PER_BLOCK = 2**19  # The most features or predictions that one call of `run` holds
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Signals by row, with NaN where a value is missing.
+
+    Attributes:
+        inputs: `[row, input]`.
+        starts: The rows that open episodes.
+        targets: Each prediction, with its target's values.
+    """
+
+    input_names: list[str]
+    inputs: Floats
+    starts: Bools
+    targets: list[tuple[Prediction, Floats]]
+
+
+def read_recording(
+    source: PathLike | pd.DataFrame,
+    options: ReadOptions,
+    tell: Callable[[str], object] = lambda _: None,
+    **asked: Any,
+) -> Recording:
+    """Read a file or a frame just as a `Predictor` would.
+
+    Args:
+        tell: Hears what was decided about a file.
+        asked: The predictor's `targets`, `horizons` and `inputs`.
+    """
+    predictor = Predictor(**asked)
+    with predictor._open(source, options) as log:
+        for note in log.notes():
+            tell(note)
+        return _gather(log, predictor._settings)
+
+
+def _gather(log: Log, settings: Settings) -> Recording:
+    columns = Columns.in_schema(settings, log.schema)
+    places = columns.places_in(log.schema)
+    predictions = settings.predictions(columns.rate, columns.days_a_week)
+    blocks = []
+    starts = []
+    size = 0
+    for block in log.blocks_without_codes():
+        size += len(block.values) * (len(columns.numeric) + len(predictions))
+        if size > MAX_VALUES:
+            raise InputError(
+                f"rows × (inputs + predictions) is past a study's limit of {MAX_VALUES:,}; "
+                "use fewer of them, or a shorter log"
+            )
+        blocks.append(columns.widened(block.values[:, places]))
+        starts.append(block.starts)
+    values = np.concatenate(blocks)
+    names = columns.numeric[: columns.n_inputs]
+    signals = {name: values[:, columns.place(name)].copy() for name in settings.targets}
+    targets = [(prediction, signals[str(prediction.target)]) for prediction in predictions]
+    used = [
+        place for place in range(len(names)) if columns.readings[place] or values[:, place].any()
+    ]
+    names = [names[place] for place in used]  # Without the inputs that no label took.
+    inputs = values.take(used, axis=1)
+    return Recording(names, inputs, np.concatenate(starts), targets)
 
 
 class Coding(Protocol):
@@ -150,3 +225,53 @@ def _blocks(edges: Ints, length: int) -> Iterator[tuple[int, slice]]:
     for segment, (first, end) in enumerate(pairwise(edges)):
         for row in range(first, end, length):
             yield segment, slice(row, min(row + length, end))
+
+
+def log_table(runner: Runner, grid: Grid, recording: Recording) -> pd.DataFrame:
+    """Each setting learns what a `Predictor` with that learner would, from the same features."""
+    problems = [_problem(*target, recording.starts) for target in recording.targets]
+    tiles = Tiles(len(recording.input_names))
+    coding = _TiledInputs(recording.inputs, recording.starts, tiles.n_features, tiles.n_active)
+    results = log_errors(runner, grid, coding, problems)
+    tables = []
+    for (prediction, _), problem, errors in zip(recording.targets, problems, results, strict=True):
+        table = grid.error_table("mae", errors.overall, errors.by_segment)
+        table.insert(1, "target", prediction.target)
+        table.insert(2, "horizon", prediction.horizon)
+        table.insert(6, "persistence_mae", problem.zero_weights_error)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def _problem(prediction: Prediction, signal: Floats, starts: Bools) -> Problem:
+    """The learner predicts how far the target will move, so zero weights are persistence."""
+    deltas = Changes(1)(signal[:, None], starts)
+    means, _ = realised_returns(signal, prediction.gamma, starts)
+    return Problem(
+        name=prediction.name,
+        gamma=prediction.gamma,
+        cumulants=deltas.change[:, 0],
+        starts=starts,
+        learn=deltas.valid[:, 0],
+        returns=means - signal,
+    )
+
+
+@dataclass(frozen=True)
+class _TiledInputs:
+    """Each task tiles the inputs again, since tiles take far more memory than signals do."""
+
+    inputs: Floats
+    starts: Bools
+    n_features: int
+    n_active: int
+
+    def reader(self) -> Callable[[slice], Sparse]:
+        changes = Changes(self.inputs.shape[1])
+        tiles = Tiles(self.inputs.shape[1])
+
+        def read(rows: slice) -> Sparse:
+            deltas = changes(self.inputs[rows], self.starts[rows])
+            return tiles(deltas, learn=True)
+
+        return read
