@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -30,6 +31,7 @@ from nexting.data.repeats import LearnedRows, Repeats, episode_number, remember
 from nexting.data.schema import Block, Sample, Schema, stored_names, stored_positive
 from nexting.data.ticks import at_ticks, count_ticks, new_pace
 from nexting.errors import InputError
+from nexting.files import PathLike
 from nexting.locks import locked
 from nexting.options import given, with_arguments_of
 from nexting.prediction.columns import (
@@ -200,6 +202,41 @@ class Predictor(Saveable):
         """Start an episode at the next row. Traces and moving averages restart; weights stay."""
         if self._engine:
             self._reading.clock.start()
+
+    @locked
+    def export(
+        self,
+        out: PathLike = ".",
+        name: str = "model",
+        *,
+        target: str | None = None,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Write `name.h`, `name.o` and `example.c`, with which `step` runs and learns in C.
+
+        Args:
+            out: The folder. It is made if it is missing.
+            name: The start of each name in C.
+            target: A machine such as `"aarch64-linux-gnu"`. By default, this one.
+            overwrite: Replace files that are not an earlier export.
+
+        Returns:
+            The three paths.
+        """
+        from nexting.prediction.export import export  # A program that only predicts needs none.
+
+        if self._engine is None:
+            raise InputError("the predictor has seen no rows, so it has nothing to export")
+        return export(
+            self._engine,
+            self._reading,
+            self._missing_words(),
+            folder=out,
+            name=name,
+            target_name=target,
+            overwrite=checks.flag("overwrite", overwrite),
+            checkpoints=self._checkpoint_files,
+        )
 
     # Frames and rows that a program passes
 
