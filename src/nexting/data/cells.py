@@ -8,6 +8,7 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ MISSING_WORDS = (
 )  # fmt: skip
 
 _WORDS = {word.lower(): math.nan for word in MISSING_WORDS} | {"true": 1.0, "false": 0.0}
+_LONGEST_NUMBER = 1000  # characters
 _GROUP_SIGNS = "'’ \xa0\u202f\u2009"
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
@@ -132,6 +134,11 @@ def _parse(text: str, decimal: str | None) -> float | None:
             return float(text.replace(",", "."))
     except ValueError:
         pass
+    return _parse_slowly(text, decimal) if len(text) <= _LONGEST_NUMBER else None
+
+
+@lru_cache(maxsize=4096)  # The same few words come again and again.
+def _parse_slowly(text: str, decimal: str | None) -> float | None:
     text = text.strip().replace("−", "-")
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
@@ -219,7 +226,8 @@ def parse_numbers(
 ) -> ParsedNumbers:
     """`to_number` on each cell. The words in `missing` count as blank."""
     if cells.dtype.kind in "biuf":
-        return ParsedNumbers(cells.astype(np.float64, copy=False), {})
+        with np.errstate(invalid="ignore"):  # A damaged float32 may be a signalling NaN.
+            return ParsedNumbers(cells.astype(np.float64, copy=False), {})
     items = list(cells) if cells.dtype.kind in "mM" else cells.tolist()
     if (values := plain_numbers(items, decimal)) is not None:
         return ParsedNumbers(values, {})

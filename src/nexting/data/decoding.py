@@ -200,6 +200,8 @@ class Decoder:
             columns.append((self._schema.time.name, stamps.times, Topic.UNEVEN, "it is missing"))
         for name, column, topic, what in columns:
             is_blank = np.isnan(column) & is_row
+            if not is_blank.any():
+                continue
             if rows := [row for row in words[name] if is_row[row]]:
                 text = words[name][rows[0]]
                 warnings.add_text(Topic.TEXT, repr(name), lines[rows[0]], text, len(rows))

@@ -88,18 +88,20 @@ class LabelNumbers:
         self, name: str, cells: NDArray[Any], lines: Any, decimal: str | None
     ) -> ParsedNumbers:
         """`parse_numbers` on a column, with `switch` for its words."""
-        if cells.dtype != object:
+        if cells.dtype.kind != "O":
             return parse_numbers(cells, lines, decimal, self._blanks)
         places, distinct = _factorized(cells)
-        firsts = np.unique(places, return_index=True)[1]
-        values, words = parse_numbers(distinct, lines[firsts], decimal, self._blanks)
+        try:
+            values, words = parse_numbers(distinct, range(len(distinct)), decimal, self._blanks)
+        except InputError:  # This raises it again, with the right line.
+            return parse_numbers(np.asarray(cells), lines, decimal, self._blanks)
         others = {}
         for place, word in words.items():
             if (number := self.switch(name, word)) is None:
                 others[place] = word
             else:
                 values[place] = number
-        rows = np.flatnonzero(np.isin(places, list(others))).tolist()
+        rows = np.flatnonzero(np.isin(places, list(others))).tolist() if others else []
         return ParsedNumbers(values[places], {row: others[places[row]] for row in rows})
 
     def texts(self, name: str, numbers: Floats) -> NDArray[np.object_]:
@@ -124,9 +126,10 @@ class LabelNumbers:
 def _factorized(cells: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
     """The distinct cells in the order in which they come, and each cell's place among them."""
     try:
-        return pd.factorize(cells, use_na_sentinel=False)
+        places, distinct = pd.factorize(cells)
     except TypeError:  # A cell is a list, for example.
         return np.arange(len(cells)), cells
+    return places, np.array([*distinct, None], object)  # A blank cell has the place −1.
 
 
 def one_hot_names(name: str, labels: Sequence[str]) -> list[str]:
@@ -216,8 +219,11 @@ class _Readings:
         first = 0
         while True:
             before = (self.low, self.high, len(self.levels))
-            for row in (first + np.flatnonzero(self._need_judging(values[first:]))).tolist():
-                if self.is_code(float(values[row]), n_earlier + row):
+            code = math.nan  # While nothing changes, the same value needs no second look.
+            rows = first + np.flatnonzero(self._need_judging(values[first:]))
+            for row, value in zip(rows.tolist(), values[rows].tolist(), strict=True):
+                if value == code or self.is_code(value, n_earlier + row):
+                    code = value
                     found.append(row)
                 elif (self.low, self.high, len(self.levels)) != before:
                     first = row + 1

@@ -124,7 +124,8 @@ def _frames(
             if late := columns.keys() - set(names):
                 warnings.add_text(Topic.LATE_KEY, "a new column", row, min(late))
             row += len(batch)
-            yield pd.DataFrame(columns).reindex(columns=names)
+            frame = pd.DataFrame(columns, copy=False)
+            yield frame if list(columns) == names else frame.reindex(columns=names)
 
 
 def _arrow_members(array: Any) -> Members:

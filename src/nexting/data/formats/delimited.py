@@ -90,6 +90,7 @@ class DelimitedReader:
         self.sample = Sample(layout.names, columns, tuple(layout.units), layout.rate)
         above = lines[: layout.start]
         self._layout = layout
+        self._worded: set[int] = set()
         self._source = source
         self._titles = {
             line for line in above[: len(above) - n_cut] if line.strip() and not COMMENT.match(line)
@@ -101,14 +102,16 @@ class DelimitedReader:
         """All the rows. Where the text is cut into chunks changes nothing."""
         for frame in self._frames(schema):
             if len(frame):
-                columns = [cells_of(column) for _, column in frame.items()]
+                columns = [_cells(column) for _, column in frame.items()]
                 progress = text_files.fraction_read(self._source.stream)
                 yield Chunk(columns, np.array(frame.index), progress)
 
     def _frames(self, schema: Schema) -> Iterator[pd.DataFrame]:
         """Frames that are indexed by line, and have a column for each position."""
         places = schema.places()
-        numeric = {places[name] for name in schema.numbers if name not in schema.labelled}
+        worded = {*schema.labelled, *(() if self._source.options.series else schema.switches)}
+        numeric = {places[name] for name in schema.numbers if name not in worded}
+        self._worded = {places[name] for name in worded}
         as_text = {places[name] for name in schema.time.parts} if schema.time else set()
         decimal = DecimalMark(schema.decimal, schema.with_hundreds)
         held = ""
@@ -167,7 +170,9 @@ class DelimitedReader:
             return None
         layout = self._layout
         try:
-            frame = _read_csv(text, layout, numeric if _PANDAS_IS_EXACT else set(), decimal)
+            frame = _read_csv(
+                text, layout, numeric if _PANDAS_IS_EXACT else set(), self._worded, decimal
+            )
         except (ValueError, OverflowError):
             return None
         if frame.shape[1] < layout.least or ('"' in text and len(frame) != text.count("\n")):
@@ -180,7 +185,9 @@ class DelimitedReader:
                 kept[row] = self._is_row(Record(row, row + 1, lines[row], cells))
         frame.index += self._line
         self._line += len(frame)
-        return (frame if kept.all() else frame[kept]).reindex(columns=range(len(layout.names)))
+        frame = frame if kept.all() else frame[kept]
+        width = len(layout.names)
+        return frame if frame.shape[1] == width else frame.reindex(columns=range(width))
 
     def _has_other_lines(self, text: str) -> bool:
         """Whether comments, a serial monitor's arrows or titles may be among the rows."""
@@ -242,6 +249,11 @@ class DelimitedReader:
         return False
 
 
+def _cells(column: "pd.Series[Any]") -> Any:
+    """A column of a few words stays categorical, which saves making a text for each cell."""
+    return column.array if isinstance(column.dtype, pd.CategoricalDtype) else cells_of(column)
+
+
 def _as_table(rows: list[list[str]], layout: Layout) -> Any:
     """Rows of cells as an array of text, each padded or cut to the header's width."""
     width = len(layout.names)
@@ -249,7 +261,9 @@ def _as_table(rows: list[list[str]], layout: Layout) -> Any:
     return np.array(padded, object).reshape(len(rows), width)
 
 
-def _read_csv(text: str, layout: Layout, numeric: set[int], decimal: str | None) -> pd.DataFrame:
+def _read_csv(
+    text: str, layout: Layout, numeric: set[int], worded: set[int], decimal: str | None
+) -> pd.DataFrame:
     """One row for each line, with numbers where a column has only those, and otherwise text."""
     places = range(len(layout.names) + 1)
     missing: Any = {place: MISSING_WORDS if place in numeric else [""] for place in places}
@@ -257,7 +271,7 @@ def _read_csv(text: str, layout: Layout, numeric: set[int], decimal: str | None)
         io.BytesIO(text.encode()),
         sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
         header=None,
-        dtype={place: object for place in places if place not in numeric},
+        dtype={at: "category" if at in worded else object for at in places if at not in numeric},
         decimal=decimal or ".",
         na_values=missing,
         keep_default_na=False,

@@ -142,7 +142,7 @@ def line_chunks(source: TableFile) -> Iterator[str]:
     lines_given = 0
     for piece in pieces(source):
         unended += piece
-        if len(unended.partition("\n")[0]) > MAX_LINE_CHARACTERS:
+        if len(unended) > MAX_LINE_CHARACTERS < len(unended.partition("\n")[0]):
             raise InputError(f"line {lines_given + lines_held + 1} is {TOO_LONG}")
         whole, newline, unended = unended.rpartition("\n")
         parts.append(whole + newline)
