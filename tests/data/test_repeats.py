@@ -24,7 +24,8 @@ class Model:
         self.schema = Schema(time=TimeFormat("t", ("t",)) if has_clock else None, step=1.0)
         self.learned = LearnedRows.new(self.schema)
         self.block_rows = block_rows
-        self.log = SimpleNamespace(is_live=is_live) if is_log else None
+        reading = SimpleNamespace(resampler=None)
+        self.log = SimpleNamespace(is_live=is_live, reading=reading) if is_log else None
         self.second = np.nan
 
     def learn(self, values, seconds=None, first=0):

@@ -222,3 +222,20 @@ def test_in_a_log_of_working_days_a_week_is_five_rows():
     first = by_time.run(frame[:200])
     by_time.save("m.nx")
     assert np.array_equal(pd.concat([first, nx.load("m.nx").run(frame[200:])]), by_rows.run(frame))
+
+
+@pytest.mark.parametrize("overlap", [1, 3, 50, 5000])
+def test_overlapping_parts_of_a_log_with_a_slow_channel_give_the_same_bits(overlap):
+    noise = np.random.default_rng(0).normal(size=6000).round(3)
+    fast = pd.DataFrame({"time": 1.7e9 + np.arange(6000) / 20, "name": "x", "value": noise})
+    slow = fast[::20].assign(time=fast.time + 0.31, name="y")
+    log = pd.concat([fast, slow]).sort_values("time")
+
+    def lines_of(rows, predictor):
+        nx.run(written(rows), predictor, series="name", out="out.csv")
+        return Path("out.csv").read_text().splitlines()[1:]
+
+    predictor = new_predictor()
+    parts = lines_of(log[:5555], predictor) + lines_of(log[5555 - overlap :], predictor)
+    assert parts == lines_of(log, new_predictor())
+    assert lines_of(log, predictor) == lines_of(log[777:2000], predictor) == []

@@ -22,6 +22,7 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel, strict_helper
 from nexting.data.log import Log
+from nexting.data.resampling import Resampler
 from nexting.data.schema import Block, Schema
 from nexting.state import ANY_FLOAT, Records, between, records, restore, stored
 
@@ -35,6 +36,7 @@ _SURE_CHANGES = 32  # A run whose values change this often is no coincidence.
 _FEW_CHANGES = 3
 _MANY_VALUES = 7
 _SURE_ROWS = 32  # A run of this length vouches for the rows beside it that no mark can check.
+_UNSETTLED_TICKS = 2048  # A resampled log's first rows depend on where it begins.
 _LONG_RUN = 1000  # rows. Without a clock, a run that ends in a difference needs this many.
 _MOST_WORK = 2 * 10**7  # rows compared in the search for one run, without a clock
 _FIRST_DATE = 1e9  # seconds. A clock past this tells the date, so it does not restart.
@@ -224,6 +226,10 @@ class Repeats:
         self._is_live = bool(log and log.is_live)
         self._has_clock = bool(learned.summary["has_clock"][0])
         self._recent_seconds = RECENT_ROWS / 2 * (schema.step or 0)
+        self._unsettled_rows = 0
+        if log and isinstance(log.reading.resampler, Resampler):
+            log.reading.resampler.skips_overlap = learn and not repeat
+            self._unsettled_rows = _UNSETTLED_TICKS
         self._held: list[Block] = []
         self._n_held = 0
         self._n_when_searched = 0
@@ -313,7 +319,13 @@ class Repeats:
             self._note_repeats(run, self._second)
         old_before = float(self._learned.summary["latest"][0] - self._recent_seconds)
         search = _Search(
-            self._has_clock, self._is_live, self._is_first, self._has_repeated, is_last, old_before
+            self._has_clock,
+            self._is_live,
+            self._is_first,
+            self._has_repeated,
+            is_last,
+            old_before,
+            self._unsettled_rows,
         )
         index = np.full(_INDEX_SIZE + MOST_MARKS, -1)
         return _Run(*_find_run(self._learned, index, rows, int(stop), search))
@@ -393,7 +405,8 @@ class _Place(NamedTuple):
 class _Search(NamedTuple):
     """What is known of some rows: they are their log's first, or its last, or follow repeats.
 
-    A row with a stamp before `old_before` may be too old to have a mark of its own.
+    A row with a stamp before `old_before` may be too old to have a mark of its own. The first
+    `unsettled_rows` of an episode may differ from what was learned, and still be repeats.
     """
 
     has_clock: bool
@@ -402,6 +415,7 @@ class _Search(NamedTuple):
     has_repeated: bool
     is_last: bool
     old_before: float
+    unsettled_rows: int
 
 
 @kernel
@@ -428,6 +442,7 @@ def _find_run(
 ) -> tuple[int, ...]:
     """The fields of the first `_Run`. If it is empty and open, the rows from there must wait."""
     spacing = learned.summary[0].spacing
+    reach = spacing if search.is_live else max(spacing, search.unsettled_rows)
     any_recur = _fill_index(learned, index)
     opening = 0 if search.has_repeated else -LONGEST_WAIT
     work = 0
@@ -444,7 +459,7 @@ def _find_run(
             if run.end > run.first or run.ending == _OPEN:
                 return run.first, run.end, run.mark, run.ending
             work += more_work
-    is_near = opening >= 0 and stop == len(rows) and stop - opening < spacing
+    is_near = opening >= 0 and stop == len(rows) and stop - opening < reach
     if is_near and not search.is_last and rows[opening].opens and _may_wait(rows[opening], search):
         return opening, opening, 0, _OPEN  # The first mark that they pass may be yet to come.
     return stop, stop, 0, _DIFFERS
@@ -464,8 +479,8 @@ def _run_at(
     )
     while mark >= 0 and work < _MOST_WORK:
         later = _next_equal(marks, index, _INDEX_SIZE + mark, rows[t].fingerprint)
-        # The rows since the opening may be those between this mark and the one before.
-        has_head = 0 < t - place.opening < marks[mark].gap and rows[place.opening].opens
+        n_head = t - place.opening
+        has_head = _may_precede(marks, mark, n_head, search) and rows[place.opening].opens
         first = place.opening if has_head else t
         is_expected = place.is_expected or has_head
         if is_expected or (search.has_clock and _begins(marks, mark, rows, t)):
@@ -614,6 +629,17 @@ def _goes_on(learned: LearnedRows, rows: Records, first: int, t: int, mark: int)
         checksum = _mix(checksum, rows[later].fingerprint)
     is_same = marks[count - n_before].fingerprint == marks[earlier].fingerprint
     return bool(is_same and checksum == marks[mark].checksum)
+
+
+@helper
+def _may_precede(marks: Records, mark: int, n_rows: int, search: _Search) -> bool:
+    """Whether some rows that cannot be checked may be those just before a mark."""
+    if not 0 < n_rows < max(marks[mark].gap, search.unsettled_rows):
+        return False
+    while n_rows > 0 and mark > 0 and not (marks[mark].opens and marks[mark].gap == 1):
+        n_rows -= marks[mark].gap
+        mark -= 1
+    return n_rows <= 0
 
 
 @helper

@@ -5,10 +5,12 @@ and which values of a row are only held.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from pandas.util import hash_array
 
 from nexting import checks
 from nexting.arrays import Bools, Floats, Ints
@@ -28,6 +30,8 @@ CALENDAR = 1e8
 """Seconds. A larger stamp tells the date, so two clocks do not reach it by chance."""
 
 _PIECE_CELLS = 2**19  # values in one piece of output
+_RECENT_SAMPLES = 4096  # A later log may begin with this many that were taken before.
+_RECENT_BATCHES = 32  # They are hashed for a checkpoint, while a live stream waits.
 _END = math.inf  # a stamp that says that no more samples have come
 
 
@@ -88,6 +92,10 @@ class Resampler:
         n_columns: The width of a row.
         is_live: Whether the samples may never end, so that only the rows of one step are limited.
 
+    Attributes:
+        skips_overlap: Whether to leave out the samples with which a resumed log overlaps the
+            earlier one. The rows then go on exactly as in one log.
+
     >>> resampler = Resampler(rate=2, n_columns=1)
     >>> samples = Samples(np.array([0, 0.7, 1.6]), np.array([[1.0], [2], [3]]), np.array([0]))
     >>> [ticks.values[:, 0].tolist() for ticks in resampler.add(samples)]
@@ -101,6 +109,9 @@ class Resampler:
         self._n_rows = 0
         self._resets = 0
         self._has_begun = False
+        self.skips_overlap = False
+        self._earlier_hashes = np.empty(0, np.int64)
+        self._recent: deque[_Cells] = deque(maxlen=_RECENT_BATCHES)
         self._clock = _clock()
         self._columns = _columns(n_columns)
 
@@ -124,7 +135,9 @@ class Resampler:
         cells.starts[0] |= parts[0].resets != self._resets
         self._resets = parts[0].resets
         if not self._has_begun and (stamps := cells.seconds[~np.isnan(cells.seconds)]).size:
+            cells = self._without_overlap(cells) if self.skips_overlap else cells
             self._begin(stamps[0])
+        self._keep_recent(cells)
         yield from self._ticks(cells)
 
     def finish(self) -> Iterator[Ticks]:
@@ -135,17 +148,34 @@ class Resampler:
 
     def state(self) -> State:
         """What a resumed run needs to make the same rows as an unbroken one."""
-        return stored({"clock": self._clock.copy(), "columns": self._columns.copy()})
+        hashes = np.concatenate([self._earlier_hashes, *map(_hashes, self._recent)])
+        parts = {"clock": self._clock.copy(), "columns": self._columns.copy()}
+        return stored(parts) | {"recent": hashes[-_RECENT_SAMPLES:]}
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored state."""
         restore({"clock": self._clock, "columns": self._columns}, state)
+        if "recent" in state:
+            self._earlier_hashes = state.array("recent", (None,), np.int64)
         clock = self._clock[0]
         if not math.isnan(clock["origin"]):
             with np.errstate(all="ignore"):
                 reached = _ticks_until(clock["latest"], clock["origin"], self.rate)
             if not (abs(reached) <= _MAX_TICK and clock["next_tick"] in (reached - 1, reached)):
                 raise InputError(f"the stored ticks are not those of {self.rate:g} Hz")
+
+    def _keep_recent(self, cells: "_Cells") -> None:
+        if len(cells.seconds) >= _RECENT_SAMPLES:
+            self._recent.clear()
+        self._recent.append(cells)
+
+    def _without_overlap(self, cells: "_Cells") -> "_Cells":
+        """Leave out the first samples, if they are the last ones taken and new ones follow."""
+        hashes = _hashes(cells.rows(slice(_RECENT_SAMPLES)))
+        n_taken = int(np.isin(hashes, self._earlier_hashes).argmin())
+        if n_taken and self._earlier_hashes[-1] in hashes[:n_taken]:
+            return cells.rows(slice(n_taken, None))
+        return cells
 
     def _begin(self, stamp: float) -> None:
         """A log that overlaps the earlier one keeps its ticks, so that its old rows are known."""
@@ -203,6 +233,22 @@ class _Cells(NamedTuple):
     width: Ints
     values: Floats
     columns: Ints
+
+    def rows(self, rows: slice) -> "_Cells":
+        """Some of the samples."""
+        return _Cells._make([*(array[rows] for array in self[:-2]), self.values, self.columns])
+
+
+def _hashes(cells: _Cells) -> Ints:
+    """A hash of the stamp, the columns and the values of each of the last samples."""
+    cells = cells.rows(slice(-_RECENT_SAMPLES, None))
+    sample = np.arange(len(cells.width)).repeat(cells.width)
+    place = np.arange(len(sample)) - (cells.width.cumsum() - cells.width)[sample]
+    values = np.nan_to_num(cells.values[cells.first_value[sample] + place], nan=math.pi)
+    columns = cells.columns[cells.first_column[sample] + place]
+    hashes = hash_array(cells.seconds)
+    np.add.at(hashes, sample, hash_array(hash_array(values) + columns.astype(np.uint64)))
+    return np.asarray(hashes).view(np.int64)
 
 
 def _interleaved(parts: Sequence[Samples], starts: Bools | None, n_columns: int) -> _Cells:
