@@ -86,10 +86,8 @@ def restore(tree: Any, section: Section, finite: bool = True) -> None:
             continue
         low, high = (0, _LARGEST_COUNT) if view.dtype.kind in "iu" else (-math.inf, math.inf)
         limits = {"low": low, "high": high, **(view.dtype.metadata or {})}
-        if view.dtype.kind in "iu":  # A file holds whole numbers in 64 bits; a snapshot does not.
-            is_same = section.value(name, np.ndarray).dtype == view.dtype
-            kind = view.dtype if is_same else np.int64
-            view[...] = section.array(name, view.shape, kind, **limits)
+        if view.dtype.kind in "iu":  # A section gives every whole number in 64 bits.
+            view[...] = section.array(name, view.shape, np.int64, **limits)
         else:
             limits["finite"] = finite and limits.get("finite", True)
             view[...] = section.array(name, view.shape, view.dtype, **limits)
