@@ -36,6 +36,7 @@ nav:
       - predicting.md
       - alarms.md
       - live.md
+      - export.md
       - files.md
       - recordings.md
       - models.md

@@ -9,13 +9,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from nexting import __version__
 from nexting.cli.console import compile_progress, discard, print_scores, tell
-from nexting.cli.flags import Force
+from nexting.cli.flags import Force, flag
 from nexting.cli.inspect import inspect
 from nexting.cli.network import network
 from nexting.cli.predict import predict
@@ -25,6 +26,10 @@ from nexting.errors import DivergenceError, InputError
 from nexting.files import is_closed_pipe
 
 _PICTURE = "nexting-demo.png"
+_TARGET_HELP = (
+    "x86_64-linux-gnu, aarch64-linux-gnu, arm-linux-gnueabihf or arm-linux-gnueabi. "
+    "By default this machine, with all that its processor can do."
+)
 
 
 def demo(force: Force = False) -> None:
@@ -38,6 +43,24 @@ def demo(force: Force = False) -> None:
     flags = f"--target {TARGET} --horizon {DEMO_HORIZON} --interval {DEMO_INTERVAL}"
     print(f"\nThe picture is in {_PICTURE}. For the full report, or with a log of your own:")
     print(f"  nexting predict {shlex.quote(str(RECORDING))} {flags} --report report.html")
+
+
+def export(
+    model: Annotated[Path, typer.Argument(help="A checkpoint of `nexting predict --save`.")],
+    out: Annotated[Path, flag("FOLDER", None, "Where to write the three files.")] = Path(),
+    name: Annotated[str, flag("NAME", None, "The start of each name in C.")] = "model",
+    target: Annotated[str | None, flag("MACHINE", None, _TARGET_HELP, "--for")] = None,
+    force: Force = False,
+) -> None:
+    """Write a saved model as a C header and an object file, which go on learning without Python."""
+    from nexting.loading import load
+    from nexting.prediction.predictor import Predictor
+
+    predictor = load(model)
+    if not isinstance(predictor, Predictor):
+        kind = type(predictor).__name__
+        raise InputError(f"{model} holds a {kind}, and only a predictor can be exported")
+    print(*predictor.export(out, name, target=target, overwrite=force), sep="\n")
 
 
 def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,7 +86,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (demo, predict, inspect, sweep, network, reproduce):
+for command in (demo, predict, export, inspect, sweep, network, reproduce):
     app.command()(_with_exit_codes(command))
 
 
