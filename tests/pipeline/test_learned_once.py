@@ -61,7 +61,7 @@ def test_with_nothing_new_there_is_no_verdict_and_the_model_stays(command, feed,
     for source in ("log.csv", "-", written(walk[200:700], "part.csv")):
         again = command("predict", source, *JOB)
         assert (again.code, "no new rows" in again.err) == (0, True)
-        assert not any(word in again.out + again.err for word in ("%", "warning"))
+        assert not any(word in again.out + again.err for word in ("%", "warning", "x+10:"))
         assert Path("m.nx").read_bytes() == saved
     assert json.loads(command("predict", "log.csv", *JOB, "--repeat", "--json").out)["rows"] == 1800
 
@@ -239,3 +239,19 @@ def test_overlapping_parts_of_a_log_with_a_slow_channel_give_the_same_bits(overl
     parts = lines_of(log[:5555], predictor) + lines_of(log[5555 - overlap :], predictor)
     assert parts == lines_of(log, new_predictor())
     assert lines_of(log, predictor) == lines_of(log[777:2000], predictor) == []
+
+
+def test_an_alarm_names_its_row_of_the_log_after_a_change_of_rate():
+    frame = changing_rate((1000, 20), (2000, 5))
+    frame.loc[2500:2520, "x"] += 30
+    predictor = nx.Predictor("x", ahead="1s", alarm="1d", learner="fast")
+    scores = nx.run(frame, predictor, report="report.html")
+    assert (scores.rows, scores.alarms[-1]["start_row"]) == (3000, 2500)
+
+
+@pytest.mark.parametrize("slower", [10, 40])
+def test_rows_that_come_much_slower_and_unevenly_are_still_learned(slower):
+    frame = changing_rate((1000, 100), (600, 100 / slower))
+    frame.loc[1000:, "time"] += np.random.default_rng(1).uniform(0, 0.004, 600)
+    scores = nx.run(frame, nx.Predictor("x", ahead="2s", learner="fast"))
+    assert scores["x+2s"].scored_rows > 800 + 400

@@ -1,4 +1,5 @@
 import errno
+import io
 import itertools
 import os
 import signal
@@ -6,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nexting as nx
@@ -228,3 +230,61 @@ def test_a_model_that_diverged_never_replaces_its_checkpoint(command, log, saved
         1,
         "error: prediction 0 diverged at row 7; lower alpha",
     )
+
+
+ALARMED = ["--target", "force", "--ahead", 5, "--limit", "force>60", "--alarm", 500]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "kept", "others"),
+    [
+        (ALARMED, [], ["force>60 within 5", "alarm"], []),
+        (ALARMED, ["--alarm", "none"], ["force>60 within 5"], []),
+        (ALARMED, ["--limit", "none", "--alarm", 900], [], ["alarm"]),
+        (
+            ALARMED,
+            ["--limit", "emg<0", "--limit", "force>60"],
+            ["force>60 within 5", "alarm"],
+            ["emg<0 within 5"],
+        ),
+        (ALARMED[:4], ALARMED[4:], [], ["force>60 within 5", "alarm"]),
+    ],
+)
+def test_alarm_and_limits_may_change_and_all_else_is_kept(
+    command, frame, first, later, kept, others
+):
+    def answers(rows, *flags):
+        rows.drop(columns="trial").to_csv("part.csv", index=False)
+        result = command("predict", "part.csv", *flags, "--out=-")
+        assert result.code == 0, result.err
+        return pd.read_csv(io.StringIO(result.out), dtype=str, index_col="time")
+
+    unbroken = answers(frame[:600], *first)
+    answers(frame[:300], *first, "--save=m.nx")
+    changed = answers(frame[:450], *later, "--resume=m.nx", "--save=m.nx")
+    changed = pd.concat([changed, answers(frame[:600], "--resume=m.nx")])
+    assert set(changed) == {"force+5", *kept, *others}
+    assert changed[["force+5", *kept]].equals(unbroken[["force+5", *kept]].iloc[300:])
+
+
+def test_a_limit_may_be_dropped_but_not_put_on_a_column_that_is_not_read(command, refused, log):
+    flags = ["--target=force", "--input=force", "--ahead=5", "--learner=fast"]
+    command("predict", log, *flags, "--limit=emg>0", "--save=with.nx")
+    assert command("predict", log, "--resume=with.nx", "--limit=none", "--repeat").code == 0
+    command("predict", log, *flags, "--save=without.nx")
+    assert "does not read 'emg'" in refused(log, "--resume=without.nx", "--limit=emg>0")
+
+
+@pytest.mark.parametrize("pattern", ["pump/*", "*"])
+def test_targets_take_patterns_from_any_source_and_when_resumed(command, feed, frame, pattern):
+    frame = frame[:200].set_axis(["time", "pump/mode", "pump/a", "pump/b"], axis=1)
+    frame.to_csv("log.csv", index=False)
+    flags = ["--target", pattern, "--ahead=1", "--learner=fast", "--out=-"]
+    job = ["--resume=m.nx", "--save=m.nx"]
+    of_file = command("predict", "log.csv", *flags, *job).out
+    assert of_file.startswith("time,pump/a+1,pump/b+1\n")
+    assert command("predict", "log.csv", *flags, *job).code == 0
+    feed(Path("log.csv").read_text().splitlines(keepends=True))
+    assert command("predict", "-", *flags).out.splitlines()[0] == of_file.splitlines()[0]
+    predictor = nx.Predictor(["B", pattern], ahead=1, learner="fast")
+    assert list(predictor.run(frame)) == predictor.names == ["B+1", "pump/a+1"]

@@ -306,6 +306,7 @@ def _round_rate(step: float, error: float) -> float:
 
 _UNEVEN = 0.51  # A step is uneven if it differs from the usual one by more than this share.
 _FEW_STAMPS = 16  # rows. Fewer may all belong to one packet, and then show too short a step.
+_SLOW_STEPS = 4  # usual steps. A run of longer ones changes the usual step, as gaps do.
 _LONG_RUN = 20  # rows. So many starts, or backward steps, one after another show a wrong clock.
 
 
@@ -396,7 +397,7 @@ class Clock:
             starts = self._judge_step(step, line)
         else:
             self._back_in_a_row = 0
-        if starts:
+        if starts or (step > _SLOW_STEPS * self._step and self.finds_gaps):
             self._count_start(step, line)
         else:
             self._starts_in_a_row = 0
@@ -507,6 +508,9 @@ class Clock:
             self._starts_in_a_row = 0
             what = f"{_LONG_RUN} gaps came one after another, so their size becomes the usual step"
             self.warnings.add(Topic.NOT_LEARNING, what, line, example=duration_in_words(abs(step)))
+        elif step > _SLOW_STEPS * self._step:  # Or jitter would make gaps of many of these steps.
+            self._set_step(step)
+            self._starts_in_a_row = 0
         else:
             what = "nothing is learned while the episode column changes on every row, as it does"
             self.warnings.add(Topic.NOT_LEARNING, what, line)
@@ -517,8 +521,9 @@ class Clock:
         irregular = (np.abs(steps - self._middle) > self._tolerance) & ~changes & self.finds_gaps
         gaps = irregular & (np.abs(steps) > self._gap)
         starts: Bools = changes | gaps
+        slow = (steps > _SLOW_STEPS * self._step) & self.finds_gaps
         backward = irregular & (steps < 0)
-        starts_in_a_row = _run_lengths(starts, self._starts_in_a_row)
+        starts_in_a_row = _run_lengths(starts | slow, self._starts_in_a_row)
         back_in_a_row = _run_lengths(backward, self._back_in_a_row)
         if max(starts_in_a_row.max(), back_in_a_row.max()) >= _LONG_RUN:
             labels = [""] * len(seconds) if episodes is None else episodes

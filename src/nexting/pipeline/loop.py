@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from nexting.data.formats.table import is_table
 from nexting.data.log_warnings import warn
+from nexting.data.names import is_pattern
 from nexting.data.opening import STANDARD_INPUT, as_paths
 from nexting.data.schema import Block
 from nexting.errors import DivergenceError, InputError
@@ -107,10 +108,15 @@ class _Loop:
         gc.freeze()  # This keeps later garbage collections short.
         self._stack.callback(gc.unfreeze)
         self._signals.defer()
-        self._begin()
+        # The header is answered at once, unless the first row must show what fits a pattern.
+        has_patterns = any(map(is_pattern, run.predictor._settings.targets))
+        if not has_patterns:
+            self._begin()
         with self._signals.waiting(), self.watchdog.waiting():
             run.log.wait_for_first_row()
         self._prepare()
+        if has_patterns:
+            self._begin()
         self._note_decisions()
         ending: Exception | None = None
         try:

@@ -26,7 +26,7 @@ class Scores(dict[str, Score]):
         self.json = summary.json_document(board)
         self.alarms: list[dict[str, Any]] = self.json.get("alarms", [])
         self.heading = summary.heading(board)
-        self.table = summary.table(board.results())
+        self.table = summary.table(board.results() if board.rows else [])
         self.sentences = summary.sentences(board)
 
 

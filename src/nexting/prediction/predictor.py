@@ -77,12 +77,7 @@ class Answers:
 
     def add_to(self, board: Scoreboard) -> list[Any]:
         """Score the rows, and return the alarm events to announce."""
-        stamps = self.stamps
-        if self.ticks is None:
-            return board.add(self.predicted, stamps)
-        board.rows += len(self.ticks) - len(self.predicted.outputs)
-        row_of_tick = np.repeat(np.arange(len(self.ticks)), self.ticks)
-        return board.add(self.predicted, stamps and [stamps[row] for row in row_of_tick])
+        return board.add(self.predicted, self.stamps, self.ticks)
 
 
 class Predictor(Saveable):

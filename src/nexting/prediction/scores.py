@@ -393,6 +393,10 @@ class Scoreboard:
         self.alarms = engine.detector and AlarmLog(targets, engine.detector, drawn=drawn)
         self.explanations: list[Explanation] = []
         self.time_labels = TimeLabels()
+        self.alarm_time_labels = TimeLabels()
+        self._last_watched = engine.empty_rows(1).watched
+        if engine.detector:
+            self._last_watched[0] = engine.detector.last_row()
         self.surprise = Bins(1)
         shortest = min((history.horizon for history in self.histories), default=0)
         self.moments = Moments(max(math.ceil(_MOMENTS_APART * shortest), _FEWEST_ROWS_APART))
@@ -409,8 +413,30 @@ class Scoreboard:
         if drawn:
             self._fields.append("surprise")
 
-    def add(self, out: PredictedRows, stamps: Sequence[object] | None) -> list[AlarmEvent]:
-        """Take in the next rows, and their times if the log has any. Return what to announce."""
+    def add(
+        self, out: PredictedRows, stamps: Sequence[object] | None, ticks: Ints | None = None
+    ) -> list[AlarmEvent]:
+        """Take in the next rows, and their times if the log has any. Return what to announce.
+
+        Args:
+            ticks: After a change of rate, `out` has an entry for each tick, and these are the
+                ticks from the row before to each row. Scores go by ticks, and alarms by rows.
+        """
+        watched = out.watched
+        if ticks is None:
+            self._gather(out, stamps)
+        else:
+            self._gather(out, stamps and np.repeat(np.array(stamps, object), ticks).tolist())
+            watched = np.concatenate([self._last_watched, watched])[np.cumsum(ticks)]
+        self.rows += len(watched)
+        if not self.alarms:
+            return []
+        self._last_watched = watched[-1:].copy()
+        if self._is_drawn and stamps is not None:
+            self.alarm_time_labels.add(stamps)
+        return self.alarms.add(watched, stamps)
+
+    def _gather(self, out: PredictedRows, stamps: Sequence[object] | None) -> None:
         n_rows = len(out.predicted)
         first = 0
         while first < n_rows:
@@ -425,8 +451,6 @@ class Scoreboard:
             self._n_gathered += count
             if self._n_gathered == self._batch_rows:
                 self._score_batch()
-        self.rows += n_rows
-        return self.alarms.add(out.watched, stamps) if self.alarms else []
 
     def finish(self) -> None:
         """The run has ended: score the rows that are still waiting."""

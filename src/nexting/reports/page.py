@@ -88,7 +88,7 @@ def render_page(
             pictures.append(_Picture(result, _caption(history, result.score), source))
     alarm_picture = None
     if board.alarms and board.rows:
-        figure = draw_alarms(board.alarms, times)
+        figure = draw_alarms(board.alarms, board.alarm_time_labels.labels)
         alarm_picture = _png(figure)
     return _template().render(
         refresh=refresh,

@@ -24,7 +24,7 @@ def json_document(board: Scoreboard) -> dict[str, Any]:
 def heading(board: Scoreboard) -> str:
     """The line above the table."""
     rows = "1 row" if board.rows == 1 else f"{board.rows:,} rows"
-    if not board.engine.predictions:
+    if not (board.engine.predictions and board.rows):
         return f"{rows}."
     has_chance = any(prediction.is_chance for prediction in board.engine.predictions)
     brier = " (for a chance, the Brier score)" if has_chance else ""
@@ -46,6 +46,8 @@ def table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
 
 def sentences(board: Scoreboard) -> list[str]:
     """The lines below the table. Of many predictions, those that simply win are left out."""
+    if not board.rows:
+        return []
     results = board.results()
     lines = [
         f"{prediction.name}: {full_verdict(score)}"

@@ -189,6 +189,8 @@ class TextStream(RowStream):
     def _names_a_target(self, names: list[str]) -> bool:
         """With `--series`, or for a reader that has no targets, any names will do."""
         wanted = self._request.targets
+        if any(map(is_pattern, wanted)) and any(map(_is_value, names)):
+            return False  # A pattern would fit the cells of any row.
         return not wanted or any(is_known(n, names) or _is_misspelled(n, names) for n in wanted)
 
     def _no_header(self, number: int, line: str) -> InputError:
