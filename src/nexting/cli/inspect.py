@@ -15,8 +15,7 @@ Json = Annotated[
 def inspect(file: Files, *, json: Json = False, options: ReadOptions) -> None:
     """Show how a log is read: layout, rates, signals and gaps. Or describe a checkpoint."""
     from nexting.pipeline.configured import describe_checkpoint
-    from nexting.pipeline.inspection import inspect_log
-    from nexting.pipeline.suggestion import suggested_command
+    from nexting.pipeline.inspection import inspect_log, suggested_command
 
     if len(file) == 1 and (description := describe_checkpoint(file[0])):
         if json:

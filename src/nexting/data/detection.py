@@ -302,7 +302,7 @@ def _with_timing(
     falls = np.count_nonzero(steps < 0)
     newest_first = bool(falls >= _FEWEST_FALLS and falls > 9 * np.count_nonzero(steps > 0))
     newest_first &= schema.time.name != "t"  # A falling `t` is as often a temperature.
-    if may_drop_rows and (earlier.drops_repeats if earlier else _repeats(schema, cells, steps)):
+    if may_drop_rows and (earlier.drops_repeats if earlier else repeats_rows(schema, cells, steps)):
         schema = replace(schema, drops_repeats=True)
         seconds = seconds[np.append(True, steps != 0)]
     if newest_first:
@@ -317,17 +317,18 @@ def _with_timing(
     return replace(schema, rate=rate, step=step, newest_first=newest_first)
 
 
-def _repeats(schema: Schema, cells: Cells, steps: Floats) -> bool:
+def repeats_rows(schema: Schema, cells: Cells, steps: Floats) -> bool:
     """Whether rows that share a time are copies, as where each kind of weather has its own row.
 
     The rows of a coarse clock share their times too, but their numbers change as often as ever.
     """
     names = [name for name in schema.signals if name not in {*schema.labelled, *schema.switches}]
-    if np.count_nonzero(steps == 0) < _FEWEST_REPEATS or not (steps > 0).any() or not names:
+    moves = np.abs(steps) > 0
+    if np.count_nonzero(steps == 0) < _FEWEST_REPEATS or not moves.any() or not names:
         return False
     values = np.column_stack([sample_numbers(cells[name], schema) for name in names])
-    changes = (np.abs(np.diff(values, axis=0)) > 0).any(axis=1)
-    return bool(changes[steps == 0].mean() < 0.05 and changes[steps > 0].mean() > 0.5)
+    changes = np.asarray((np.abs(np.diff(values, axis=0)) > 0).any(axis=1))
+    return bool(changes[steps == 0].mean() < 0.05 and changes[moves].mean() > 0.5)
 
 
 def sample_numbers(cells: NDArray[Any], schema: Schema) -> Floats:

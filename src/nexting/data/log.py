@@ -17,7 +17,7 @@ from nexting.checkpoint import Section, State
 from nexting.data.cells import lost_its_start, to_number
 from nexting.data.decoding import Chunk, Decoder, RowDecoder
 from nexting.data.detection import advise_on_time, decide_schema
-from nexting.data.formats.stream import RowStream
+from nexting.data.formats.stream import Rows, RowStream
 from nexting.data.formats.table import TableReader
 from nexting.data.log_warnings import Topic, WarningCounter, warn
 from nexting.data.names import find_column, is_known, listed, matches, select_columns
@@ -37,7 +37,8 @@ from nexting.options import given
 _LASTING = (
     "encoding", "decimal", "day_first", "time_unit", "time_format", "missing", "resample", "series",
 )  # fmt: skip
-_OPTIONAL_TEXT = (str, type(None))
+_REVIEW_ROWS = 100
+_NUMBER_WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?([^\d\s.,:+-]\S*)")
 
 
 class HasState(Protocol):
@@ -271,8 +272,6 @@ def naming(source: str) -> Iterator[None]:
 MAX_REVERSED_CELLS = 50_000_000
 """A log that is newest first is held in memory."""
 
-_NUMBER_WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?([^\d\s.,:+-]\S*)")
-
 
 class TableLog(Log):
     """Decides the schema from the table's sample, and decodes its chunks."""
@@ -364,8 +363,6 @@ def _no_numbers(table: TableReader) -> InputError:
 
 # Live streams
 
-_REVIEW_ROWS = 100
-
 
 class StreamLog(Log):
     """The schema is decided from the header and the first row, by the same function as a file's.
@@ -389,7 +386,7 @@ class StreamLog(Log):
         self.warnings = WarningCounter(stream.place, at_once=list(Topic))
         self.units = {}
         self._stream = stream
-        self._rows = ((line, self._padded(cells)) for line, cells in stream.rows())
+        self._rows: Rows = ((line, self._padded(cells)) for line, cells in stream.rows())
         self._options = options
         self._request = request
         self._earlier = earlier

@@ -10,7 +10,7 @@ import pandas as pd
 from nexting.arrays import Floats
 from nexting.data.cells import Labels, Tag, column_labels
 from nexting.data.decoding import Chunk
-from nexting.data.detection import VALUE_NAME, sample_numbers, sample_seconds
+from nexting.data.detection import VALUE_NAME, repeats_rows, sample_numbers, sample_seconds
 from nexting.data.names import listed
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import Sample, Schema
@@ -33,16 +33,19 @@ class SeriesCheck:
       In a stacked export the second label may come late, so this is watched to the end.
     """
 
+    @np.errstate(all="ignore")
     def __init__(
         self, schema: Schema, sample: Sample, request: Request, options: ReadOptions
     ) -> None:
         self._watched: dict[str, str] = {}
         self._places = schema.places()
-        if options.series or not schema.time or not schema.signals or schema.drops_repeats:
+        if options.series or not schema.time or not schema.signals:
             return
         cells = dict(zip(schema.columns, sample.columns, strict=True))
         worded = [*schema.text, *schema.labelled]
         seconds = sample_seconds(schema.time, cells, schema.decimal)
+        if repeats_rows(schema, cells, np.diff(seconds)):
+            return
         numbers = {
             name: sample_numbers(cells[name], schema)
             for name in schema.signals
@@ -103,18 +106,10 @@ def _are_series(name: str, series: Labels, seconds: Floats, numbers: Mapping[str
         return False
     others = {other: values for other, values in numbers.items() if other != name}
     if shares_times and (is_named or name not in numbers):
-        return not others or not _are_copies(others, seconds)
+        return True
     if is_named and any(map(VALUE_NAME.fullmatch, others)):
         return True
     return any(_separates(series, values) for values in others.values())
-
-
-def _are_copies(numbers: Mapping[str, Floats], seconds: Floats) -> bool:
-    """Whether rows with one time have the same numbers, which change from one time to the next."""
-    steps = np.abs(np.diff(np.column_stack(list(numbers.values())), axis=0))
-    changes = (steps > 0).any(axis=1)
-    is_still = np.diff(seconds) == 0
-    return bool(changes[is_still].mean() < 0.05 and changes[~is_still].any())
 
 
 def _separates(series: Labels, values: Floats) -> bool:

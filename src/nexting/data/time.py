@@ -481,7 +481,7 @@ class Clock:
     def _judge_step(self, step: float, line: Any) -> bool:
         """Count an irregular step, and say whether it is a long gap."""
         if self.may_go_back and step <= 0:
-            return -step > self._gap
+            return bool(-step > self._gap)
         self._back_in_a_row = self._back_in_a_row + 1 if step < 0 else 0
         if self._back_in_a_row == _LONG_RUN:
             what = "the rows come newest first, so the past is predicted; sort them. This shows"
