@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 import nexting as nx
 from nexting import files
+from nexting.data.time import UNITS
 
 ASKED = ["--target", "x", "--ahead", 1, "--learner", "fast"]
 WORLD = ["network", "--world", "cycle", "--steps", 50]
@@ -60,7 +61,8 @@ def users_figure():
 USERS_FILES = [
     LOG.encode(),
     b"x\n1.5\n2.5\n",
-    b"time,wind@10m\n0,3\n1,4\n",
+    b"time,wind@10m\n0,3.5\n1,4.5\n",
+    b"time,alarm\n0,0\n1,1\n",
     b"time,x,x+1\n0,1.5,2.5\n",
     b"action,observation\nleft,1\n",
     b"learner,alpha,lam,notes\ntd,1,1,mine\n",
@@ -155,6 +157,11 @@ def test_an_output_of_another_kind_is_not_replaced(command, refused):
 def test_predictions_of_any_earlier_run_are_replaced(earlier):
     Path("out.csv").write_text(earlier)
     assert not files.would_destroy(files.predictions("out.csv", ["rows_to_bump"]))
+
+
+def test_predictions_are_known_by_every_unit_of_time():
+    Path("out.csv").write_text(",".join(f"x+1.5{unit}" for unit in ["w", *UNITS, "weeks"]) + "\n")
+    assert not files.would_destroy(files.predictions("out.csv"))
 
 
 def test_a_pattern_that_the_shell_expands_does_not_replace_the_first_log(refused):

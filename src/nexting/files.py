@@ -41,7 +41,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NOT_CSV = (
     ".bz2", ".json", ".jsonl", ".npy", ".npz", ".parquet", ".xls", ".xlsx", ".xz", ".zip", ".zst",
 )  # fmt: skip
-_PREDICTION_NAME = re.compile(r"(@|\+| within )[\d.][\w.+-]*$|:estimate$|^alarm$")
+_TIME_UNIT = r"[nuµμm]?s(ec\w*)?|(nano|micro|milli)\w+|min\w*|h(rs?|ours?)?|d(ays?)?|w(eeks?)?"
+_LENGTH = rf"\+?[\d.]+(e[+-]?\d+)?({_TIME_UNIT})?"
+_PREDICTION_NAME = re.compile(rf"((@|\+| within ){_LENGTH}|:estimate|^alarm)$")
 _PREDICTION_CELL = re.compile(r"(-?(\d+\.\d+|\d(\.\d+)?e[+-]?\d+|Infinity))?")
 
 

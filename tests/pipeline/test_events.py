@@ -110,9 +110,10 @@ def test_an_alarm_whose_rows_were_lost_is_ended_and_a_new_one_is_written():
     ]
 
 
-def test_half_a_line_from_a_power_cut_is_dropped():
+@pytest.mark.parametrize("n_lost", [1, 20])
+def test_a_last_line_without_its_end_is_mended(n_lost):
     nx.run(faulty(600), predictor(), events=EVENTS)
-    EVENTS.write_bytes(EVENTS.read_bytes()[:-20])
+    EVENTS.write_bytes(EVENTS.read_bytes()[:-n_lost])
     nx.run(faulty(600), predictor(), events=EVENTS, save="m.nx")
     assert [event["event"] for event in events()] == ["start", "end"]
 

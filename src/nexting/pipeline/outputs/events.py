@@ -118,9 +118,8 @@ class EventWriter(Output):
     def _end_earlier_alarms(self) -> None:
         """At the first rows, end an earlier run's silence, and alarms that are no longer on."""
         alarms = self._run.board.alarms
-        for number in self._known.keys() - {
-            one.number for one in (alarms.active if alarms else ())
-        }:
+        active = {alarm.number for alarm in alarms.active} if alarms else set()
+        for number in self._known.keys() - active:
             self._write_end(self._known.pop(number), "recovered" if number is None else None)
 
     def _end_doubtful(self, is_lost: Callable[[Fields], bool]) -> None:
@@ -143,10 +142,11 @@ class EventWriter(Output):
         latest: dict[int | None, _WrittenAlarm] = {}
         with self._path.open("rb") as lines:
             for line in lines:
+                fields = _parsed(line)
                 if not line.endswith(b"\n"):  # A power cut can leave half a line.
-                    self._cut_at = lines.tell() - len(line)
-                    break
-                if not is_one_of_many or (fields := _parsed(line)) is None:
+                    self._cut_at = None if fields else lines.tell() - len(line)
+                    self._unwritten = b"\n" if fields else b""
+                if fields is None or not is_one_of_many:
                     continue
                 number = fields["number"]
                 if fields["event"] == "start":
