@@ -1,6 +1,7 @@
 """Reading recordings, against each format's own library; and at ten times the length.
 
 We read one of three topics, all the way to resampled blocks. The library only decodes that topic.
+From the files that are stored topic by topic, both read all three.
 """
 
 import json
@@ -9,7 +10,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class Format(NamedTuple):
     n_samples: int
     is_streamed: bool = True
     series: str | None = None
+    inputs: str = "used*"
 
 
 def _seconds(n: int) -> Floats:
@@ -53,30 +55,35 @@ def _noise(n: int) -> Floats:
     return np.random.default_rng(0).normal(size=(n, 3)).round(3)
 
 
-def _write_bag(kind: str, folder: Path, n: int) -> Path:
-    with writers.Bag(folder, kind) as bag:
+def _write_bag(kind: str, folder: Path, n: int, by_topic: bool = False) -> Path:
+    with writers.Bag(folder, kind, keeps_order=True) as bag:
+        bag.chunk_bytes = 768 * 1024  # as ROS records
         for second, value in zip(_seconds(n).tolist(), _noise(n)[:, 0].tolist(), strict=True):
             for topic in _TOPICS:
                 bag.imu(f"/{topic}", second, second, value)
+        if by_topic:
+            bag.messages.sort(key=lambda message: message[1])
     return bag.path
 
 
-def _decode_bag(path: Path) -> None:
+def _decode_bag(path: Path, topics: Sequence[str] = ("used",)) -> None:
     with AnyReader([path]) as reader:
-        used = [own for own in reader.connections if own.topic == "/used"]
+        used = [own for own in reader.connections if own.topic[1:] in topics]
         for connection, _, content in reader.messages(used):
             reader.deserialize(content, connection.msgtype)
 
 
-def _write_json(folder: Path, n: int) -> Path:
+def _write_json(folder: Path, n: int, by_topic: bool = False) -> Path:
     rows = zip(_seconds(n).tolist(), _noise(n).tolist(), strict=True)
     messages = [(t, s, dict(zip("xyz", row, strict=True))) for s, row in rows for t in _TOPICS]
+    if by_topic:
+        messages.sort(key=lambda message: message[0])
     return writers.write_json_mcap(folder / "a.mcap", messages)
 
 
-def _decode_json(path: Path) -> None:
+def _decode_json(path: Path, topics: Sequence[str] = ("used",)) -> None:
     with path.open("rb") as file:
-        for _, _, message in make_reader(file).iter_messages(["used"]):
+        for _, _, message in make_reader(file).iter_messages(topics):
             json.loads(message.data)
 
 
@@ -151,6 +158,18 @@ FORMATS = {
     "ROS 2, MCAP": Format(partial(_write_bag, "mcap"), _decode_bag, 50_000),
     "MCAP, JSON": Format(_write_json, _decode_json, 100_000),
     "MCAP, protobuf": Format(_write_protobuf, _decode_protobuf, 100_000),
+    "bag by topic": Format(
+        partial(_write_bag, "ros1", by_topic=True),
+        partial(_decode_bag, topics=_TOPICS),
+        50_000,
+        inputs="*",
+    ),
+    "MCAP by topic": Format(
+        partial(_write_json, by_topic=True),
+        partial(_decode_json, topics=_TOPICS),
+        200_000,
+        inputs="*",
+    ),
     "HDF5, gzip": Format(partial(_write_hdf5, "gzip"), _decode_hdf5, 2_000_000),
     "HDF5, plain": Format(partial(_write_hdf5, None), _decode_hdf5, 2_000_000),
     "long CSV": Format(_write_long, pd.read_csv, 1_000_000, series="sensor"),
@@ -163,9 +182,9 @@ FORMATS = {
 }
 
 
-def read(path: Path, series: str | None) -> int:
+def read(path: Path, form: Format) -> int:
     """The number of rows, after reading as each command does."""
-    with open_log(path, ReadOptions(series=series), Request(inputs=["used*"])) as log:
+    with open_log(path, ReadOptions(series=form.series), Request(inputs=[form.inputs])) as log:
         return sum(len(block.lines) for block in log.blocks())
 
 
@@ -193,12 +212,12 @@ def measure(name: str, folder: Path) -> str:
     """One line of figures."""
     form = FORMATS[name]
     path = form.write(Path(tempfile.mkdtemp(dir=folder)), form.n_samples)
-    long = partial(read, path, form.series)
+    long = partial(read, path, form)
     assert abs(long() - form.n_samples) <= 1
     line = f"{name:<16}{_ratio(long, partial(form.decode, path)):6.2f}× the library's time"
     if form.is_streamed:
         tenth = form.write(Path(tempfile.mkdtemp(dir=folder)), form.n_samples // 10)
-        short = partial(read, tenth, form.series)
+        short = partial(read, tenth, form)
         line += f"; at ten times the length, {_ratio(long, short):4.1f}× the time"
         line += f" and {_peak_megabytes(long):.1f} MB against {_peak_megabytes(short):.1f} MB"
     return line

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nexting as nx
-from nexting import checkpoint
+from nexting import checkpoint, migrations
 from nexting.data.channels import Channel, check_overlap, in_time_order, merge
 from nexting.data.resampling import MAX_ROWS, Resampler, Samples, Ticks, check_row_count
 from tests.reference import resampling as reference
@@ -220,3 +220,13 @@ def test_clocks_that_do_not_overlap_are_refused():
     told = r"do not overlap: 'a' ends at 2.000 s, and 'b' begins at 1,000.000 s"
     with pytest.raises(nx.InputError, match=told):
         check_overlap({"a": [Channel("", 1, first=0, last=2)], "b": [later]})
+
+
+def test_a_state_of_format_2_goes_on_with_its_ticks_and_held_values():
+    old = {"clock": np.array([0.5, 3, 3.5, 1, 2, 0.5, 0, 0, 0]), "held": np.array([3.0, 7])}
+    resampler = Resampler(1, 2)
+    state = migrations._resampler_to_format_3(old | {"stamps": np.array([3.5, 0.5])})
+    resampler.load_state(checkpoint.Section(state))
+    ticks = joined(resampler.add(one_column([4.4, 5.6], [4, 5])))
+    assert ticks.seconds.tolist() == [3.5, 4.5, 5.5]
+    assert ticks.values.tolist() == [[3, 7], [4, 7], [4, 7]]

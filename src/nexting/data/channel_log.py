@@ -22,7 +22,7 @@ from nexting.data.channels import (
 )
 from nexting.data.log import Log, ReadingState, naming
 from nexting.data.log_warnings import Topic, WarningCounter, warn
-from nexting.data.names import is_known, is_pattern, select_columns
+from nexting.data.names import is_known, is_pattern, listed, select_columns
 from nexting.data.options import ReadOptions, Request
 from nexting.data.resampling import Resampler, Samples, Ticks, check_row_count
 from nexting.data.schema import Block, Schema
@@ -129,7 +129,7 @@ class ChannelLog(_TickLog):
         signals = [name for name in self._select(request.inputs) if name not in excluded]
         names = list(dict.fromkeys([*signals, *targets]))
         if not names:
-            raise InputError("it holds no channel of numbers that is not excluded")
+            raise channels.no_channel("is a signal, and is not excluded")
         if earlier and set(names) <= set(earlier.schema.numbers):
             names.sort(key=earlier.schema.numbers.index)
         own_rate = self._fastest(targets) or self._fastest(names)
@@ -317,6 +317,8 @@ class TableChannels(Channels):
                 "but no time column was found in it; for a model for each file, give --each"
             )
         table.reading.clock.finds_gaps = False
+        if schema.text:
+            self._notes.append(f"left out as text: {listed(schema.text)}")
         self._store = SampleStore(stack)
         n_rows = 0
         ends = []

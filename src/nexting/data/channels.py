@@ -134,6 +134,11 @@ class Channels:
         """The channel with this full name."""
         return self._by_name[name]
 
+    def no_channel(self, that: str) -> InputError:
+        """The error for a source with nothing to use. It says why anything was left out."""
+        reasons = "".join(f"; {reason}" for reason in dict.fromkeys(self._left_out.values()))
+        return InputError(f"it holds no channel of numbers that {that}{reasons}")
+
     def count_samples(self, names: Sequence[str]) -> int:
         """The samples of some channels. Those of one group count once."""
         return sum({self._origins[name][0]: self._by_name[name].count for name in names}.values())
@@ -321,7 +326,7 @@ class _Stored(NamedTuple):
 
 
 def _by_first_column(table: Floats) -> Floats:
-    is_sorted = (np.diff(table[:, 0]) >= 0).all()
+    is_sorted = (table[1:, 0] >= table[:-1, 0]).all()
     return table if is_sorted else table[np.argsort(table[:, 0], kind="stable")]
 
 
@@ -354,7 +359,8 @@ def without_wild_stamps(chunks: Iterable[Samples], name: str) -> Iterator[Sample
                 f"a sample of {name} is stamped {samples.seconds[is_wild][0]:,.3f} s, far from "
                 "both of its neighbours; each such sample is dropped"
             )
-        waits = chunk is not None and _is_far(seconds[:-1], np.diff(seconds[-2:]).sum())
+        last_step = float(seconds[-1]) - float(seconds[-2:][0])
+        waits = chunk is not None and _is_far(seconds[:-1], last_step)
         waiting = samples.rows(slice(-1, None)) if waits else None
         is_kept = ~is_wild
         is_kept[-1] &= not waits
@@ -364,6 +370,7 @@ def without_wild_stamps(chunks: Iterable[Samples], name: str) -> Iterator[Sample
             yield samples
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def wild_stamps(seconds: Floats) -> Bools:
     """The stamps to which time jumps, only to jump back at once."""
     is_wild = np.zeros(len(seconds), bool)
@@ -379,6 +386,7 @@ def wild_stamps(seconds: Floats) -> Bools:
     return is_wild
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _is_far(seconds: Floats, step: float) -> bool:
     """Whether a step is more than disorder, after these stamps."""
     recent = seconds[-_RECENT_STAMPS:]
@@ -388,6 +396,7 @@ def _is_far(seconds: Floats, step: float) -> bool:
     return timing is not None and abs(step) > longest_step(timing.step)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _strays(seconds: Floats) -> bool:
     """Whether the last stamp, which has only one neighbour, is wild."""
     steps = np.diff(seconds[-_RECENT_STAMPS:])
@@ -424,7 +433,7 @@ def in_time_order(chunks: Iterable[Samples], channel: Channel) -> Iterator[Sampl
 def _cut_at_resets(chunks: Iterable[Samples], resets: int, disorder: float) -> Iterator[Samples]:
     previous = -math.inf
     for chunk in chunks:
-        is_reset = np.diff(chunk.seconds, prepend=previous) < -disorder
+        is_reset = chunk.seconds + disorder < np.append(previous, chunk.seconds[:-1])
         previous = float(chunk.seconds[-1])
         firsts = sorted({0, *np.flatnonzero(is_reset).tolist()})
         for first, end in itertools.pairwise([*firsts, None]):
@@ -437,7 +446,7 @@ def _sorted(chunks: Iterable[Samples], disorder: float) -> Iterator[Samples]:
     waiting = None
     for chunk in chunks:
         samples = chunk.after(waiting)
-        if (np.diff(samples.seconds) < 0).any():
+        if (samples.seconds[1:] < samples.seconds[:-1]).any():
             samples = samples.rows(np.argsort(samples.seconds, kind="stable"))
         end = int(np.searchsorted(samples.seconds, samples.seconds[-1] - disorder))
         end = max(end, len(samples.seconds) - CHUNK_CELLS)

@@ -6,21 +6,44 @@ numbers, so they also hold for a slice of the frame.
 
 import base64
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from nexting.arrays import Bools
 from nexting.data.names import is_known, select_columns
+from nexting.data.schema import Block
 
 
-def mark(frame: pd.DataFrame, starts: Bools, held: Mapping[str, Bools]) -> None:
-    """Note the rows that start episodes, and by column the rows that only hold an older sample."""
-    packed = {name: _packed(rows) for name, rows in held.items() if rows.any()}
-    later = np.append(False, starts[1:])
-    if packed or later.any():
-        frame.attrs["marks"] = {"rows": len(frame), "starts": _packed(later), "held": packed}
+class Marks:
+    """Gathers them from the blocks of a log whose columns are `names`."""
+
+    def __init__(self, names: Sequence[str], has_several_files: bool) -> None:
+        self._names = names
+        self._has_several_files = has_several_files
+        self._starts: list[Bools] = []
+        self._held: list[Bools] = []
+        self._is_resampled = False
+
+    def add(self, block: Block) -> Block:
+        """Look at the next block, and return it."""
+        self._is_resampled |= block.held is not None
+        self._starts.append(block.starts)
+        nothing_held = np.broadcast_to(False, block.values.shape)
+        self._held.append(nothing_held if block.held is None else block.held)
+        return block
+
+    def put_on(self, frame: pd.DataFrame) -> None:
+        """Mark the frame of those blocks. One plain table shows all by itself."""
+        if not (self._is_resampled or self._has_several_files):
+            return
+        starts = np.concatenate(self._starts)
+        starts[0] = False
+        columns = zip(self._names, np.concatenate(self._held).T, strict=True)
+        held = {name: _packed(rows) for name, rows in columns if name in frame and rows.any()}
+        if held or starts.any():
+            frame.attrs["marks"] = {"rows": len(frame), "starts": _packed(starts), "held": held}
 
 
 def marked_starts(frame: pd.DataFrame) -> Bools:
@@ -38,7 +61,7 @@ def without_held(frame: pd.DataFrame, targets: Iterable[str]) -> pd.DataFrame:
     columns = list(frame.columns)
     names = select_columns([name for name in targets if is_known(name, columns)], columns)
     masked = frame.copy(deep=False)
-    for name in held.keys() & names:
+    for name in [name for name in names if name in held and frame[name].dtype.kind == "f"]:
         values = frame[name].to_numpy(float, na_value=np.nan)
         repeats = np.diff(values, prepend=values[:1]) == 0  # The user may have changed the frame.
         masked[name] = np.where(_unpacked(held[name], frame) & repeats, np.nan, values)

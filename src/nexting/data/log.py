@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from nexting.arrays import Bools
 from nexting.checkpoint import Section, State
 from nexting.data.cells import lost_its_start, to_number
 from nexting.data.decoding import Chunk, Decoder, RowDecoder
@@ -276,6 +277,8 @@ MAX_REVERSED_CELLS = 50_000_000
 class TableLog(Log):
     """Decides the schema from the table's sample, and decodes its chunks."""
 
+    marked_starts: Bools | None = None  # For each row of a frame, if `read_log` marked it.
+
     def __init__(
         self,
         name: str,
@@ -314,6 +317,8 @@ class TableLog(Log):
             for chunk in _oldest_first(chunks, schema) if schema.newest_first else chunks:
                 self._series_check.add(chunk)
                 block = decoder.decode(chunk)
+                if self.marked_starts is not None:
+                    block = block._replace(starts=block.starts | self.marked_starts[block.lines])
                 if len(block.lines):
                     n_rows += len(block.lines)
                     yield block

@@ -288,6 +288,7 @@ class _Stretches:
         self._count = 1
         self._follows = [-1]  # For each stretch, the last one that held its first series.
 
+    @np.errstate(over="ignore", invalid="ignore")
     def add(self, seconds: Floats, series: Ints, by_series: Ints) -> tuple[Floats, Ints]:
         """For the rows `by_series`, the step within the series. For every row, its stretch."""
         seconds = self._direction * seconds

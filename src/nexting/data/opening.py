@@ -22,6 +22,7 @@ from nexting.data.formats.delimited import DelimitedReader, open_text
 from nexting.data.formats.keyed import open_json
 from nexting.data.formats.stream import ObjectStream, RowStream, TextStream
 from nexting.data.formats.table import TableFile, TableReader, as_frame, frame_table, is_table
+from nexting.data.frame_marks import Marks, marked_starts, without_held
 from nexting.data.log import Log, ReadingState, StreamLog, TableLog, naming
 from nexting.data.log_warnings import WarningCounter, handled_by, warn
 from nexting.data.long_format import LongFile, LongStream
@@ -210,6 +211,7 @@ def _table_log(
     source: Any, options: ReadOptions, request: Request, earlier: ReadingState | None
 ) -> Iterator[Log]:
     warnings = WarningCounter()
+    starts = None
     with ExitStack() as stack:
         if isinstance(source, str):
             table = stack.enter_context(open_table(source, options, request, warnings))
@@ -219,8 +221,11 @@ def _table_log(
                 read_all = partial(_all_cells, source, options, request)
                 table.sample = table.sample._replace(read_all=read_all)
         else:
-            table = frame_table(as_frame(source, request.array_order))
+            frame = as_frame(source, request.array_order)
+            table = frame_table(without_held(frame, request.targets))
+            starts = marked_starts(frame)
         log = TableLog(_name(source), table, warnings, options, request, earlier)
+        log.marked_starts = starts
         log.most_rows = _most_rows(source, table)
         yield log
 
@@ -356,6 +361,7 @@ def read_log(
         float64 with NaN where a value is missing. A column with 2 to 32 labels keeps its text,
         and on and off are 1 and 0. Other text and empty columns are left out.
         `attrs["rate"]` is the rate in Hz or None, and `attrs["notes"]` says what was decided.
+        `attrs["marks"]` tells a predictor where each file starts, and which values are only held.
 
     Raises:
         InputError: The file cannot be read, or could be read in two ways.
@@ -372,10 +378,9 @@ def read_log(
         if wanted is not None:
             names = select_columns(wanted, [*schema.numbers, *filter(None, [schema.time_name])])
         names = [name for name in schema.numbers if name in names and name not in schema.excluded]
-        frame = pd.concat(
-            [_frame(block, schema, names) for block in log.blocks_without_codes()],
-            ignore_index=True,
-        )
+        marks = Marks(schema.numbers, has_several_files=len(paths) > 1)
+        blocks = map(marks.add, log.blocks_without_codes())
+        frame = pd.concat([_frame(block, schema, names) for block in blocks], ignore_index=True)
     empty = [name for name in names if not frame[name].count()]
     for name in schema.labelled.keys() & set(names) - {*empty, *schema.labels}:
         empty += [name] if wanted is None and frame[name].nunique(dropna=False) == 1 else []
@@ -385,6 +390,7 @@ def read_log(
     if unused := [*(schema.text if wanted is None else ()), *empty]:
         warn(f"columns of text, or with no value, are left out: {listed(unused)}")
     frame = frame.drop(columns=empty)
+    marks.put_on(frame)
     frame.attrs["rate"] = schema.rate
     frame.attrs["notes"] = "\n".join(log.notes())
     return frame

@@ -1,3 +1,6 @@
+import pickle
+import struct
+
 import h5py
 import numpy as np
 import pytest
@@ -142,3 +145,125 @@ def test_matlab_versions_give_the_same_channels(tmp_path, version):
         assert_array_equal(opened.samples("acc.3")[1], TABLE[:, 2])
         assert_array_equal(opened.samples("x.1")[1], square[:, 0])
         assert not any("who" in note for note in opened.notes)
+
+
+@pytest.mark.parametrize("stamps", [4.0 * STEPS, STEPS, STEPS / 250], ids=["ms", "samples", "s"])
+def test_a_stored_rate_wins_over_a_guessed_unit(tmp_path, stamps):
+    scipy.io.savemat(tmp_path / "a.mat", {"EEG": {"srate": 250, "times": stamps, "data": TABLE.T}})
+    found = nx.read_log(tmp_path / "a.mat")
+    assert found.attrs["rate"] == 250
+    assert_allclose(found["time"], STEPS / 250)
+
+
+def test_events_with_a_doubtful_clock_do_not_stretch_the_signals(tmp_path):
+    arrays = {"emg": STEPS, "events/t": STEPS[::10], "events/code": STEPS[::10] % 3}
+    path = write_hdf5(tmp_path / "a.h5", arrays, [("emg", "sampling_rate", 1000)])
+    found = nx.read_log(path)
+    assert (list(found), len(found)) == (["time", "emg"], 200)
+    assert "'events/code' is left out unless named" in found.attrs["notes"]
+    with pytest.raises(nx.InputError, match=r"'events/code' lasts .* --time-unit"):
+        nx.read_log(path, columns=["emg", "code"])
+    assert len(nx.read_log(path, columns=["emg", "code"], time_unit="ms")) == 200
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.nc", "classic.nc"])
+def test_packed_numbers_are_unpacked_by_the_cf_conventions(tmp_path, name):
+    stored = STEPS.astype(np.int16)
+    stored[[5, 6, 7]] = -32768, -1, 999
+    arrays = {"when": STEPS.astype(float), "temp": stored}
+    packing = {"_FillValue": -32768, "missing_value": -1, "valid_max": 500}
+    attributes = [("temp", key, np.int16(value)) for key, value in packing.items()]
+    attributes += [("temp", "scale_factor", 0.25), ("temp", "add_offset", 20.0)]
+    attributes.append(("when", "units", "hours since 1970-01-02 00:00:00"))
+    if name == "classic.nc":
+        with scipy.io.netcdf_file(tmp_path / name, "w") as file:
+            file.createDimension("when", 200)
+            for key, values in arrays.items():
+                file.createVariable(key, values.dtype, ["when"])[:] = values
+            for key, attribute, value in attributes:
+                setattr(file.variables[key], attribute, value)
+    else:
+        write_hdf5(tmp_path / name, arrays, attributes)
+    found = nx.read_log(tmp_path / name)
+    assert_array_equal(found["temp"], np.where(np.isin(STEPS, [5, 6, 7]), np.nan, 20 + STEPS / 4))
+    assert_allclose(found["time"], 86_400 + 3600 * STEPS)
+
+
+class Trap:
+    """Unpickling it fails the test."""
+
+    def __reduce__(self):
+        return pytest.fail, ("a pickle was run",)
+
+
+def pickled(value):
+    return np.bytes_(pickle.dumps(value, 0))
+
+
+def write_pandas_fixed(path, stamps):
+    arrays = {
+        "log/axis0": [b"temp", b"fan", b"hum"],
+        "log/axis1": stamps,
+        "log/block0_items": [b"temp", b"hum"],
+        "log/block0_values": TABLE[:, :2],
+        "log/block1_items": [b"fan"],
+    }
+    arrays = {name: np.array(values) for name, values in arrays.items()}
+    attributes = [("log", "pandas_type", "frame"), ("log", "nblocks", 2)]
+    attributes += [("log/axis1", "kind", "datetime64[us]"), ("log/axis1", "freq", pickled(Trap()))]
+    with h5py.File(write_hdf5(path, arrays, attributes), "r+") as file:
+        bits = h5py.h5t.STD_B8BE  # as PyTables stores booleans
+        block = h5py.h5d.create(
+            file["log"].id, b"block1_values", bits, h5py.h5s.create_simple((200, 1))
+        )
+        block.write(h5py.h5s.ALL, h5py.h5s.ALL, (STEPS % 2).astype(np.uint8), bits)
+
+
+def write_pandas_table(path, stamps):
+    fields = [("index", "i8"), ("values_block_0", "f8", 2), ("values_block_1", "i8", (1,))]
+    table = np.array([*zip(stamps, TABLE[:, :2], STEPS[:, None] % 2, strict=True)], fields)
+    attributes = [
+        ("log", "pandas_type", "frame_table"),
+        ("log", "info", pickled({"index": {"freq": Trap()}})),
+        ("log", "non_index_axes", pickled([(1, ["temp", "fan", "hum"])])),
+        ("log/table", "index_kind", "datetime64[us]"),
+        ("log/table", "values_block_0_kind", pickled(["temp", "hum"])),
+        ("log/table", "values_block_1_kind", pickled(["fan"])),
+    ]
+    write_hdf5(path, {"log/table": table, "log/_i_table/index/sorted": np.ones(9000)}, attributes)
+
+
+@pytest.mark.parametrize("write", [write_pandas_fixed, write_pandas_table])
+@pytest.mark.parametrize("rate", [None, 1])
+def test_a_frame_of_pandas_is_read_without_unpickling(tmp_path, write, rate):
+    write(tmp_path / "a.h5", (1_700_000_000 + STEPS) * 10**6)
+    found = nx.read_log(tmp_path / "a.h5", rate=rate)
+    assert (list(found), found.attrs["rate"]) == (["time", "temp", "fan", "hum"], 1)
+    assert_array_equal(found.T, [1_700_000_000 + STEPS, TABLE[:, 0], STEPS % 2, TABLE[:, 1]])
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.mat"])
+def test_complex_numbers_are_refused_for_that_reason(tmp_path, name):
+    write = write_hdf5 if name == "a.h5" else scipy.io.savemat
+    write(tmp_path / name, {"t": STEPS, "iq": STEPS * 1j})
+    with pytest.raises(nx.InputError, match="complex numbers are not signals"):
+        nx.read_log(tmp_path / name)
+
+
+@pytest.mark.parametrize("version", [5, 7.3])
+def test_a_matlab_table_is_refused_for_that_reason(tmp_path, version):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    path = tmp_path / "a.mat"
+    if version == 5:
+        scipy.io.savemat(path, {"x": np.arange(6, dtype=np.uint32)})
+        header, reference = path.read_bytes()[:128], path.read_bytes()[128:]
+        names = b"".join(element(1, name) for name in (b"readings", b"MCOS", b"table"))
+        path.write_bytes(
+            header + element(14, element(6, struct.pack("<II", 17, 0)) + names + reference)
+        )
+    else:
+        write_hdf5(path, {"readings": np.arange(6)}, [("readings", "MATLAB_object_decode", 3)])
+    with pytest.raises(nx.InputError, match=r"MATLAB tables .*table2struct"):
+        nx.read_log(path)

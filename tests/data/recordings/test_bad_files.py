@@ -1,14 +1,17 @@
+import gzip
 import sys
 import warnings
 
+import h5py
 import numpy as np
 import pytest
 import scipy.io
 
 import nexting as nx
+from nexting.data.formats import text
 from tests.data.recordings import test_arrays, test_bags, test_biosignals, test_mcap, test_ulog
 from tests.data.recordings.reading import open_recording
-from tests.data.recordings.writers import write_json_mcap, write_ulog
+from tests.data.recordings.writers import Bag, write_json_mcap, write_ulog
 
 EXTRAS = {
     "run.bag": ("rosbags", "ros"),
@@ -83,3 +86,40 @@ def test_a_missing_library_names_its_extra(folder, monkeypatch, name):
     (message,) = messages_from_reading(folder / name)
     library = module.partition(".")[0]
     assert message.endswith(f"of the extra '{extra}'; install it with: pip install {library}")
+
+
+def write_zeros(folder, kind):
+    """A small file that holds 8 MB."""
+    path = folder / f"a.{kind}"
+    zeros = np.zeros(10**6)
+    if kind == "h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("x", data=zeros, compression="gzip").attrs["fs"] = 1
+    elif kind == "mat":
+        scipy.io.savemat(path, {"x": zeros, "fs": 1}, do_compression=True)
+    elif kind == "xdfz":
+        path.write_bytes(gzip.compress(zeros.tobytes()))
+    elif kind == "mcap":
+        write_json_mcap(path, [("/a", 1 + k, {"x": k, "pad": " " * 10**6}) for k in range(8)])
+    else:
+        with Bag(folder, kind) as bag:
+            bag.add("/a", 1, bag.new("std_msgs/String", " " * 8 * 10**6))
+        return bag.path
+    return path
+
+
+@pytest.mark.parametrize("kind", ["h5", "mat", "xdfz", "mcap", "ros1-lz4", "zstd", "zstd-file"])
+def test_a_file_that_expands_past_the_limit_is_refused(tmp_path, monkeypatch, kind):
+    path = write_zeros(tmp_path, kind)
+    monkeypatch.setattr(text, "MAX_UNPACKED_BYTES", 10**6)
+    [message] = messages_from_reading(path)
+    assert "past the limit of 1 MB" in message
+
+
+def test_a_chunk_is_not_expanded_past_the_size_that_it_states(tmp_path):
+    path = write_zeros(tmp_path, "ros1-lz4")
+    content = path.read_bytes()
+    place = content.index(b"size=") + len(b"size=")
+    path.write_bytes(content[:place] + (1000).to_bytes(4, "little") + content[place + 4 :])
+    [message] = messages_from_reading(path)
+    assert "a chunk does not have its stated size" in message

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -25,7 +26,7 @@ def imu_bag(folder, kind, n=200):
     return bag.path
 
 
-@pytest.mark.parametrize("kind", [*BAGS, "zstd"])
+@pytest.mark.parametrize("kind", [*BAGS, "zstd", "zstd-file"])
 def test_headers_give_the_time_when_messages_arrive_in_bursts(tmp_path, kind):
     with Bag(tmp_path, kind) as bag:
         for k in STEPS.tolist():
@@ -214,3 +215,79 @@ def test_names_that_are_unknown_or_ambiguous_are_refused(tmp_path):
             recording.find("z")
         with pytest.raises(nx.InputError, match="has several channels"):
             recording.find("/imu/data")
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_a_write_ahead_log_is_read_and_nothing_is_written_beside_it(tmp_path):
+    live = imu_bag(tmp_path, "sqlite") / "run.db3"
+    killed = tmp_path / "killed #1?"
+    killed.mkdir()
+    with closing(sqlite3.connect(live)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        with database:
+            last = database.execute("SELECT * FROM messages WHERE id > 150").fetchall()
+            database.execute("DELETE FROM messages WHERE id > 150")
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with database:
+            database.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", last)
+        for name in ("run.db3", "run.db3-wal"):
+            shutil.copy(live.with_name(name), killed)
+    for n_rows in (200, 150):
+        before = contents(killed)
+        assert len(nx.read_log(killed)) == n_rows
+        assert contents(killed) == before
+        (killed / "run.db3-wal").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("ros1", -56), ("sqlite", 200), ("mcap", 200)])
+def test_a_byte_has_a_sign_only_in_ros1(tmp_path, kind, expected):
+    with Bag(tmp_path, kind) as bag:
+        for k in range(3):
+            bag.add("/level", 1 + k, bag.new("std_msgs/Byte", -56))
+    assert nx.read_log(bag.path)["level/data"].tolist() == [expected] * 3
+
+
+@pytest.mark.parametrize("columns", [None, "tool.transform.translation.x", "tf/*.translation.x"])
+def test_a_frame_that_appears_late_is_found(tmp_path, columns):
+    with Bag(tmp_path, "mcap") as bag:
+        for k in STEPS.tolist():
+            turn = bag.new("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
+            shift = bag.new("geometry_msgs/Vector3", float(k), 0.0, 0.0)
+            fields = (
+                "tool" if k > 170 else "base",
+                bag.new("geometry_msgs/Transform", shift, turn),
+            )
+            frame = bag.new("geometry_msgs/TransformStamped", bag.header(1 + k), *fields)
+            bag.add("/tf", 1 + k, bag.new("tf2_msgs/TFMessage", [frame]))
+    found = nx.read_log(bag.path, columns=columns)["tf/transforms.tool.transform.translation.x"]
+    assert_array_equal(found, np.where(STEPS > 170, STEPS, np.nan))
+
+
+def split_bag(tmp_path, names):
+    folder = tmp_path / "split"
+    folder.mkdir()
+    for part, name in enumerate(names):
+        (tmp_path / str(part)).mkdir()
+        with Bag(tmp_path / str(part), "mcap") as bag:
+            for k in range(10 * part, 10 * part + 10):
+                bag.number("/force", 1 + k, float(k))
+        (bag.path / "run.mcap").rename(folder / f"{name}.mcap")
+    return folder
+
+
+def test_parts_with_dates_in_their_names_are_one_recording(tmp_path):
+    folder = split_bag(tmp_path, ["0_run_2023_11_14-22_13_20", "1_run_2023_11_14-22_13_30"])
+    assert nx.read_log(folder)["force/data"].tolist() == list(range(20))
+
+
+def test_the_metadata_says_which_parts_belong_together(tmp_path):
+    folder = split_bag(tmp_path, ["morning", "noon"])
+    with pytest.raises(nx.InputError, match="several recordings"):
+        nx.read_log(folder)
+    paths = "".join(f"  - {name}.mcap\n" for name in ("morning", "noon", "night"))
+    (folder / "metadata.yaml").write_text(f"  relative_file_paths:\n{paths}")
+    with pytest.warns(nx.LogWarning, match=r"names 'night\.mcap', which the folder lacks"):
+        assert nx.read_log(folder)["force/data"].tolist() == list(range(20))

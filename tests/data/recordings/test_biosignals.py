@@ -1,3 +1,5 @@
+import gzip
+
 import edfio
 import numpy as np
 import pytest
@@ -88,3 +90,41 @@ def test_a_cut_xdf_gives_its_whole_chunks(tmp_path):
         values = recording.samples("C3")[1]
     assert 250 < len(values) < 350
     assert_array_equal(values, WAVE[: len(values)])
+
+
+def test_a_short_pause_of_a_discontinuous_file_is_a_gap_for_a_slow_channel_too(tmp_path):
+    path = tmp_path / "a.edf"
+    write_edf(path)
+    content = path.read_bytes().replace(b"DF+C", b"DF+D")
+    path.write_bytes(content.replace(b"+9\x14\x14\0\0", b"+11\x14\x14\0"))
+    with pytest.warns(nx.LogWarning, match="time jumps forward on row 18"):
+        found = nx.read_log(path, columns="Temp")
+    assert found["time"].tolist() == [*np.arange(18) / 2, 11, 11.5]
+
+
+def test_records_of_no_duration_are_refused_for_that_reason(tmp_path):
+    edfio.Edf([], annotations=[edfio.EdfAnnotation(1, None, "asleep")]).write(tmp_path / "a.edf")
+    with pytest.raises(nx.InputError, match="duration of 0, so it holds only annotations"):
+        nx.read_log(tmp_path / "a.edf")
+
+
+def test_biosemi_s_status_holds_codes_and_is_no_input(tmp_path):
+    codes = 3 * (np.arange(1000) % 100 < 10)
+    status = edfio.BdfSignal(
+        codes - 0x680000, 100, label="Status", physical_range=(-(2**23), 2**23 - 1)
+    )
+    edfio.Bdf([edfio.BdfSignal(WAVE, 100, label="A1"), status]).write(tmp_path / "a.bdf")
+    assert list(nx.read_log(tmp_path / "a.bdf")) == ["time", "A1"]
+    assert_array_equal(nx.read_log(tmp_path / "a.bdf", columns="Status")["Status"], codes)
+
+
+@pytest.mark.parametrize("name", ["a.xdf", "a.xdfz", "run.1.xdf.gz"])
+def test_the_dropouts_of_a_stream_are_gaps_and_leave_its_rate_alone(tmp_path, name):
+    stamps = 1000 + np.arange(1000) / 100 + np.arange(1000) // 200 * 2.5
+    path = write_xdf(tmp_path / name, [("amp", 100, ["C3"], stamps, WAVE[:, None], [(1000, 0)])])
+    if name != "a.xdf":
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    with pytest.warns(nx.LogWarning, match="time jumps forward 4 times"):
+        found = nx.read_log(path)
+    assert found.attrs["rate"] == 100
+    assert_array_equal(found["amp/C3"], WAVE)

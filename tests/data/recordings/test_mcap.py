@@ -86,3 +86,11 @@ def test_a_changed_byte_is_found(tmp_path):
     path.write_bytes(path.read_bytes().replace(b'"force": 300', b'"force": 900'))
     with pytest.raises(nx.InputError, match=r"damaged.*crc"), open_recording(path) as recording:
         recording.samples("force")
+
+
+def test_a_key_that_appears_late_is_found(tmp_path):
+    messages = [
+        ("/arm", 1 + k, {"force": k} | ({"grip": -k} if k > 490 else {})) for k in range(500)
+    ]
+    found = nx.read_log(write_json_mcap(tmp_path / "a.mcap", messages))
+    assert_array_equal(found["arm/grip"], np.where(STEPS > 490, -STEPS, np.nan))

@@ -1,5 +1,7 @@
 """Real recordings give the values that their formats' libraries give."""
 
+import json
+import shlex
 from operator import attrgetter
 
 import edfio
@@ -12,6 +14,9 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from rosbags.highlevel import AnyReader
 
+from nexting.data.options import ReadOptions
+from nexting.pipeline.inspection import inspect_log
+from nexting.pipeline.suggestion import suggested_command
 from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import typestore
 
@@ -82,3 +87,32 @@ def test_values_and_rates(data, file, name, rate, library):
         assert recording.channel(name).rate == pytest.approx(rate, rel=0.01)
     assert_array_equal(values, library(path, name))
     assert (np.diff(seconds) >= 0).all()
+
+
+# The rows and the rate of the fastest channel. A pause of a topic makes no rows.
+LOGS = {
+    "ros/jackal.bag": (3061, 50),
+    "ros/rosbag2_test": (1565, 25),
+    "ros/nav2_turtlebot.mcap": (5422, 57),  # /tf
+    "px4/sample.ulg": (17_070, 248),
+    "px4/sample_appended_multiple.ulg": (2457, 247),
+    "edf/short_psg.edf": (30_000, 100),
+    "edf/short_psg.bdf": (30_000, 100),
+    "xdf/clock_resets.xdf": (27_815, 93),
+    "arrays/pulse.mat": (15_000, 117),
+    "arrays/full_body.mat": (10_000, 100),
+    "arrays/lumbar.h5": (11_650, 128),
+}
+
+
+@pytest.mark.parametrize("file", LOGS)
+def test_the_command_that_inspect_prints_gives_a_scored_report(data, command, file):
+    path = data / "recordings" / file
+    found = inspect_log(path, ReadOptions())
+    assert (found.rows, found.schema.rate) == pytest.approx(LOGS[file], rel=0.01)
+    words = shlex.split(suggested_command([str(path)], ReadOptions(), found))
+    outcome = command(*words[1:], "--json")
+    assert outcome.code == 0
+    [score] = json.loads(outcome.out)["predictions"]
+    assert score["scored_rows"] > 0.8 * json.loads(outcome.out)["rows"]
+    assert score["mae"] < 1.2 * score["baseline_mae"]

@@ -28,7 +28,9 @@ def typestore(release):
 class Bag:
     """A ROS bag that is being written. Leaving the `with` block writes messages as received."""
 
-    def __init__(self, folder, kind, release="LATEST"):
+    def __init__(self, folder, kind, release="LATEST", keeps_order=False):
+        self.keeps_order = keeps_order
+        self.chunk_bytes = 2000 if keeps_order else 20_000
         self.kind = kind
         self.is_ros1 = kind.startswith("ros1")
         self.path = folder / ("run.bag" if self.is_ros1 else "run")
@@ -41,7 +43,9 @@ class Bag:
     def __exit__(self, *_):
         with self._writer() as writer:
             connections = {}
-            for received, topic, type_name, content in sorted(self.messages, key=lambda m: m[0]):
+            if not self.keeps_order:
+                self.messages.sort(key=lambda message: message[0])
+            for received, topic, type_name, content in self.messages:
                 if topic not in connections:
                     connections[topic] = writer.add_connection(
                         topic, type_name, typestore=self.store
@@ -51,7 +55,7 @@ class Bag:
     def _writer(self):
         if self.is_ros1:
             writer = rosbag1.Writer(self.path)
-            writer.chunk_threshold = 20_000
+            writer.chunk_threshold = self.chunk_bytes
             if self.kind == "ros1-lz4":
                 writer.set_compression(writer.CompressionFormat.LZ4)
             return writer
@@ -59,8 +63,9 @@ class Bag:
             rosbag2.StoragePlugin.MCAP if self.kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
         )
         writer = rosbag2.Writer(self.path, version=9, storage_plugin=plugin)
-        if self.kind == "zstd":
-            writer.set_compression(rosbag2.CompressionMode.MESSAGE, rosbag2.CompressionFormat.ZSTD)
+        if self.kind.startswith("zstd"):
+            mode = rosbag2.CompressionMode["FILE" if self.kind == "zstd-file" else "MESSAGE"]
+            writer.set_compression(mode, rosbag2.CompressionFormat.ZSTD)
         return writer
 
     def new(self, type_name, *fields):
@@ -81,6 +86,10 @@ class Bag:
         spread = np.arange(9.0)
         fields = (self.header(stamp), turn, spread, vector, spread, vector, spread)
         self.add(topic, received, self.new("sensor_msgs/Imu", *fields))
+
+    def temperature(self, topic, received, stamp, value):
+        fields = (self.header(stamp), float(value), 0.0)
+        self.add(topic, received, self.new("sensor_msgs/Temperature", *fields))
 
     def number(self, topic, received, value):
         self.add(topic, received, self.new("std_msgs/Float64", value))

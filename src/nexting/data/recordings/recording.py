@@ -56,8 +56,7 @@ class Recording(Channels):
     def check_not_empty(self) -> None:
         """Refuse a recording of which nothing can be read."""
         if not self.channels and not self._long_arrays:
-            reasons = "".join(f"; {reason}" for reason in dict.fromkeys(self._left_out.values()))
-            raise InputError(f"it holds no channel of numbers that can be read{reasons}")
+            raise self.no_channel("can be read")
 
 
 def _with_library_errors(chunks: Iterator[Samples]) -> Iterator[Samples]:
