@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -198,6 +199,16 @@ def test_on_and_off_are_1_and_0(saved, tmp_path, words):
     numbers = frame.assign(mode=(frame["mode"] == words[1]).astype(float))
     assert_array_equal(by_every_path(frame, saved, tmp_path), predictor().run(numbers)["x+3"])
     assert nx.Predictor("mode", ahead=1, learner="fast").run(frame).iloc[:, 0].max() > 0.5
+
+
+def test_a_label_is_the_same_however_it_is_typed(read):
+    labels = ["café", "A", "a", "CAFE\u0301", "Café."] * 300
+    assert set(read(driven_by(labels).to_csv(index=False))["mode"]) == {"café", "A", "a"}
+
+
+def test_an_older_model_goes_on_without_labels_or_codes():
+    model = nx.load(Path(__file__).parents[1] / "stored" / "format-2" / "command-predict.nx")
+    assert (model._reading.codes, model._reading.schema.labelled) == (None, {})
 
 
 def test_off_may_be_one_of_several_modes(read):

@@ -143,3 +143,8 @@ def test_a_name_that_matches_two_columns_or_none_is_refused():
         find_column("force", ["Force", "FORCE"])
     with pytest.raises(nx.InputError, match="did you mean 'force'"):
         find_column("forse", ["time", "force"])
+
+
+@pytest.mark.parametrize("cell", ["(1.5)", "1.5-", "−1.5", "－１．５"])
+def test_a_negative_number_in_another_style(read, cell):
+    assert read(f"a,b\n2.5,1\n{cell},2\n3.5,4\n").a.tolist() == [2.5, -1.5, 3.5]

@@ -27,6 +27,8 @@ MISSING_WORDS = (
 _WORDS = {word.lower(): math.nan for word in MISSING_WORDS} | {"true": 1.0, "false": 0.0}
 _LONGEST_NUMBER = 1000  # characters
 _GROUP_SIGNS = "'’ \xa0\u202f\u2009"
+_TO_ASCII = str.maketrans("−０１２３４５６７８９．，＋－", "-0123456789.,+-")
+_ACCOUNTING_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(
@@ -139,7 +141,9 @@ def _parse(text: str, decimal: str | None) -> float | None:
 
 @lru_cache(maxsize=4096)  # The same few words come again and again.
 def _parse_slowly(text: str, decimal: str | None) -> float | None:
-    text = text.strip().replace("−", "-")
+    text = text.strip().translate(_TO_ASCII)
+    if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     with_point = read_with_mark(text, ".")
@@ -349,11 +353,17 @@ def column_labels(column: Any) -> Labels:
     return np.array([*map(cell_text, values), ""], object)[codes]  # A blank cell has the code −1.
 
 
+@lru_cache(maxsize=1024)
+def plain_label(text: str) -> str:
+    """A label without what may differ between two ways of typing it. One letter keeps its case."""
+    plain = unicodedata.normalize("NFKC", text).rstrip(".")
+    return plain.casefold() if len(plain) > 1 else plain
+
+
 def warn_of_similar_labels(names: Iterable[str], column: str) -> None:
     """Warn if two labels differ only in their case, their Unicode form or a last full stop."""
     first: dict[str, str] = {}
     for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (other := first.setdefault(plain, name)) != name:
+        if (other := first.setdefault(plain_label(name).casefold(), name)) != name:
             warn(f"{other!r} and {name!r} in {column!r} count as different labels")
             return

@@ -21,6 +21,7 @@ from nexting.data.cells import (
     mark_missing,
     missing_numbers,
     parse_numbers,
+    plain_label,
     to_number,
 )
 from nexting.data.log_warnings import warn
@@ -35,6 +36,7 @@ from nexting.data.stamps import (
     StampParser,
     TimeFormat,
     day_comes_first,
+    day_count,
     is_time,
     split_unit,
 )
@@ -371,8 +373,10 @@ def _word_columns(
             is_named = any(is_known(wanted, [name]) for wanted in request.inputs or ())
             is_tag = any(type(cell) is Tag for cell in cells)
             is_wanted = is_named or (request.inputs is None and not is_tag)
-            if is_wanted and _are_labels(texts, cells):
-                labelled[name] = tuple(dict.fromkeys(texts))
+            spellings: dict[str, str] = {}
+            labels = [spellings.setdefault(plain_label(text), text) for text in texts]
+            if is_wanted and _are_labels(labels, cells):
+                labelled[name] = tuple(spellings.values())
     return _WordColumns(labelled, tuple(switches), tuple(open_switches))
 
 
@@ -400,7 +404,8 @@ def _without_constant_labels(schema: Schema, sample: Sample, named: Collection[s
     places = schema.places()
     for columns in sample.read_all(schema):
         for name, (label,) in list(constant.items()):
-            if not set(column_labels(columns[places[name]])) <= {label, name}:  # Or a header.
+            found = set(column_labels(columns[places[name]])) - {name}  # It may be in a header.
+            if any(plain_label(text) != plain_label(label) for text in found):
                 del constant[name]
         if not constant:
             return schema
@@ -529,7 +534,7 @@ def _counts_days(time: TimeFormat, cells: Cells) -> bool:
     if len(time.parts) > 1 or time.unit or time.name_unit or time.pattern:
         return False
     column = cells[time.parts[0]]
-    days = parse_numbers(column, range(len(column)), ".", ()).values
+    days = np.array([day_count(cell) for cell in column], float)
     days = days[np.isfinite(days)]
     if not len(days) or days.min() < _DAYS_IN_1990 or days.max() > _DAYS_IN_2060:
         return False

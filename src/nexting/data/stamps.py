@@ -318,7 +318,7 @@ class TimeFormat:
                 return None
             count = timestamp_microseconds(parsed)
             return count if kind == "date" else count % DAY
-        if self.counts_days and (days := to_number(text, ".")) is not None:
+        if self.counts_days and (days := day_count(text)) is not None:
             date = _from_day_counts(np.array([days]))[0]
             return None if np.isnat(date) else int(date.astype(np.int64))
         if kind == "date":
@@ -370,6 +370,12 @@ def split_unit(name: str) -> tuple[str, float | None]:
     if words and words[-1] in UNITS:
         return "".join(words[:-1]).removesuffix("in"), UNITS[words[-1]]
     return "".join(words), None
+
+
+def day_count(cell: object) -> float | None:
+    """A cell as a spreadsheet's count of days. Its size shows the decimal mark of `45 000,125`."""
+    days = to_number(cell, ".")
+    return to_number(cell, ",") if days and days > _DAYS_TO_YEAR_10000 else days
 
 
 def _from_day_counts(days: Floats) -> NDArray[np.datetime64]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
-from nexting.data.cells import ParsedNumbers, cell_text, parse_numbers
+from nexting.data.cells import ParsedNumbers, cell_text, parse_numbers, plain_label
 from nexting.data.log_warnings import warn
 from nexting.data.names import listed
 from nexting.data.schema import SAMPLE_ROWS, Schema, stored_names
@@ -31,7 +31,7 @@ SWITCH_WORDS = {word: float(value) for pair in _PAIRS for value, word in enumera
 
 
 class LabelNumbers:
-    """Numbers the labels of each column in the order in which they first come.
+    """Numbers the labels of each column in the order in which they first come, in any spelling.
 
     A block holds these numbers, and `one_hot` makes a model's inputs of them.
 
@@ -55,6 +55,8 @@ class LabelNumbers:
             return float(labels.index(text))
         if not text or text in self._blanks:
             return math.nan
+        if (plain := plain_label(text)) in (spellings := [*map(plain_label, labels)]):
+            return float(spellings.index(plain))
         if len(labels) < MAX_LABELS:
             labels.append(text)
             return float(len(labels) - 1)
@@ -78,9 +80,9 @@ class LabelNumbers:
         """
         if (number := SWITCH_WORDS.get(word.lower())) is not None or name not in self.labels:
             return number
-        is_new = word not in self.labels[name]
+        n_labels = len(self.labels[name])
         number = self.number(name, word)
-        if is_new and not math.isnan(number):
+        if number == n_labels:
             warn(f"{word!r} in {name!r} is neither on nor off, and is read as {number:g}")
         return number
 

@@ -1,6 +1,6 @@
 """Which columns of a log a predictor reads, and in which order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -82,13 +82,17 @@ class Columns:
         self._found = {n: n if n in present else find_column(n, available) for n in named}
         self.inputs = list(inputs)
         self._predicted = list(dict.fromkeys(map(self.find, request.targets)))
-        self.read = list(dict.fromkeys([*inputs, *read, *self._predicted]))
+        # A model starts with its first inputs, and most of those for labels are still empty.
+        ordered = sorted(inputs, key=labelled.__contains__)
+        self.read = list(dict.fromkeys([*ordered, *read, *self._predicted]))
         self.label_places = [place for place, name in enumerate(self.read) if name in labelled]
         self.numeric: list[str] = []
         self.readings: list[str] = []
+        self._sources: list[str] = []
         for name in self.read:
             names = one_hot_names(name, labelled[name]) if name in labelled else [name]
             self.numeric += names
+            self._sources += [name] * len(names)
             self.readings += [""] * len(names) if name in labelled else names
         self.n_inputs = len(self.numeric) - (len(self.read) - len(inputs) if inputs else 0)
         self.actions = list(dict.fromkeys(map(self.find, request.labels)))
@@ -122,6 +126,10 @@ class Columns:
     def request(self) -> Request:
         """What to ask of a later log."""
         return Request(self._predicted, self.read, self.actions)
+
+    def holding(self, places: Iterable[int]) -> list[str]:
+        """The log's columns that hold these of `numeric`, each once."""
+        return list(dict.fromkeys(self._sources[place] for place in places))
 
     def find(self, name: str) -> str:
         """The column that a name in the settings means."""

@@ -188,7 +188,7 @@ def explanations(board: Scoreboard) -> list[ExplanationRow]:
     engine = board.engine
     rows = []
     for prediction, used in zip(engine.predictions, board.explanations, strict=False):
-        names = [engine.columns.numeric[i] for i in used.inputs]
+        names = engine.columns.holding(used.inputs)
         rows.append(ExplanationRow(prediction.name, _inputs(names), _experts(used.experts)))
     return rows[:_MOST_EXPLAINED]
 
