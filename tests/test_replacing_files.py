@@ -134,6 +134,14 @@ def test_no_call_replaces_a_users_file(content):
     assert isinstance(nx.load("mine"), nx.TrueOnlineTD)
 
 
+@pytest.mark.parametrize("name", ["model.h", "model.o", "example.c"])
+def test_an_export_does_not_replace_a_users_file(refused, name):
+    nx.run("log.csv", predictor(), save="m.nx")
+    for content in [*USERS_FILES, b"int main(void) { return 0; }\n"]:
+        Path(name).write_bytes(content)
+        assert "--force" in refused("export", "m.nx")
+
+
 def test_an_output_of_another_kind_is_not_replaced(command, refused):
     command("predict", "log.csv", *ASKED, "--out", "p.csv", "--report", "r.html", "--save", "m.nx")
     command(*SWEEP, "--out", "s.csv")

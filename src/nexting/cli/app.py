@@ -1,4 +1,4 @@
-"""The `nexting` command: its subcommands, and how failures become exit codes."""
+"""The `nexting` command: its short subcommands, the list of all, and its exit codes."""
 
 import functools
 import io
@@ -15,13 +15,22 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from nexting import __version__
-from nexting.cli.console import compile_progress, discard, print_scores, tell
-from nexting.cli.flags import Force, flag
-from nexting.cli.inspect import inspect
+from nexting.cli.console import (
+    compile_progress,
+    discard,
+    print_json,
+    print_lines,
+    print_scores,
+    print_table,
+    progress_bar,
+    tell,
+)
+from nexting.cli.flags import READING, Files, Force, flag, with_options
 from nexting.cli.network import network
 from nexting.cli.predict import predict
 from nexting.cli.studies import reproduce, sweep
 from nexting.data.demo_recording import RECORDING, TARGET
+from nexting.data.options import ReadOptions
 from nexting.errors import DivergenceError, InputError
 from nexting.files import is_closed_pipe
 
@@ -30,6 +39,10 @@ _TARGET_HELP = (
     "x86_64-linux-gnu, aarch64-linux-gnu, arm-linux-gnueabihf or arm-linux-gnueabi. "
     "By default this machine, with all that its processor can do."
 )
+
+Json = Annotated[
+    bool, flag(None, None, "Print the rows, rate, time and signals as JSON.", "--json")
+]
 
 
 def demo(force: Force = False) -> None:
@@ -45,11 +58,34 @@ def demo(force: Force = False) -> None:
     print(f"  nexting predict {shlex.quote(str(RECORDING))} {flags} --report report.html")
 
 
+@with_options(options=READING)
+def inspect(file: Files, *, json: Json = False, options: ReadOptions) -> None:
+    """Show how a log is read: layout, rates, signals and gaps. Or describe a checkpoint."""
+    from nexting.pipeline.configured import describe_checkpoint
+    from nexting.pipeline.inspection import inspect_log, suggested_command
+
+    if len(file) == 1 and (description := describe_checkpoint(file[0])):
+        if json:
+            print_json(description)
+        else:
+            print_lines(*(f"{topic}: {value}" for topic, value in description.items()))
+        return
+    with progress_bar("Reading") as move_bar:
+        found = inspect_log(file, options, lambda done: move_bar(done, 1))
+    if json:
+        print_json(found.json)
+        return
+    print_lines(*found.notes, "")
+    print_table(*found.table)
+    if command := suggested_command(file, options, found):
+        print_lines("", "Try:", f"  {command}")
+
+
 def export(
     model: Annotated[Path, typer.Argument(help="A checkpoint of `nexting predict --save`.")],
-    out: Annotated[Path, flag("FOLDER", None, "Where to write the three files.")] = Path(),
-    name: Annotated[str, flag("NAME", None, "The start of each name in C.")] = "model",
-    target: Annotated[str | None, flag("MACHINE", None, _TARGET_HELP, "--for")] = None,
+    out: Annotated[Path, flag(None, "FOLDER", "Where to write the three files.")] = Path(),
+    name: Annotated[str, flag(None, "NAME", "The start of each name in C.")] = "model",
+    target: Annotated[str | None, flag(None, "MACHINE", _TARGET_HELP, "--for")] = None,
     force: Force = False,
 ) -> None:
     """Write a saved model as a C header and an object file, which go on learning without Python."""
