@@ -183,7 +183,7 @@ def test_a_second_stays_a_second_when_the_rate_changes(later_rate):
     assert coverage == pytest.approx(0.9, abs=0.12 if later_rate > 20 else 0.04)
 
 
-@pytest.mark.parametrize("clock", ["jitter", "packets", "coarse", "lost rows"])
+@pytest.mark.parametrize("clock", ["jitter", "packets", "coarse", "lost rows", "stalls"])
 def test_an_uneven_clock_is_no_change_of_rate(clock):
     rng = np.random.default_rng(0)
     rows = np.arange(1800)
@@ -191,6 +191,7 @@ def test_an_uneven_clock_is_no_change_of_rate(clock):
         "jitter": rng.uniform(0.2, 1.8, 1800).cumsum(),
         "packets": rows // 30 * 30 + rows % 30 / 100,
         "coarse": rows // 5 * 5,
+        "stalls": np.where((rows > 900) & (rows < 909), 900, rows),
         "lost rows": (1 + (rng.random(1800) < 0.03)).cumsum(),
     }
     frame = WALK.assign(time=steps[clock])

@@ -7,17 +7,21 @@ may fall between two ticks.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats, Ints
-from nexting.compiled import kernel
+from nexting.compiled import helper, kernel
 from nexting.state import ANY_FLOAT, Records, between, records
 
 MOST_TICKS = 1000
 """A row that is more ticks than this after the last one starts an episode."""
 
 _TOLERANCE = 0.1  # A step is odd if it differs from one tick by more than this share.
+_EVEN_SHARE = 0.25  # With more odd steps than this, a new rate must differ by `_LARGE_FACTOR`.
+_LARGE_FACTOR = 2.5
 _MEMORY = 256  # steps, over which the share of odd ones is measured
 _LEAST_SHARE = 0.01
 _CHANCE = 2e-6  # Odd steps in a row that are less likely than this show a new rate.
@@ -57,9 +61,9 @@ def count_ticks(state: Records, rate: float, seconds: Floats, starts: Bools, tic
                 pace.patience = 0
             if pace.patience:
                 pace.patience = _PATIENCE if side else pace.patience - 1
-            elif side * pace.run > 0:
+            elif side * pace.run > 0 and step > 0:  # Equal stamps show no rate.
                 pace.run += side
-                if max(pace.odd_share, _LEAST_SHARE) ** abs(pace.run) < _CHANCE:
+                if _shows_new_rate(pace, step):
                     pace.patience = _PATIENCE
             else:  # The run was only jitter, so it shows how common odd steps are.
                 n_odd = min(abs(pace.run), _MEMORY - 1)
@@ -80,7 +84,15 @@ def count_ticks(state: Records, rate: float, seconds: Floats, starts: Bools, tic
     return all_are_one
 
 
-def at_ticks(rows: np.ndarray, ticks: Ints, filler: object) -> np.ndarray:
+@helper
+def _shows_new_rate(pace: Any, step: float) -> bool:
+    """Whether a run of odd steps is more than jitter."""
+    is_large = not 1 / _LARGE_FACTOR < step < _LARGE_FACTOR
+    is_unlikely = max(pace.odd_share, _LEAST_SHARE) ** abs(pace.run) < _CHANCE
+    return bool(is_unlikely and (is_large or pace.odd_share < _EVEN_SHARE))
+
+
+def at_ticks(rows: NDArray[Any], ticks: Ints, filler: object) -> NDArray[Any]:
     """An entry for each tick: that of the row which falls on it, or else the filler.
 
     >>> at_ticks(np.array([1, 2, 3]), np.array([1, 0, 3]), -1).tolist()
