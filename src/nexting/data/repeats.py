@@ -259,22 +259,17 @@ class Repeats:
 
     def _is_plainly_new(self, block: Block) -> bool:
         """A quick test, which nearly all rows pass."""
+        if self._repeat or self._run or self._has_repeated:
+            return self._repeat
+        seconds = block.seconds
+        if self._is_live and len(seconds) == 1 and not self._is_first:
+            return not (seconds[0] < self._second if self._has_clock else block.starts[0])
         summary = self._learned.summary[0]
-        if self._repeat:
-            return True
-        if self._run or self._has_repeated:
-            return False
         if not self._has_clock:
             starts = block.starts if summary["count"] else block.starts[1:]
             return not ((self._is_first and summary["count"]) or starts.any())
-        seconds = block.seconds
-        if self._is_live and not self._is_first:
-            is_later = not seconds[0] < self._second
-        else:
-            is_later = (
-                seconds[0] > summary["latest"] or seconds[0] == self._second == summary["latest"]
-            )
-        return is_later and (len(seconds) == 1 or bool((seconds[1:] >= seconds[:-1]).all()))
+        is_later = seconds[0] > summary["latest"] or seconds[0] == self._second == summary["latest"]
+        return bool(is_later and (seconds[1:] >= seconds[:-1]).all())
 
     def _judge_held(self, *, is_last: bool) -> Iterator[tuple[Block, bool]]:
         block = Block.joined(self._held)
@@ -334,11 +329,13 @@ class Repeats:
         self._run = run
         self._second = second
         self._is_first = False
+        self._learned.summary["is_behind"] |= not self._learn
         self._has_repeated = run.mark + 1 + (run.ending == _CUT) < len(self._learned.used_marks)
 
     def _new(self, block: Block) -> Block:
         """Remember new rows. They start an episode, unless they follow the last learned row."""
         opens = block.starts
+        starts_episode = self._has_repeated and opens.any()
         if self._learn and self._run and not opens[0]:
             is_next = not (self._has_repeated or self._learned.summary["is_behind"][0])
             if not is_next:
@@ -350,12 +347,14 @@ class Repeats:
                 opens = block.starts
         elif self._is_first and self._is_log and not self._has_clock:  # It may grow later.
             opens = np.append(True, opens[1:])
+        if self._has_repeated:
+            is_old = block.seconds[-1] <= self._learned.summary["latest"][0]
+            self._has_repeated = bool(self._has_clock and is_old and not starts_episode)
         values = np.ascontiguousarray(block.values)
         remember(self._learned, values, self._times(block), opens, self._learn)
         self._run = None
         self._is_first = False
         self._second = block.seconds[-1]
-        self._has_repeated &= self._has_clock and not opens[1:].any()
         return block
 
     def _times(self, block: Block) -> Floats:
