@@ -11,6 +11,8 @@ markdown_extensions:
   - toc:
       permalink: true
 
+exclude_docs: "*.py"
+
 plugins:
   - search
   - mkdocstrings:
@@ -19,6 +21,7 @@ plugins:
           paths: [src]
           options:
             filters: ["!^_", "^__call__$"]
+            extensions: [docs/signatures.py]
             heading_level: 3
             members_order: source
             merge_init_into_class: true
@@ -36,6 +39,7 @@ nav:
       - predicting.md
       - alarms.md
       - live.md
+      - scheduled.md
       - export.md
       - files.md
       - recordings.md

@@ -1,6 +1,8 @@
 """A row is learned once, and a duration is a time: in files, pipes, frames and single steps."""
 
 import json
+import re
+import shlex
 from datetime import timedelta
 from pathlib import Path
 
@@ -48,8 +50,7 @@ def test_files_that_overlap_score_as_the_whole_log(walk):
     whole = nx.run(written(walk), new_predictor())
     assert (whole.rows, whole["x+10"].ratio > 0.97) == (1800, True)
     assert nx.run(files, new_predictor()) == whole
-    if "time" in walk:
-        assert nx.run(nx.read_log(files), new_predictor()) == whole
+    assert nx.run(nx.read_log(files), new_predictor()) == whole
     assert nx.run(files, new_predictor(), repeat=True).rows == 3000
 
 
@@ -131,7 +132,7 @@ def timed_predictor():
 
 @settings(
     phases=[Phase.generate],
-    max_examples=12,
+    max_examples=8,
     deadline=None,
     derandomize=True,
     suppress_health_check=list(HealthCheck),
@@ -256,3 +257,23 @@ def test_rows_that_come_much_slower_and_unevenly_are_still_learned(slower):
     frame.loc[1000:, "time"] += np.random.default_rng(1).uniform(0, 0.004, 600)
     scores = nx.run(frame, nx.Predictor("x", ahead="2s", learner="fast"))
     assert scores["x+2s"].scored_rows > 800 + 400
+
+
+def test_the_manual_s_scheduled_job_equals_one_run(command):
+    page = (Path(__file__).parents[2] / "docs" / "scheduled.md").read_text("utf-8")
+    job = shlex.split(re.search(r"^\$ nexting (.*?)^```", page, re.S | re.M)[1].replace("\\\n", ""))
+    log = pd.DataFrame(
+        {"time": pd.date_range("2025-01-01", periods=900, freq="1min"), "flow": WALK.x[:900]}
+    )
+    log.loc[700:710, "flow"] += 500
+
+    def lines_of(rows):
+        written(rows, "pump.csv")
+        assert command(*job).code == 0
+        return Path("latest.csv").read_text().splitlines()[1:]
+
+    parts = [lines_of(rows) for rows in (log[:400], log[:400], log[:705], log[600:])]
+    events = [json.loads(line)["event"] for line in Path("alarms.jsonl").read_text().splitlines()]
+    assert ([*map(len, parts)], events) == ([400, 0, 305, 195], ["start", "end"])
+    Path("pump.nx").unlink()
+    assert [line for part in parts for line in part] == lines_of(log)

@@ -289,9 +289,9 @@ def test_a_predictor_that_has_seen_nothing_can_be_saved(tmp_path):
         lambda state: state["settings"].update(horizons=["5"]),
         lambda state: state["settings"].update(questions=[{"nom": "n"}]),
         lambda state: state.update(inputs=["y"]),
-        lambda state: state["model"]["selection"]["seats"].fill(-1),
-        lambda state: state["model"]["broad"]["P"].fill(np.nan),
-        lambda state: state["model"].pop("guard"),
+        lambda state: state["learned"]["summary"]["count"].fill(10**6),
+        lambda state: state["learned"]["marks"]["gap"].fill(0),
+        lambda state: state["model"].popitem(),
     ],
 )
 def test_a_checkpoint_that_does_not_add_up_is_refused(damage, tmp_path):

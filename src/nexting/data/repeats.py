@@ -13,7 +13,7 @@ import functools
 import math
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -168,7 +168,7 @@ def _fingerprint(of_values: int, time: Floats, has_clock: bool) -> int:
 
 
 @helper
-def _thin(marks: Records, summary: Records) -> None:
+def _thin(marks: Records, summary: Any) -> None:
     """Make room. Keep the recent marks, those at episodes' ends, and evenly spaced ones."""
     n_old = MOST_MARKS - RECENT_ROWS
     oldest_end = n_old
@@ -360,7 +360,7 @@ class Repeats:
     def _times(self, block: Block) -> Floats:
         times = np.zeros((len(block.values), 2))
         times[:, 0] = block.seconds
-        if self._episode in block.labels:
+        if self._episode and self._episode in block.labels:
             times[:, 1] = [*map(episode_number, block.labels[self._episode])]
         return times
 
@@ -650,7 +650,7 @@ def _begins(marks: Records, mark: int, rows: Records, t: int) -> bool:
 
 
 @helper
-def _may_wait(row: Records, search: _Search) -> bool:
+def _may_wait(row: Any, search: _Search) -> bool:
     """A live row waits only if its date shows that it is old."""
     return bool(not search.is_live or _FIRST_DATE < row.second < search.old_before)
 

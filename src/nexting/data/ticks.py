@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import helper, kernel
-from nexting.state import ANY_FLOAT, Records, between, records
+from nexting.state import ANY_FLOAT, Records, between, records, scratch
 
 MOST_TICKS = 1000
 """A row that is more ticks than this after the last one starts an episode."""
@@ -28,7 +28,7 @@ _CHANCE = 2e-6  # Odd steps in a row that are less likely than this show a new r
 _PATIENCE = 8  # So many usual steps end the new rate.
 
 
-def new_pace() -> Records:
+def new_pace(rate: float) -> Records:
     """The state of `count_ticks`.
 
     `run` counts the odd steps in a row, and is negative for short ones. `patience` is above 0
@@ -36,6 +36,7 @@ def new_pace() -> Records:
     """
     pace = records(
         1,
+        rate=scratch(),
         second=ANY_FLOAT,
         odd_share=between(0, 1, float),
         n_steps=between(1, _MEMORY),
@@ -43,17 +44,17 @@ def new_pace() -> Records:
         patience=between(0, _PATIENCE),
         lag=between(-1, 1, float),
     )
-    pace[0] = (math.nan, 1.0, 1, 0, 0, 0.0)  # A clock is not trusted until it has been even.
+    pace[0] = (rate, math.nan, 1.0, 1, 0, 0, 0.0)  # A clock must first show that it is even.
     return pace
 
 
 @kernel
-def count_ticks(state: Records, rate: float, seconds: Floats, starts: Bools, ticks: Ints) -> bool:
+def count_ticks(state: Records, seconds: Floats, starts: Bools, ticks: Ints) -> bool:
     """Fill in the ticks from the row before to each row. Return whether all of them are 1."""
     pace = state[0]
     all_are_one = True
     for t in range(len(seconds)):
-        step = (seconds[t] - pace.second) * rate
+        step = (seconds[t] - pace.second) * pace.rate
         pace.second = seconds[t]
         if step >= 0:
             side = (step > 1 + _TOLERANCE) - (step < 1 - _TOLERANCE)

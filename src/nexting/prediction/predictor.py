@@ -268,9 +268,9 @@ class Predictor(Saveable):
         return self._advance(engine, block, learn)
 
     @locked
-    def _scored(self, frame: pd.DataFrame) -> Scoreboard:
+    def _scored(self, frame: pd.DataFrame, repeat: bool) -> Scoreboard:
         """Learn from a frame, and return all that a report shows."""
-        parts = self._run(frame)
+        parts = self._run(frame, repeat=repeat)
         board = Scoreboard(self._single_rows.engine, drawn=True, most_rows=len(frame))
         for answers in parts:
             answers.add_to(board)
@@ -382,9 +382,7 @@ class Predictor(Saveable):
             self._engine = engine
             self._settings = engine.settings
             self._learned = learned
-            self._pace = (
-                new_pace() if reading.schema.time and engine.settings.has_durations else None
-            )
+            self._pace = _pace_of(engine) if reading.schema.time else None
             self._single_rows = SingleRows(engine, learned, self._pace)
         self._reading = reading
         self._python_rows = None
@@ -404,9 +402,8 @@ class Predictor(Saveable):
         rho = _ratios(engine, rows)
         starts = rows.starts.copy()
         ticks = np.empty(len(values), np.int64)
-        rate = engine.columns.rate
         seconds = np.array(rows.seconds, float)
-        if self._pace is None or count_ticks(self._pace, rate, seconds, starts, ticks):
+        if self._pace is None or count_ticks(self._pace, seconds, starts, ticks):
             predicted = self._fill(engine, values, starts, rho, learn, is_live)
             self._rows_seen += len(values)
             yield Answers(rows, predicted.outputs, predicted, None)
@@ -609,7 +606,7 @@ class SingleRows:
         remember(self._learned, self._row[:, 2:], self._row[:, :2], self.starts, learn)
         if self._pace is not None:
             seconds = self._row[0, :1]
-            count_ticks(self._pace, self.engine.columns.rate, seconds, self.starts, self._ticks)
+            count_ticks(self._pace, seconds, self.starts, self._ticks)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy records its calls again, because its arrays have other addresses."""
@@ -624,14 +621,19 @@ def _setter(array: Floats) -> Callable[..., None]:
 def warm_up(engine: Engine) -> None:
     """Load or compile the kernels that a stream needs, with a new engine of the same settings."""
     spare = Engine(engine.settings, engine.columns)
-    pace = new_pace() if engine.settings.has_durations else None
-    rows = SingleRows(spare, LearnedRows.new(Schema()), pace)
+    rows = SingleRows(spare, LearnedRows.new(Schema()), _pace_of(engine))
     board = Scoreboard(spare, most_rows=3)
     for value in (0.5, 1.0, 0.25):
         rows.note([value] * len(engine.columns.read), value, "", False, True)
         rows.advance([value] * len(engine.columns.numeric), False, None, True)
         board.add(rows.predicted, None)
     board.finish()
+
+
+def _pace_of(engine: Engine) -> Records | None:
+    """What follows changes of rate, if some horizon is a duration."""
+    rate = engine.columns.rate
+    return new_pace(rate) if rate and engine.settings.has_durations else None
 
 
 def _ratios(engine: Engine, rows: Block) -> Floats | None:

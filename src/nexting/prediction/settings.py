@@ -292,7 +292,7 @@ class Settings:
     @property
     def read_options(self) -> ReadOptions:
         """What these settings say about reading."""
-        values = {name: getattr(self, name, ()) for name in declared(ReadOptions)}
+        values: dict[str, Any] = {name: getattr(self, name, ()) for name in declared(ReadOptions)}
         return ReadOptions(**{name: value for name, value in values.items() if value != ()})
 
     def alarm_rows(self, rate: float | None, days_a_week: int = 7) -> float | None:

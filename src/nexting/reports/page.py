@@ -38,6 +38,7 @@ def report(
     *,
     title: str = "Predictions",
     overwrite: bool = False,
+    repeat: bool = False,
 ) -> dict[str, Score]:
     """Run a predictor over a log, and write the page that `nexting predict --report` writes.
 
@@ -49,6 +50,7 @@ def report(
         frame: The log, such as `read_log` gives.
         path: The file to write, whole or not at all.
         title: The page's heading.
+        repeat: As for `Predictor.run`.
         overwrite: Replace a file that is not an earlier report.
 
     Returns:
@@ -56,7 +58,7 @@ def report(
     """
     checks.instance("predictor", predictor, Predictor)
     files.check_outputs([files.report(path)], overwrite=checks.flag("overwrite", overwrite))
-    board = predictor._scored(frame)
+    board = predictor._scored(frame, repeat)
     page = render_page(board, title, predictor._resolved())
     with files.whole_file(path) as stream:
         stream.write(page.encode(errors="replace"))
