@@ -5,13 +5,15 @@ No step needs to check it, because the class that then restores it checks everyt
 A part that an old model did not have is set to None, and so starts anew.
 """
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nexting.checkpoint import Saveable, State
-from nexting.data.names import distinct
+from nexting.data.names import distinct, find_column
+from nexting.prediction.models.brake import BRAKE
 from nexting.errors import InputError
 from nexting.networks.network import Network
 from nexting.prediction.models import fast_experts
@@ -174,7 +176,28 @@ def _predictor_to_format_3(state: State) -> None:
     model = settings.pop("model")
     settings["learner"] = model["name"]
     if state.get("model"):
-        state["model"] = _model_in_format_3(state["model"])
+        brakes = _brakes_in_format_3(state["model"], settings, state["columns"])
+        state["model"] = _model_in_format_3(state["model"]) | {"brakes": brakes}
+    if "changes" in state:
+        state["changes"] |= dict.fromkeys(["sizes", "quietest", "n_windows", "calm"])
+
+
+def _brakes_in_format_3(old: State, settings: State, columns: list[str]) -> State | None:
+    """The brakes are new. But `full` had learned a skew for each prediction, in units of level."""
+    if "predictions" not in old:
+        return None
+    ensembles = [prediction["ensemble"] for prediction in old["predictions"].values()]
+    parts = [its["skew"] | {"labels": its["own"]["labels"], "correction": its["own"]["to_mean"]} for its in ensembles]
+    skew = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    limited = [re.split("[<>](?=[^<>]*$)", limit)[0] for limit in settings["limits"]]
+    signals = dict.fromkeys(find_column(name, columns) for name in settings["targets"] + limited)
+    units = old["levels"]["unit"][0, [columns.index(name) for name in signals]]
+    unit = _padded(np.repeat(units, len(settings["horizons"])), len(parts))  # Means come first.
+    for name in ("bias", "recent_bias", "correction"):
+        skew[name] *= unit
+    for name in ("magnitude", "recent_gain"):
+        skew[name] *= abs(unit)
+    return dict.fromkeys(BRAKE.names or ()) | {"skew": skew | {"still": None}}
 
 
 def _model_in_format_3(old: State) -> State:
@@ -293,8 +316,6 @@ def _band_in_format_3(old: State) -> State:
             "products": _padded(ensemble["products"][None], 16, 16),
             "weights": _padded(ensemble["weights"][None], 16),
             "latest": _padded(ensemble["latest"][None], 16),
-            "skew": ensemble["skew"]
-            | {"labels": ensemble["own"]["labels"], "correction": ensemble["own"]["to_mean"]},
         },
         "issued": {
             "experts": _padded(ensemble["waiting"][:, None, :n_experts], 16),
@@ -320,6 +341,7 @@ def _searches_in_format_3(neighbours: list[State], seasons: State) -> State:
         return {name: np.stack([search[name] for search in searches]) for name in names}
 
     labelled = ring(seasons["labelled"])
+    labels = np.where(labelled, ring(seasons["labels"]), np.nan)
     found = stacked(
         [search["own"] for search in neighbours], "ticks", "mean", "variance", "nearest"
     )
@@ -331,7 +353,7 @@ def _searches_in_format_3(neighbours: list[State], seasons: State) -> State:
     return {
         "past": {
             "ticks": past,
-            "labels": np.where(labelled, ring(seasons["labels"]), np.nan)[:, None],
+            "labels": _padded(labels, len(labels) + 16),
         },
         "neighbours": stacked(neighbours, "distances")
         | {

@@ -40,7 +40,7 @@ def test_a_memory_feature_is_the_scaled_distance_from_an_average(length):
     signal = np.random.default_rng(0).standard_t(2, 400).cumsum()
     starts = np.arange(400) % 250 == 0
     changes = np.where(starts, 0, np.diff(signal, prepend=0))[:, None]
-    ours = Memory.of([0], [length]).features(changes, starts, True)[:, 0]
+    ours = Memory.of([0], [length]).features(changes, starts[:, None].copy(), True)[:, 0]
     np.testing.assert_allclose(ours, memory_feature(signal, starts, length), atol=1e-8)
 
 

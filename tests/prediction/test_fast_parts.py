@@ -120,7 +120,7 @@ def test_what_a_prediction_sees_and_which_inputs_it_selects(rng):
     ours = row_by_row(model_of(20, 5.0), deltas)
 
     def memory(signals, lengths):
-        return Memory.of_each(signals, [lengths]).features(deltas.change, deltas.starts, True)
+        return Memory.of_each(signals, [lengths]).features(deltas.change, deltas.restarts, True)
 
     own = memory([0], target_lengths(5))
     of_inputs = memory(range(20), input_lengths(5)).reshape(T, 20, 4)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nexting.prediction.models import skew
+from nexting.prediction.models import brake
 from nexting.prediction.models.full import model, network
 from nexting.prediction.models.full.ticks import (
     EXPERTS,
@@ -259,7 +259,7 @@ def test_the_ensembles_weights_minimise_its_objective_and_the_limiter_follows_it
 @pytest.mark.parametrize(("kind", "expected"), [("rare", 0.1), ("shifted", 0), ("no gain", 0)])
 def test_only_a_bias_from_a_few_large_errors_is_corrected(kind, expected, rng):
     errors = 0.5 + rng.normal(size=6000) if kind == "shifted" else 1.0 * (rng.random(6000) < 0.1)
-    state = np.zeros(1, skew.SKEW).view(np.recarray)[0]
+    state = np.zeros(1, brake.SKEW).view(np.recarray)[0]
     for error in errors:
-        skew.follow_skew(state, 1, error, error if kind == "no gain" else 3 * error)
+        brake.follow_skew(state, 1, error, error if kind == "no gain" else 3 * error, False)
     assert state.correction == pytest.approx(expected, abs=0.015)

@@ -7,6 +7,10 @@ new offset. It is set aside, so that it swamps no statistic and no weight. After
 
 So L is about ten times the largest recent change, and jumps that keep coming are soon let in.
 L follows the signal even while a model is frozen, so that the model can still see its own errors.
+
+A signal turns *calm* when three changes in a row are far smaller than any three before, though not
+0. Its moving averages then restart, since what they hold is on the wrong scale. It stays calm until
+a change comes near the largest recent one.
 """
 
 import math
@@ -26,6 +30,9 @@ _CUT = 0.25  # A jump is cut down to this share of the limit.
 _GROWTH = 2.0
 _DECAY = 0.999
 _FIRST_CHANGES = 3  # The least of so many sets the first limit. One spike makes only two.
+_CALM = 1 / math.pi  # share of the quietest three changes so far
+_CALM_AFTER = 200  # changes
+_AWAKE = 1 / math.pi**3  # share of the limit
 
 
 class Deltas(NamedTuple):
@@ -37,6 +44,8 @@ class Deltas(NamedTuple):
         change: How far `held` moved. It is 0 at a jump, and on an episode's first value.
         jump: A jump, cut down to a few times the largest recent change. Otherwise 0.
         valid: Whether `change` is the true difference between this row and the one before.
+        calm: Whether the signal is calm.
+        restarts: Whether an episode starts, or the signal has just turned calm.
         starts: Whether each row starts an episode, `[row]`.
     """
 
@@ -45,6 +54,8 @@ class Deltas(NamedTuple):
     change: Floats
     jump: Floats
     valid: Bools
+    calm: Bools
+    restarts: Bools
     starts: Bools
 
     def with_jumps(self) -> Floats:
@@ -65,6 +76,10 @@ class Changes:
             open_jump=float,  # The last jump, unless it has been undone.
             open_jump_cut=float,  # That jump, cut down.
             first_changes=np.int64,
+            sizes=(float, 2),  # Of the last two changes.
+            quietest=float,  # The least size of the largest of three changes in a row.
+            n_windows=np.int64,  # How many such threes there have been.
+            calm=bool,
             ever_observed=bool,
             observed_in_episode=bool,
             just_observed=bool,
@@ -78,6 +93,8 @@ class Changes:
             change=np.empty(values.shape),
             jump=np.empty(values.shape),
             valid=np.empty(values.shape, bool),
+            calm=np.empty(values.shape, bool),
+            restarts=np.empty(values.shape, bool),
             starts=starts,
         )
         _follow(self.state, values, deltas)
@@ -110,6 +127,24 @@ def _classify(signal: Any, step: float) -> tuple[bool, float]:
     return cut != 0, cut
 
 
+@helper
+def _turns_calm(signal: Any, size: float) -> bool:
+    """Take in the size of a change, and set `signal.calm`."""
+    largest = max(size, signal.sizes[0], signal.sizes[1])
+    is_moving = min(size, signal.sizes[0], signal.sizes[1]) > 0
+    signal.sizes[1] = signal.sizes[0]
+    signal.sizes[0] = size
+    signal.calm &= size <= _AWAKE * signal.limit
+    if not is_moving:
+        return False
+    is_quiet = signal.n_windows >= _CALM_AFTER and largest < _CALM * signal.quietest
+    turns_calm = bool(is_quiet and not signal.calm)
+    signal.quietest = min(signal.quietest, largest) if signal.n_windows else largest
+    signal.n_windows += 1
+    signal.calm |= turns_calm
+    return turns_calm
+
+
 @kernel
 def _follow(signals: Records, values: Floats, out: Deltas) -> None:
     for t in range(len(values)):
@@ -127,6 +162,9 @@ def _follow(signals: Records, values: Floats, out: Deltas) -> None:
             out.jump[t, i] = cut
             out.valid[t, i] = observed and signal.just_observed and not set_aside
             out.observed[t, i] = observed
+            turns_calm = observed and _turns_calm(signal, abs(step))
+            out.restarts[t, i] = out.starts[t] or turns_calm
+            out.calm[t, i] = signal.calm
             signal.just_observed = observed
             if observed:
                 signal.last = value

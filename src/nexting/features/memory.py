@@ -87,18 +87,18 @@ class Memory(NamedTuple):
         signal_of = np.tile(np.repeat(signals, len(lengths[0])), len(lengths))
         return cls.of(signal_of, np.tile(lengths, len(signals)).ravel())
 
-    def features(self, changes: Floats, starts: Bools, learn: bool) -> Floats:
-        """The features `[row, feature]`, given `changes[row, signal]`."""
+    def features(self, changes: Floats, restarts: Bools, learn: bool) -> Floats:
+        """The features `[row, feature]`, given the signals' changes and `Deltas.restarts`."""
         features = np.empty((len(changes), len(self.signal)))
-        _compute(self, changes, starts, learn, features)
+        _compute(self, changes, restarts, learn, features)
         return features
 
 
 @strict_helper
-def _advance(memory: Memory, carried: float, share: float, learn: bool, row: Floats) -> None:
-    """Turn a row of changes into features, in place. `carried` is 0 where an episode starts."""
+def _advance(memory: Memory, share: float, learn: bool, row: Floats) -> None:
+    """Turn a row of changes into features, in place."""
     for i in range(len(row)):
-        distance = carried * memory.kept[i] * memory.distance[i] + row[i]
+        distance = memory.kept[i] * memory.distance[i] + row[i]
         distance = distance if abs(distance) > _NEGLIGIBLE else 0.0
         difference = distance * distance + _NEGLIGIBLE**2 - memory.mean_square[i]
         mean_square = memory.mean_square[i] + learn * max(share, memory.rms_rate[i]) * difference
@@ -108,12 +108,14 @@ def _advance(memory: Memory, carried: float, share: float, learn: bool, row: Flo
 
 
 @kernel
-def _compute(memory: Memory, changes: Floats, starts: Bools, learn: bool, features: Floats) -> None:
+def _compute(memory: Memory, changes: Floats, restarts: Bools, learn: bool, features: Floats) -> None:
     for t in range(len(changes)):
         memory.rows[0] += learn
         for i in range(len(memory.signal)):
             features[t, i] = changes[t, np.uint64(memory.signal[i])]
-        _advance(memory, 1.0 - starts[t], 1 / (memory.rows[0] + 1e-9), learn, features[t])
+            if restarts[t, np.uint64(memory.signal[i])]:
+                memory.distance[i] = 0.0
+        _advance(memory, 1 / (memory.rows[0] + 1e-9), learn, features[t])
 
 
 def scalings(ranges: Ranges) -> Records:

@@ -12,6 +12,7 @@ import numpy as np
 from nexting.arrays import Floats
 from nexting.compiled import helper
 from nexting.state import Records, between, record_type
+from nexting.vectors import LINE, load_line, store
 
 # Smaller numbers become 0, so that a decaying one never reaches the slow subnormal range.
 _LEAST_MEAN = 1e-290
@@ -28,6 +29,12 @@ def toward(mean: float, value: float, memory: float) -> float:
 def ratio(value: float, unit: float, largest: float) -> float:
     """value/unit, cut down to ±largest. It is 0 if the unit is."""
     return min(max(value / unit, -largest), largest) if unit > 0 else 0.0
+
+
+@helper
+def ramp(value: float, ends: tuple[float, float]) -> float:
+    """0 at the first end, and 1 at the second."""
+    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
 
 
 @helper
@@ -150,8 +157,16 @@ def add_sample(ridge: Any, x: Floats, weight: float, label: float, memory: float
     for i in range(len(ridge.w)):
         weighted = weight * x[i]
         ridge.b[i] = _cut_off(kept * ridge.b[i] + weighted * label, _LEAST_MEAN)
-        for j in range(len(ridge.w)):
-            ridge.A[i, j] = _cut_off(kept * ridge.A[i, j] + weighted * x[j], _LEAST_PRODUCT)
+        if len(ridge.w) < LINE:
+            for j in range(len(ridge.w)):
+                ridge.A[i, j] = _cut_off(kept * ridge.A[i, j] + weighted * x[j], _LEAST_PRODUCT)
+            continue
+        last = len(ridge.w) - LINE  # The last vector may overlap the one before.
+        end = kept * load_line(ridge.A, (i, last)) + weighted * load_line(x, last)
+        for j in range(0, last, LINE):
+            sums = kept * load_line(ridge.A, (i, j)) + weighted * load_line(x, j)
+            store(ridge.A, (i, j), sums + _LEAST_PRODUCT)
+        store(ridge.A, (i, last), end + _LEAST_PRODUCT)
 
 
 @helper

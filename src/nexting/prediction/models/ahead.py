@@ -57,7 +57,9 @@ _N_FEATURES = _BIAS + 1
 _MEMORIES = ((2000, 100), (200, 10))  # rows, plus so many times n
 _PENALTY = 0.1
 _ERROR_FLOOR = 0.3  # share of the mean error
-_SOLVE_EVERY = 8  # samples
+_YOUTH = 256  # samples
+_SOLVE_EVERY = (8, 32)  # samples, while young and later
+_WEIGH_EVERY = (1, 4)  # The same for the weights of the blends.
 _NEGLIGIBLE = 1e-140  # Keeps a decaying mean out of the slow subnormal range.
 
 REGRESSION = record_type(ridge=online.ridge_type(_N_FEATURES), mean_error=float, samples=np.int64)
@@ -124,8 +126,8 @@ class ReadOuts:
 
     def fill(self, deltas: Deltas, means: Floats, learn: bool, changes: Floats) -> None:
         """Take in a block of rows, and fill the last columns of `changes[row, prediction]`."""
-        past = self._past.features(deltas.change, deltas.starts, learn)
-        scaled_means = self._scaled_means.features(means, deltas.starts, learn)
+        past = self._past.features(deltas.change, deltas.restarts, learn)
+        scaled_means = self._scaled_means.features(means, np.zeros(means.shape, bool), learn)
         levels = scaled_levels(self._scalings, deltas, learn)
         _read_out(self._read_outs, deltas, means, past, scaled_means, levels, learn, changes)
 
@@ -228,7 +230,7 @@ def _read_out(
             read_out.features[_BIAS] = 1.0
             read_out.experts[_MEAN_EXPERT] = means[t, read_out.source]
             read_out.path += deltas.change[t, target]
-            if deltas.starts[t] or not learn:
+            if deltas.restarts[t, target] or not learn:
                 read_out.queue.waiting = 0
             due = online.pop_due(read_out.queue, read_out.ahead)
             if due != online.NO_SLOT and deltas.observed[t, target]:
@@ -244,7 +246,7 @@ def regress(regression: Any, x: Floats, label: float, memory: float, factor: Flo
     regression.mean_error += (error - regression.mean_error) / min(regression.samples, memory)
     weight = regression.mean_error / max(error, _ERROR_FLOOR * regression.mean_error)
     online.add_sample(regression.ridge, x, weight, label, memory)
-    if regression.samples % _SOLVE_EVERY == 0:
+    if regression.samples % _SOLVE_EVERY[int(regression.samples > _YOUTH)] == 0:
         online.solve(regression.ridge, _PENALTY, factor)
 
 
@@ -263,7 +265,9 @@ def _learn(read_out: Any, sample: Any, value: float) -> None:
     density = online.sample_density(read_out.ahead)
     samples_in_n = density * read_out.ahead
     add_losses(read_out.losses, BLENDS, sample.experts, label, 1 - 1 / (LOSS_MEMORY * samples_in_n))
-    weigh_experts(read_out.losses, BLENDS, _N_BLENDS, read_out.weights)
+    n_samples = read_out.regressions[0].samples
+    if n_samples % _WEIGH_EVERY[int(n_samples > _YOUTH)] == 0:
+        weigh_experts(read_out.losses, BLENDS, _N_BLENDS, read_out.weights)
     # While the target is still, nothing is forgotten, so the account covers several rare events.
     kept = 1 - 1 / (GAIN_MEMORY * samples_in_n) if label != 0 else 1.0
     add_gains(read_out.account, sample, label, kept)

@@ -138,8 +138,8 @@ class Fast:
         deltas = with_resets(self._resets, deltas, learn)
         # An input's jump may announce a change. The target's own says nothing of how it moves.
         shared = _Shared(
-            targets=self._targets.features(deltas.change, deltas.starts, learn),
-            inputs=self._inputs.features(deltas.with_jumps(), deltas.starts, learn),
+            targets=self._targets.features(deltas.change, deltas.restarts, learn),
+            inputs=self._inputs.features(deltas.with_jumps(), deltas.restarts, learn),
             levels=scaled_levels(self._scalings, deltas, learn),
             scalings=self._scalings,
             n_inputs=self._spec.n_inputs,
@@ -250,7 +250,8 @@ def next_transition(parts: Any, deltas: Deltas, t: int, learn: bool) -> Transiti
 
         cumulant = (Δy / m) (1 + γ + … + γᵐ⁻¹);    discount = γᵐ
     """
-    rows = 0 if deltas.starts[t] or not learn or parts.waited > parts.horizon else parts.waited
+    restarts = deltas.restarts[t, parts.target]
+    rows = 0 if restarts or not learn or parts.waited > parts.horizon else parts.waited
     if not deltas.observed[t, parts.target]:
         kind = MISSING if learn else START
         parts.waited = rows + 1 if rows > 0 else 0

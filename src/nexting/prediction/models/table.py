@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nexting.errors import InputError
 from nexting.learners import LEARNERS, WITH_ALPHA
 from nexting.prediction.models.ahead import WithAheads
+from nexting.prediction.models.brake import Braked
 from nexting.prediction.models.fast import Fast
 from nexting.prediction.models.full.model import Full
 from nexting.prediction.models.interface import Model, ModelSpec
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
         make: Takes a `ModelSpec`, and each of `parameters` by name.
         parameters: The default of each one that the model takes: `alpha`, `lam`, both or neither.
         only_means: The model cannot predict values ahead, so `WithAheads` adds them.
+        has_brake: Its predictions pass through `Braked`.
         uses_only_kernels: A call to the model can be recorded as a `CallSequence`, which makes
             single rows several times faster.
     """
@@ -32,14 +34,15 @@ class Entry(NamedTuple):
     make: Callable[..., Model]
     parameters: Mapping[str, float] = {}
     only_means: bool = False
+    has_brake: bool = False
     uses_only_kernels: bool = False
 
 
 _TILE_PARAMETERS = {"alpha": 0.1, "lam": 0.9}
 
 MODELS: dict[str, Entry] = {
-    "fast": Entry(Fast, only_means=True, uses_only_kernels=True),
-    "full": Entry(Full, uses_only_kernels=True),
+    "fast": Entry(Fast, only_means=True, has_brake=True, uses_only_kernels=True),
+    "full": Entry(Full, has_brake=True, uses_only_kernels=True),
     "lstd": Entry(OnMemory, {"lam": 0.9}, only_means=True),
     **{
         name: Entry(partial(OnTiles, LEARNERS[name]), _TILE_PARAMETERS, only_means=True)
@@ -72,4 +75,5 @@ def build(name: str, spec: ModelSpec, alpha: float | None, lam: float | None) ->
     entry = MODELS[name]
     given = {"alpha": alpha, "lam": lam}
     make = partial(entry.make, **{key: given[key] for key in entry.parameters})
-    return WithAheads(make, spec) if entry.only_means and spec.aheads else make(spec)
+    model = WithAheads(make, spec) if entry.only_means and spec.aheads else make(spec)
+    return Braked(model, spec) if entry.has_brake else model

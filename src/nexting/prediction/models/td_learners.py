@@ -69,7 +69,7 @@ class Tiles:
         points = scaled_levels(self._scaling, deltas, learn)
         if len(self._trending):
             levels = points
-            trends = self._memory.features(deltas.with_jumps(), deltas.starts, learn)
+            trends = self._memory.features(deltas.with_jumps(), deltas.restarts, learn)
             points = np.empty((len(levels), levels.shape[1] + trends.shape[1]))
             _join(levels, trends, self._trending, self._scaling, points)
         return Sparse._unchecked(self._coder._unchecked(points))
@@ -168,7 +168,7 @@ class OnMemory:
         valid = deltas.valid[:, self._targets]
         changes = np.empty((*cumulants.shape, len(self._learners)))
         for h, (memory, learner) in enumerate(zip(self._memories, self._learners, strict=True)):
-            features = memory.features(deltas.change, deltas.starts, learn)
+            features = memory.features(deltas.change, deltas.restarts, learn)
             changes[..., h] = learner.run(
                 features, cumulants, starts=deltas.starts, learn=learn and valid
             )

@@ -27,7 +27,7 @@ from nexting.arrays import aligned_zeros
 from nexting.compiled import helper, strict_helper
 from nexting.prediction.models.full.searches import LONG_RING
 from nexting.prediction.models.full.ticks import N_EARLY_EXPERTS, Band
-from nexting.prediction.models.skew import ramp
+from nexting.prediction.online import ramp
 from nexting.state import Records, aligned_type, between, record_type, scratch
 from nexting.vectors import Singles
 

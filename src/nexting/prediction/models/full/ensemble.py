@@ -25,13 +25,12 @@ import numpy as np
 from nexting.arrays import Floats, aligned_zeros
 from nexting.compiled import helper, strict_helper
 from nexting.prediction.models.full.ticks import EXPERTS, FAST, N_EARLY_EXPERTS, PERSISTENCE
-from nexting.prediction.models.skew import SKEW, follow_skew
 from nexting.state import Records, aligned_type, record_type, scratch
 from nexting.vectors import DOUBLE_LANES, filled, if_less, load, store, total
 
 N_EXPERTS = len(EXPERTS)
-FIRST_LEARNED = 2  # The experts from this one on predict once a tick.
 
+_PLACES = np.arange(DOUBLE_LANES, dtype=float)
 _CLIP = 1.5  # times the peak label
 _FORGETTING = 6.0  # The memory grows by one for every 6 labels.
 _PEAK_MEMORY = 4000  # labels
@@ -54,7 +53,6 @@ ENSEMBLE = aligned_type(
     weights=(float, DOUBLE_LANES),
     latest=(float, DOUBLE_LANES),  # What each expert says now.
     work=(scratch(), DOUBLE_LANES),
-    skew=SKEW,
     labels=np.int64,
     peak=float,
     error_size=float,  # ē
@@ -108,7 +106,7 @@ def _update_weights(ensemble: Any, prior: float) -> None:
 
 
 @strict_helper
-def learn(ensemble: Any, issued: Any, label: float, is_mean: bool) -> None:
+def learn(ensemble: Any, issued: Any, label: float) -> None:
     """Score what was issued on a tick against its label."""
     horizon = ensemble.horizon
     ensemble.labels += 1
@@ -131,20 +129,17 @@ def learn(ensemble: Any, issued: Any, label: float, is_mean: bool) -> None:
     ensemble.gain = kept * ensemble.gain + fast_error - abs(issued.unlimited - label) - _TINY
     maturity = min(1.0, ensemble.labels / (_WARM_UP * horizon)) ** 2
     ensemble.share = min(max(_SLOPE * maturity * ensemble.gain / ensemble.baseline, 0.0), 1.0)
-    if is_mean:
-        follow_skew(
-            ensemble.skew, horizon, label - issued.limited, label - issued.experts[PERSISTENCE]
-        )
 
 
 @helper
 def hear(ensemble: Any, experts: Floats, is_tick: bool) -> None:
     """Take in what the experts say on a row. None may say much more than the largest label."""
-    bound = _CLIP * ensemble.peak
-    for i in range(FIRST_LEARNED, N_EXPERTS if is_tick else 0):
-        ensemble.latest[i] = (
-            min(max(experts[i], -bound), bound) if experts[i] == experts[i] else 0.0
-        )
+    if is_tick:
+        bound = _CLIP * ensemble.peak
+        said = load(experts, 0)
+        said = if_less(said, bound, said, if_less(0.0, said, bound, 0.0))  # NaN becomes 0.
+        said = if_less(said, -bound, -bound, said)
+        store(ensemble.latest, 0, if_less(load(_PLACES, 0), N_EXPERTS, said, 0.0))
     ensemble.latest[FAST] = experts[FAST]
     ensemble.latest[PERSISTENCE] = experts[PERSISTENCE]
 
@@ -155,10 +150,8 @@ def weighted(ensemble: Any) -> tuple[float, float]:
     differences = load(ensemble.latest, 0) - ensemble.latest[FAST]
     correction = total(differences * load(ensemble.weights, 0))
     distances = differences - correction
-    store(ensemble.work, 0, if_less(distances, 0.0, 0.0 - distances, distances))
-    spread = 0.0
-    for i in range(N_EXPERTS):
-        spread += ensemble.work[i]
+    distances = if_less(distances, 0.0, 0.0 - distances, distances)
+    spread = total(if_less(load(_PLACES, 0), N_EXPERTS, distances, 0.0))
     return correction, spread * (1 / N_EXPERTS)
 
 

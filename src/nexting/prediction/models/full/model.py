@@ -9,7 +9,7 @@ through each band's parts in this order:
 | `_prepare` | Ticks, features and labels | `ticks.py` |
 | `_search` | Nearest neighbours, seasons, and the searches of the first horizons | `searches.py`, `early.py` |
 | `_regress` | The neural network and the ridge | `network.py`, `ridge.py` |
-| `_combine` | The ensemble and its limiter, and the skew | `ensemble.py`, `../skew.py` |
+| `_combine` | The ensemble and its limiter | `ensemble.py` |
 
 Each kernel takes the whole block before the next begins, so that its state stays in the cache.
 """
@@ -56,12 +56,12 @@ from nexting.prediction.models.full.ticks import (
 from nexting.prediction.models.interface import Explanation, Forecast, ModelSpec, run_jobs
 from nexting.prediction.online import copy_features
 from nexting.state import Records, restore, stored
-from nexting.vectors import Singles
+from nexting.vectors import SINGLE_LINE, Singles
 
 PENALTIES = (0.02, 100.0)
 """Of the light ridge and the heavy one."""
 
-_BAND_SIZE = 16  # predictions
+_BAND_SIZE = SINGLE_LINE  # predictions. Their labels fit in one vector.
 _BAND_RATIO = 4.0  # The longest in a band looks at most this many times as far as the shortest.
 _NETWORK = EXPERTS.index("neural network")
 _RIDGE = EXPERTS.index("light ridge")
@@ -387,7 +387,7 @@ def _combine(
             label = ticks.labels[t, k] if tick.labelled else np.nan
             if label == label:
                 then = issued[tick.place, k]
-                ensemble.learn(its, then, label, band.is_mean)
+                ensemble.learn(its, then, label)
                 if tick.age < np.inf:
                     early.score(trust, then.early, then.limited, label, band.horizon)
             if tick.due:
@@ -397,7 +397,9 @@ def _combine(
             if learn and tick.due:
                 ensemble.issue(its, correction, issued[tick.place, k])
             its.familiarity = 1.0 if learn else ensemble.familiarity(its)
-            correction = its.familiarity * (its.share * correction + its.skew.correction)
+            if tick.calm:  # What the experts learned from larger movements does not apply.
+                its.familiarity = 0.0
+            correction *= its.familiarity * its.share
             predicted = its.latest[FAST] + correction
             if tick.due:
                 trust.share = 0.0

@@ -14,7 +14,7 @@ from nexting.arrays import aligned_zeros
 from nexting.compiled import helper
 from nexting.prediction.models.full.ticks import EXPERTS, MAX_DELAY, Band, Ticks
 from nexting.state import Records, aligned_type, between, record_type, scratch
-from nexting.vectors import LANES, Singles, filled, if_less, load, rotated, store
+from nexting.vectors import LANES, SINGLE_LINE, Singles, filled, filled_line, if_less, load, load_line, rotated, square_root, store
 
 _NEIGHBOUR_LAGS = 4096
 SEASON_LAGS = 16_384
@@ -37,13 +37,16 @@ class Past(NamedTuple):
     """The stored ticks of a band."""
 
     ticks: Records  # One record.
-    labels: Singles  # `[tick, prediction]`, with NaN where a tick has no label.
+    labels: Singles  # `[tick, prediction]`, flat, and then room for a vector. NaN is no label.
+    work: Singles
 
     @classmethod
     def of(cls, n_predictions: int) -> Self:
         """Before the first tick."""
         kind = np.dtype(np.float32, metadata={"finite": False})
-        return cls(aligned_zeros((1,), _PAST), np.full((LONG_RING, n_predictions), np.nan, kind))
+        labels = np.full(LONG_RING * n_predictions + SINGLE_LINE, np.nan, kind)
+        work = np.zeros((3, SINGLE_LINE), scratch(np.float32))
+        return cls(aligned_zeros((1,), _PAST), labels, work)
 
 
 @helper
@@ -61,9 +64,16 @@ def store_tick(past: Past, band: Band, ticks: Ticks, t: int, learn: bool) -> boo
         stored.labelled[newest] = False
         stored.labelled[place] = tick.labelled
         for k in range(len(band.predictions)):
-            past.labels[newest, k] = np.nan
-            past.labels[place, k] = ticks.labels[t, k]
+            past.labels[newest * len(band.predictions) + k] = np.nan
+            past.labels[place * len(band.predictions) + k] = ticks.labels[t, k]
     return bool(freezes)
+
+
+@helper
+def _weighted_labels(past: Past, band: Band, place: Any, weight: float) -> tuple[Any, Any]:
+    """Two vectors, with a lane for each prediction: the weight and the label, or 0 if it has none."""
+    labels = load_line(past.labels, np.int64(place) * len(band.predictions))
+    return if_less(labels, np.inf, weight, 0.0), if_less(labels, np.inf, labels, 0.0)
 
 
 # Nearest neighbours.
@@ -95,8 +105,8 @@ _NEIGHBOURS = 8
 _FIRST_DISTANCE = 4.0  # variances
 _VARIANCE_MEMORY = 4000  # ticks
 _FAR = 1e30  # The distance of a lag that does not exist.
-_CHOICES = 6  # in one memory M
-_LONGEST_WAIT = 8  # ticks from one choice to the next
+_CHOICES = 16  # in one memory M
+_LONGEST_WAIT = 4  # ticks from one choice to the next
 
 _FOUND = record_type(
     ticks=np.int64,
@@ -226,23 +236,26 @@ def ask_neighbours(searches: Records, s: int, past: Past, band: Band, ticks: Tic
     stored = past.ticks[0]
     found = searches[s].found[int(stored.frozen)]
     newest = -stored.stored % LONG_RING
+    total = change = square = offset = filled_line(past.labels, 0.0)  # A lane for each prediction.
+    for i in range(_NEIGHBOURS):
+        place = np.uint64(newest + found.lags[i]) % np.uint64(LONG_RING)
+        weight, labels = _weighted_labels(past, band, place, found.weights[i])
+        total = total + weight
+        change = change + weight * labels
+        square = square + weight * labels * labels
+        offset = offset + weight * (stored.levels[place] - ticks.rows[t].level)
+    scale = if_less(0.0, total, 1.0 / total, 0.0)
+    variance = scale * square - (scale * change) * (scale * change)
+    store(past.work, (CHANGE, 0), scale * change)
+    store(past.work, (OFFSET, 0), scale * offset)
+    store(past.work, (SPREAD, 0), square_root(if_less(0.0, variance, variance, 0.0)))
     distance = math.sqrt(max(found.nearest, 0.0))
     for k in range(len(band.predictions)):
-        weight = change = square = offset = 0.0
-        for i in range(_NEIGHBOURS):
-            place = np.uint64(newest + found.lags[i]) % np.uint64(LONG_RING)
-            label = np.float64(past.labels[place, k])
-            if label == label:
-                weight += found.weights[i]
-                change += found.weights[i] * label
-                square += found.weights[i] * label * label
-                offset += found.weights[i] * (stored.levels[place] - ticks.rows[t].level)
-        scale = 1 / weight if weight > 0 else 0.0
         features = ticks.features[t, band.n_shared + k * band.block + s * PER_SEARCH :]
-        features[CHANGE] = ticks.experts[t, k, _FIRST_NEIGHBOURS + s] = scale * change
-        features[OFFSET] = scale * offset
-        features[SPREAD] = math.sqrt(max(scale * square - (scale * change) ** 2, 0.0))
+        for j in range(DISTANCE):
+            features[j] = past.work[j, k]
         features[DISTANCE] = distance
+        ticks.experts[t, k, _FIRST_NEIGHBOURS + s] = features[CHANGE]
 
 
 # Seasons: the lags at which the target repeats itself over a long time, such as whole weeks.
@@ -282,8 +295,6 @@ SEASONS = aligned_type(
     updates=(np.float32, (2, SEASON_LAGS + 2 * LANES)),
     smoothed=(np.float32, 2 * LONG_RING),  # x
     found=(_REPEATS, 2),
-    places=(scratch(np.int64), 2 * N_RANGES),  # The two ticks beside each lag that has a weight.
-    shares=(scratch(), 2 * N_RANGES),
     smoothing=scratch(),  # ticks
     memory=scratch(),  # updates
     youth=scratch(),  # updates
@@ -392,31 +403,26 @@ def ask_seasons(seasons: Any, past: Past, band: Band, ticks: Ticks, t: int) -> N
     stored = past.ticks[0]
     found = seasons.found[int(stored.frozen)]
     newest = -stored.stored % LONG_RING
-    count = 0
     total = offset = shift = 0.0
+    weights = changes = filled_line(past.labels, 0.0)
     for r in range(N_RANGES):
         lag = found.lags[r]
-        for side in range(2 if found.weights[r] and 0 <= lag < LONG_RING else 0):
+        for side in range(2 if found.weights[r] and 0 <= lag < LONG_RING else 0):  # Interpolate.
             place = np.uint64(newest + int(lag) + side) % np.uint64(LONG_RING)
-            if stored.labelled[place]:
-                share = found.weights[r] * (lag - int(lag) if side else 1 - (lag - int(lag)))
-                seasons.places[count] = place
-                seasons.shares[count] = share
-                count += 1
-                total += share
-                offset += share * (stored.levels[place] - ticks.rows[t].level)
-                shift += share * (found.smoothed - seasons.smoothed[place])
+            share = lag - int(lag) if side else 1 - (lag - int(lag))
+            share *= found.weights[r] * stored.labelled[place]
+            weight, labels = _weighted_labels(past, band, place, share)
+            weights = weights + weight
+            changes = changes + weight * labels
+            total += share
+            offset += share * (stored.levels[place] - ticks.rows[t].level)
+            shift += share * (found.smoothed - seasons.smoothed[place])
     offset = offset / total if total > 0 else 0.0
     shift = shift / total if total > 0 else 0.0
+    store(past.work, (CHANGE, 0), if_less(0.0, weights, changes / weights, 0.0))
 
     for k in range(len(band.predictions)):
-        weight = change = 0.0
-        for i in range(count):
-            label = past.labels[np.uint64(seasons.places[i]), k]
-            if label == label:
-                weight += seasons.shares[i]
-                change += seasons.shares[i] * label
-        change = change / weight if weight > 0 else 0.0
+        change = past.work[CHANGE, k]
         experts = ticks.experts[t, k, _FIRST_SEASONAL:]
         experts[0] = change
         # A frozen ensemble could not stop trusting old levels when the signal drifts from them.

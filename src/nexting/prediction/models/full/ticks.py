@@ -157,6 +157,7 @@ TICK = record_type(
     due=bool,  # A tick ends on this row. The experts work only on such rows.
     start=bool,  # It is the first tick of an episode.
     observed=bool,  # The target had a value and a unit in it.
+    calm=bool,  # As in `Deltas`. It is set on every row.
     complete=bool,  # The known signals' coming values were all given.
     labelled=bool,  # The tick that ended `delay` ticks ago has got a label.
     replaced=np.int64,  # The column of `means` that now holds another input, or 0.
@@ -341,6 +342,7 @@ def add_row(
     tick = ticks.rows[t]
     tick.unit = levels.unit[t, band.target]
     tick.start = deltas.starts[t]
+    tick.calm = deltas.calm[t, band.target]
     making.rows = 1 if tick.start else making.rows + 1
     is_first = making.rows == 1
     tick.due = tick.start or making.rows >= band.stride
