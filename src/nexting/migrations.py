@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from nexting.checkpoint import Saveable, State
 from nexting.data.names import distinct, find_column
-from nexting.prediction.models.brake import BRAKE
 from nexting.errors import InputError
 from nexting.networks.network import Network
 from nexting.prediction.models import fast_experts
+from nexting.prediction.models.brake import BRAKE
 from nexting.prediction.models.full import searches
 from nexting.prediction.predictor import Predictor
 
@@ -187,7 +187,10 @@ def _brakes_in_format_3(old: State, settings: State, columns: list[str]) -> Stat
     if "predictions" not in old:
         return None
     ensembles = [prediction["ensemble"] for prediction in old["predictions"].values()]
-    parts = [its["skew"] | {"labels": its["own"]["labels"], "correction": its["own"]["to_mean"]} for its in ensembles]
+    parts = [
+        its["skew"] | {"labels": its["own"]["labels"], "correction": its["own"]["to_mean"]}
+        for its in ensembles
+    ]
     skew = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     limited = [re.split("[<>](?=[^<>]*$)", limit)[0] for limit in settings["limits"]]
     signals = dict.fromkeys(find_column(name, columns) for name in settings["targets"] + limited)
@@ -297,6 +300,7 @@ def _band_in_format_3(old: State) -> State:
         "labeller": {
             "totals": labels["own"] | {"episode": episodes.max(keepdims=True)},
             "waiting": labels["waiting"] | {"episode": episodes},
+            "labels": None,
             "fast": labels["waiting"]["fast"][:, None],
             "features": old["examples"]["waiting"][:, :width],
         },

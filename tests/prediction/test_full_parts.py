@@ -52,9 +52,12 @@ def prepared(band, parts, z, observed=True, fast=0.0, coming=None):
 
 
 def with_labels(band, parts, z, labels):
-    """Ticks that get these labels `[tick, prediction]`, each `delay` ticks late."""
+    """Ticks that get these labels `[tick, prediction]`, each as late as it would come."""
     ticks = prepared(band, parts, z)
-    ticks.labels[band.delay :] = labels.reshape(len(z), -1)[: -band.delay]
+    labels = labels.reshape(len(z), -1)
+    ticks.example_labels[band.delay :] = labels[: -band.delay]
+    for k, delay in enumerate(band.predictions["delay"]):
+        ticks.labels[delay:, k] = labels[:-delay, k]
     return ticks
 
 
@@ -80,9 +83,9 @@ def test_labels(lengths, is_mean, rng):
     z, fast = rng.normal(size=(2, 300))
     observed = (rng.random(300) < 0.85) | (np.arange(300) == 0)
     band, parts = band_of(*lengths, is_mean=is_mean)
-    found = prepared(band, parts, z, observed, fast).labels[band.delay :]
+    found = prepared(band, parts, z, observed, fast).example_labels[band.delay :]
     for k, length in enumerate(lengths):
-        of_mean = (1 - 1 / length) ** np.arange(band.delay) / length
+        of_mean = (1 - 1 / length) ** np.arange(band.predictions["delay"][k]) / length
         weights = of_mean if is_mean else np.eye(length)[-1]
         expected = reference.labels(z, fast, observed, weights)[: -band.delay]
         expected[is_mean & ~observed[: -band.delay]] = np.nan
@@ -156,7 +159,7 @@ def test_seasons(rng):
     labels = rng.normal(size=(n_ticks, 2))
     _, blocks = searched(z, labels)
     for k in range(2):
-        assert_allclose(blocks[k, 12:15], reference.seasons(z, labels[:, k], DELAY), atol=1e-3)
+        assert_allclose(blocks[k, 12:15], reference.seasons(z, labels[:, k], 3), atol=1e-3)
 
 
 def regressed(band, parts, ticks, rows):
@@ -172,7 +175,7 @@ def random_examples(rng, n_ticks):
     y = np.column_stack([X[:, 1] - X[:, 35], np.abs(X[:, 2] - 3) + X[:, 50]])
     ticks = with_labels(band, parts, np.zeros(n_ticks), y + rng.normal(size=y.shape))
     ticks.features[:] = X
-    return band, parts, ticks, X, ticks.labels[2:]
+    return band, parts, ticks, X, ticks.example_labels[2:]
 
 
 def test_each_ridge_uses_the_shared_features_and_its_own_block(rng):

@@ -108,7 +108,9 @@ def _advance(memory: Memory, share: float, learn: bool, row: Floats) -> None:
 
 
 @kernel
-def _compute(memory: Memory, changes: Floats, restarts: Bools, learn: bool, features: Floats) -> None:
+def _compute(
+    memory: Memory, changes: Floats, restarts: Bools, learn: bool, features: Floats
+) -> None:
     for t in range(len(changes)):
         memory.rows[0] += learn
         for i in range(len(memory.signal)):

@@ -98,7 +98,9 @@ class Braked:
         """How far each prediction of the last row would move, had it got these `coming` values."""
         effects = self.model.effect_of(coming)  # type: ignore[attr-defined]
         pairs = zip(self._brakes.view(np.recarray), effects, strict=True)
-        return np.array([shrunk(b, b.proposed + moved) - shrunk(b, b.proposed) for b, moved in pairs])
+        return np.array(
+            [shrunk(b, b.proposed + moved) - shrunk(b, b.proposed) for b, moved in pairs]
+        )
 
     def explain(self) -> list[Explanation]:
         """What each prediction rests on at present."""
@@ -203,7 +205,9 @@ _AGE = (20.0, 60.0)  # horizons
 
 
 @strict_helper
-def follow_skew(skew: Any, horizon: float, error: float, of_persistence: float, is_still: bool) -> None:
+def follow_skew(
+    skew: Any, horizon: float, error: float, of_persistence: float, is_still: bool
+) -> None:
     """Take in the errors of the uncorrected prediction and of persistence on one label.
 
     Args:

@@ -48,6 +48,7 @@ from nexting.prediction.models.full.ticks import (
     clear_features,
     coming_ends,
     delay_features,
+    earlier_place,
     levellers,
     levels_of,
     replaced_columns,
@@ -310,7 +311,9 @@ def _search(
             searches.ask_neighbours(neighbours, s, past, band, ticks, t)
         if freezes:
             searches.freeze_seasons(seasons[0], tick.start)
-        searches.search_seasons(seasons[0], past.ticks[0].stored, band.delay, tick.level, not learn)
+        searches.search_seasons(
+            seasons[0], past.ticks[0].stored, band.least_delay, tick.level, not learn
+        )
         searches.ask_seasons(seasons[0], past, band, ticks, t)
         tick.age = np.inf
         if early.is_early(past.ticks[0], band, tick):
@@ -335,8 +338,8 @@ def _regress(
             network.forget_feature(neural, column)
             ridge.forget_feature(linear, column)
         if tick.labelled:
-            network.learn(neural, ticks.examples[t], ticks.labels[t])
-            ridge.learn(linear, ticks.examples[t], ticks.labels[t])
+            network.learn(neural, ticks.examples[t], ticks.example_labels[t])
+            ridge.learn(linear, ticks.examples[t], ticks.example_labels[t])
         _ask_regressions(neural, linear, ticks.features[t], ticks.experts[t])
 
 
@@ -384,9 +387,9 @@ def _combine(
         for k in range(len(ensembles)):
             its = ensembles[k]
             trust = trusts[k]
-            label = ticks.labels[t, k] if tick.labelled else np.nan
+            label = ticks.labels[t, k] if learn and tick.due else np.nan
             if label == label:
-                then = issued[tick.place, k]
+                then = issued[earlier_place(tick.place, band.predictions[k].delay, band.delay), k]
                 ensemble.learn(its, then, label)
                 if tick.age < np.inf:
                     early.score(trust, then.early, then.limited, label, band.horizon)

@@ -14,7 +14,19 @@ from nexting.arrays import aligned_zeros
 from nexting.compiled import helper
 from nexting.prediction.models.full.ticks import EXPERTS, MAX_DELAY, Band, Ticks
 from nexting.state import Records, aligned_type, between, record_type, scratch
-from nexting.vectors import LANES, SINGLE_LINE, Singles, filled, filled_line, if_less, load, load_line, rotated, square_root, store
+from nexting.vectors import (
+    LANES,
+    SINGLE_LINE,
+    Singles,
+    filled,
+    filled_line,
+    if_less,
+    load,
+    load_line,
+    rotated,
+    square_root,
+    store,
+)
 
 _NEIGHBOUR_LAGS = 4096
 SEASON_LAGS = 16_384
@@ -59,11 +71,11 @@ def store_tick(past: Past, band: Band, ticks: Ticks, t: int, learn: bool) -> boo
     if learn:
         stored.stored += 1
         newest = -stored.stored % LONG_RING
-        place = (newest + band.delay) % LONG_RING
         stored.levels[newest] = stored.levels[newest + LONG_RING] = tick.level
         stored.labelled[newest] = False
-        stored.labelled[place] = tick.labelled
+        stored.labelled[(newest + band.delay) % LONG_RING] = tick.labelled
         for k in range(len(band.predictions)):
+            place = (newest + band.predictions[k].delay) % LONG_RING
             past.labels[newest * len(band.predictions) + k] = np.nan
             past.labels[place * len(band.predictions) + k] = ticks.labels[t, k]
     return bool(freezes)
@@ -403,26 +415,24 @@ def ask_seasons(seasons: Any, past: Past, band: Band, ticks: Ticks, t: int) -> N
     stored = past.ticks[0]
     found = seasons.found[int(stored.frozen)]
     newest = -stored.stored % LONG_RING
-    total = offset = shift = 0.0
-    weights = changes = filled_line(past.labels, 0.0)
+    total = changes = offsets = shifts = filled_line(past.labels, 0.0)
     for r in range(N_RANGES):
         lag = found.lags[r]
         for side in range(2 if found.weights[r] and 0 <= lag < LONG_RING else 0):  # Interpolate.
             place = np.uint64(newest + int(lag) + side) % np.uint64(LONG_RING)
             share = lag - int(lag) if side else 1 - (lag - int(lag))
-            share *= found.weights[r] * stored.labelled[place]
-            weight, labels = _weighted_labels(past, band, place, share)
-            weights = weights + weight
+            weight, labels = _weighted_labels(past, band, place, share * found.weights[r])
+            total = total + weight
             changes = changes + weight * labels
-            total += share
-            offset += share * (stored.levels[place] - ticks.rows[t].level)
-            shift += share * (found.smoothed - seasons.smoothed[place])
-    offset = offset / total if total > 0 else 0.0
-    shift = shift / total if total > 0 else 0.0
-    store(past.work, (CHANGE, 0), if_less(0.0, weights, changes / weights, 0.0))
+            offsets = offsets + weight * (stored.levels[place] - ticks.rows[t].level)
+            shifts = shifts + weight * (found.smoothed - seasons.smoothed[place])
+    scale = if_less(0.0, total, 1.0 / total, 0.0)
+    store(past.work, (0, 0), scale * changes)
+    store(past.work, (1, 0), scale * offsets)
+    store(past.work, (2, 0), scale * shifts)
 
     for k in range(len(band.predictions)):
-        change = past.work[CHANGE, k]
+        change, offset, shift = past.work[0, k], past.work[1, k], past.work[2, k]
         experts = ticks.experts[t, k, _FIRST_SEASONAL:]
         experts[0] = change
         # A frozen ensemble could not stop trusting old levels when the signal drifts from them.

@@ -14,7 +14,7 @@ import numpy as np
 from nexting.arrays import Floats, Ints
 from nexting.compiled import helper, kernel, strict_helper
 from nexting.features.changes import Deltas
-from nexting.state import Records, between, record_type, records, scratch
+from nexting.state import ANY_FLOAT, Records, between, record_type, records, scratch
 from nexting.vectors import (
     DOUBLE_LANES,
     SINGLE_LINE,
@@ -81,6 +81,7 @@ class Band(NamedTuple):
     Attributes:
         horizon: In ticks: the geometric mean of the shortest and the longest.
         delay: The ticks after which all of a tick's labels are known.
+        least_delay: The ticks after which the first of them is known.
         per_input: The number of features of each selected input.
         per_known: The same for each known signal's past, and again for its coming values.
         n_shared: The number of features before the predictions' blocks.
@@ -96,6 +97,7 @@ class Band(NamedTuple):
     stride: int
     horizon: float
     delay: int
+    least_delay: int
     per_input: int
     per_known: int
     n_shared: int
@@ -138,6 +140,7 @@ class Band(NamedTuple):
             stride=stride,
             horizon=math.sqrt(rows.min() * rows.max()) / stride,
             delay=int(predictions["delay"].max()),
+            least_delay=int(predictions["delay"].min()),
             per_input=per_input,
             per_known=per_known,
             n_shared=padded(FIRST_INPUT + per_input * n_inputs + 2 * per_known * len(known)),
@@ -159,7 +162,7 @@ TICK = record_type(
     observed=bool,  # The target had a value and a unit in it.
     calm=bool,  # As in `Deltas`. It is set on every row.
     complete=bool,  # The known signals' coming values were all given.
-    labelled=bool,  # The tick that ended `delay` ticks ago has got a label.
+    labelled=bool,  # The example has a label.
     replaced=np.int64,  # The column of `means` that now holds another input, or 0.
     place=np.int64,  # The tick's place in a ring of `delay` ticks. It is set while learning.
     level=float,  # The target's mean level.
@@ -176,9 +179,10 @@ class Ticks(NamedTuple):
         rows: A `TICK` for each row.
         means: The mean level of the target, of each selected input and of each known signal.
         features: See `FIRST_INPUT`.
-        labels: `[row, prediction]`: how far the level moved from the tick that ended `delay` ticks
-            ago, or NaN if that is not known.
-        examples: The features of that tick.
+        labels: `[row, prediction]`: the label of the tick that ended the prediction's own `delay`
+            ticks ago, or NaN if it has none.
+        examples: The features of the tick that ended the band's `delay` ticks ago.
+        example_labels: Its labels.
         experts: `[row, prediction, expert]`: how far each says that the level will move from the
             last tick's. `fast` and persistence speak on every row, and the others once a tick.
         early: The same for the experts of `early.py`.
@@ -189,6 +193,7 @@ class Ticks(NamedTuple):
     features: Singles
     labels: Floats
     examples: Singles
+    example_labels: Floats
     experts: Floats
     early: Floats
 
@@ -201,6 +206,7 @@ class Ticks(NamedTuple):
             features=np.empty((n_rows, band.width), np.float32),
             labels=np.empty((n_rows, len(band.predictions))),
             examples=np.empty((n_rows, band.width), np.float32),
+            example_labels=np.empty((n_rows, len(band.predictions))),
             experts=np.empty((n_rows, len(band.predictions), DOUBLE_LANES)),
             early=np.empty((n_rows, len(band.predictions), N_EARLY_EXPERTS)),
         )
@@ -556,6 +562,7 @@ class Labeller(NamedTuple):
     totals: Records
     waiting: Records  # A ring of `delay + 1` ticks.
     fast: Floats  # The level that `fast` predicted on each, `[tick, prediction]`.
+    labels: Floats  # Their labels so far, `[tick, prediction]`.
     features: Singles  # A ring of `delay` ticks.
 
     @classmethod
@@ -565,16 +572,17 @@ class Labeller(NamedTuple):
             records(1, ticks=np.int64, episode=np.int64, fresh_for=np.int64, interrupted=bool),
             records(band.delay + 1, level=float, episode=np.int64, observed=bool, fresh=bool),
             np.zeros((band.delay + 1, len(band.predictions))),
+            np.full((band.delay + 1, len(band.predictions)), np.nan, ANY_FLOAT),
             np.zeros((band.delay, band.width), np.float32),
         )
 
 
 @strict_helper
-def _mean_label(labeller: Labeller, place: int, k: int, gamma: float) -> float:
+def _mean_label(labeller: Labeller, place: int, k: int, delay: int, gamma: float) -> float:
     oldest = labeller.waiting[place]
     weighted = observed_weight = bootstrap = 0.0
     rest = discount = 1.0
-    for _ in range(len(labeller.waiting) - 1):
+    for _ in range(delay):
         place = place + 1 if place + 1 < len(labeller.waiting) else 0
         later = labeller.waiting[place]
         if later.episode != oldest.episode:
@@ -602,29 +610,36 @@ def add_labels(labeller: Labeller, band: Band, ticks: Ticks, t: int) -> None:
     totals.interrupted = False
     max_age = max(int(band.horizon), _LEAST_AGE)
     totals.fresh_for = max_age + 1 if tick.observed else max(totals.fresh_for - 1, 0)
-    newest = labeller.waiting[totals.ticks % size]
+    now = totals.ticks % size
+    newest = labeller.waiting[now]
     newest.level = tick.level
     newest.episode = totals.episode
     newest.observed = tick.observed
     newest.fresh = totals.fresh_for > 0 and tick.complete
-    for k in range(len(band.predictions)):
-        labeller.fast[totals.ticks % size, k] = tick.level + ticks.experts[t, k, FAST]
     tick.place = totals.ticks % band.delay
     totals.ticks += 1
 
-    place = totals.ticks % size
-    oldest = labeller.waiting[place]
     for k in range(len(band.predictions)):
+        prediction = band.predictions[k]
+        labeller.fast[now, k] = tick.level + ticks.experts[t, k, FAST]
+        place = earlier_place(now, prediction.delay, size)
+        then = labeller.waiting[place]
         label = math.nan
-        later = labeller.waiting[(place + band.predictions[k].delay) % size]
-        if band.is_mean and oldest.fresh and oldest.observed:
-            label = _mean_label(labeller, place, k, band.predictions[k].gamma)
-        elif (
-            not band.is_mean and oldest.fresh and later.observed and later.episode == oldest.episode
-        ):
-            label = later.level - oldest.level
-        ticks.labels[t, k] = label
+        if band.is_mean and then.fresh and then.observed:
+            label = _mean_label(labeller, place, k, prediction.delay, prediction.gamma)
+        elif not band.is_mean and then.fresh and tick.observed and then.episode == totals.episode:
+            label = tick.level - then.level
+        ticks.labels[t, k] = labeller.labels[place, k] = label
+        label = ticks.example_labels[t, k] = labeller.labels[
+            earlier_place(now, band.delay, size), k
+        ]
         tick.labelled |= label == label
+
+
+@helper
+def earlier_place(place: int, ticks: int, size: int) -> int:
+    """The place so many ticks earlier in a ring. It needs no slow division."""
+    return place - ticks if place >= ticks else place - ticks + size
 
 
 @helper
