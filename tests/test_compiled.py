@@ -7,8 +7,8 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from nexting import InputError
-from nexting.compiled import entry_point, kernel
+from nexting import InputError, kernel_cache
+from nexting.compiled import compile_ahead, entry_point, kernel, recorded_calls
 
 SOURCES = {
     "toy_constants": "SCALE = 2.0\nOFFSET = 1.0\nSTEP = 0.0\nEXTRA = 0.0",
@@ -30,6 +30,10 @@ from toy_helpers import scaled
 def line(x):
     return scaled(x) + toy_constants.OFFSET + defined_later()
 
+@kernel
+def double(x):
+    return 2 * x
+
 LATE = toy_constants.EXTRA
 
 @helper
@@ -48,12 +52,15 @@ class Toy:
     def edit(self, name, old, new):
         (self.folder / f"{name}.py").write_text(SOURCES[name].replace(old, new))
 
-    def run(self):
-        """Import afresh. Returns the kernel's value at 10, and whether it came from the cache."""
+    def imported(self):
         for name in SOURCES:
             sys.modules.pop(name, None)
         importlib.invalidate_caches()
-        line = importlib.import_module("toy_kernels").line
+        return importlib.import_module("toy_kernels")
+
+    def run(self):
+        """Import afresh. Returns the kernel's value at 10, and whether it came from the cache."""
+        line = self.imported().line
         return line(10.0), bool(line.dispatcher.stats.cache_hits)
 
 
@@ -107,6 +114,23 @@ def test_a_failed_write_neither_stops_a_kernel_nor_brings_back_an_old_one(toy, m
         patch.setattr(IndexDataCacheFile, "_save_data", disk_is_full)
         assert toy.run() == (22.0, False)
     assert toy.run() == (22.0, False)
+
+
+@pytest.mark.parametrize("worker_fails", [False, True])
+def test_another_process_compiles_some_kernels_if_it_can(toy, monkeypatch, worker_fails):
+    toy.edit("toy_constants", "SCALE = 2.0", "SCALE = 3.0")
+    module = toy.imported()
+    monkeypatch.setattr(kernel_cache, "_SIZE_PER_PROCESS", 1)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    if worker_fails:
+        (toy.folder / "toy_helpers.py").unlink()
+    with recorded_calls() as calls:
+        module.line(10.0)
+        module.double(4.0)
+    compile_ahead(calls)
+    assert (module.line(10.0), module.double(4.0)) == (31.0, 8.0)
+    loaded = [bool(call.dispatcher.stats.cache_hits) for call in calls]
+    assert any(loaded) != worker_fails
 
 
 def test_kernels_refuse_to_run_without_the_compiler(monkeypatch):

@@ -13,7 +13,6 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -22,7 +21,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from nexting.arrays import Ints
-from nexting.compiled import KernelCall, entry_point, kernel, recorded_calls
+from nexting.compiled import KernelCall, compile_ahead, entry_point, kernel, recorded_calls
 
 _WORD = ir.IntType(64)
 _STATUS = ir.IntType(32)  # A kernel returns 0 unless it has raised an exception.
@@ -41,6 +40,7 @@ class CallSequence:
     def __init__(self, function: Callable[[], object]) -> None:
         with recorded_calls() as calls:
             function()
+        compile_ahead(calls)
         self._calls = calls  # They keep the arrays alive.
         words = [word for call in calls for word in _call_words(machine_call(call))]
         self._words = np.array(words, np.int64)
@@ -69,7 +69,7 @@ class MachineCall(NamedTuple):
 
 def machine_call(call: KernelCall) -> MachineCall:
     """Compile the kernel of a call, and take its arguments apart."""
-    argument_types = tuple(map(numba.typeof, call.arguments))
+    argument_types = call.signature
     call.dispatcher.compile(argument_types)
     compiled = call.dispatcher.overloads[argument_types]
     convention = compiled.target_context.call_conv

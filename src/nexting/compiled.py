@@ -1,17 +1,20 @@
 """The decorators that compile functions, and the one place where compiler options are set."""
 
 import contextlib
+import copy
 import functools
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from nexting.errors import InputError
-from nexting.kernel_cache import KernelCache, fingerprint, options_of
+from nexting.kernel_cache import KernelCache, fill_cache, fingerprint, options_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,19 +35,26 @@ class KernelCall(NamedTuple):
     dispatcher: Any
     arguments: tuple[Any, ...]
 
+    @property
+    def signature(self) -> tuple[Any, ...]:
+        """Numba's types of the arguments."""
+        return tuple(map(numba.typeof, self.arguments))
+
 
 _recorded: ContextVar[list[KernelCall] | None] = ContextVar("recorded", default=None)
 
 
 def helper(function: Function) -> Function:
     """Let kernels call a function, which is compiled into them. Python can still call it."""
-    register_jitable(**_options(function, forceinline=True))(function)
+    options = _options(function, forceinline=True)
+    register_jitable(pipeline_class=_HelperCompiler, **options)(function)
     return function
 
 
 def strict_helper(function: Function) -> Function:
     """As `helper`, but it rounds exactly as written, so it gives the same bits in any kernel."""
-    register_jitable(**_options(function, forceinline=True, fastmath=False))(function)
+    options = _options(function, forceinline=True, fastmath=False)
+    register_jitable(pipeline_class=_HelperCompiler, **options)(function)
     return function
 
 
@@ -59,7 +69,7 @@ def kernel(function: Function) -> Function:
     options = _options(function, nogil=True)
     # Kernels made by one factory function need separate symbols and separate cache files.
     function.__qualname__ += f"_{fingerprint(function)}"
-    dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(pipeline_class=_KernelCompiler, **options)(function)
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         dispatcher._cache = KernelCache(function)
     dispatcher.compile = _without_garbage_collection()(dispatcher.compile)
@@ -84,6 +94,11 @@ def recorded_calls() -> Iterator[list[KernelCall]]:
         yield calls
     finally:
         _recorded.reset(token)
+
+
+def compile_ahead(calls: Iterable[KernelCall]) -> None:
+    """Load the kernels of some calls. If much must be compiled, use several cores for it."""
+    fill_cache([(call.dispatcher, call.signature) for call in calls])
 
 
 def entry_point(function: Function, *arguments: Any) -> Function:
@@ -115,3 +130,45 @@ def _options(function: Callable[..., Any], **changes: Any) -> dict[str, Any]:
 
 def _refuse_to_run(*_: Any) -> NoReturn:
     raise InputError("NUMBA_DISABLE_JIT is set, but nexting needs Numba's compiler; unset it")
+
+
+# Numba optimises each function three times, and makes machine code even for a helper, which is only
+# ever inlined. These classes leave that out, which saves a quarter of the time.
+
+
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _HelperLibrary(_KernelLibrary):
+    """It is optimised, because some loops would not be vectorised after they were inlined."""
+
+    def __init__(self, codegen: Any, name: str) -> None:
+        super().__init__(copy.copy(codegen), name)
+        self._codegen.set_env = lambda *_: None  # It would write into the machine code's data.
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    _library_class = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        self.state.library = self._library_class(codegen, function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _HelperCompiler(_KernelCompiler):
+    _library_class = _HelperLibrary

@@ -14,7 +14,7 @@ import numpy as np
 
 from nexting.arrays import Bools, Floats
 from nexting.checkpoint import Section, State
-from nexting.compiled import kernel
+from nexting.compiled import compile_ahead, kernel, recorded_calls
 from nexting.errors import InputError
 from nexting.features.changes import Changes, Deltas
 from nexting.features.memory import Ranges
@@ -72,6 +72,7 @@ class Engine:
         self.columns = columns
         self.predictions = settings.predictions(columns.rate, columns.days_a_week)
         self.uses_only_kernels = table.MODELS[settings.model].uses_only_kernels
+        self._has_kernels_to_load = self.uses_only_kernels
         self._outputs = OutputTable(settings.output_columns)
         self.output_names = self._outputs.names
 
@@ -112,6 +113,8 @@ class Engine:
             rho: What `answers.ratios` gave for these rows, if there are questions.
             learn: With False, the signals and the errors are followed, but no weight changes.
         """
+        if self._has_kernels_to_load:
+            self._load_kernels()
         out = self.empty_rows(len(values))
         for first in range(0, len(values), self._piece):
             rows = slice(first, first + self._piece)
@@ -139,6 +142,15 @@ class Engine:
         if self.detector:
             self.detector.fill(unwrapped, starts, learn, out.alarm, out.watched)
         self._outputs.fill(out)
+
+    def _load_kernels(self) -> None:
+        """Ask for all the kernels at once, so that a first run can compile them side by side."""
+        values = np.zeros((1, len(self.columns.numeric)))
+        rho = np.ones((1, len(self.settings.questions)))
+        with recorded_calls() as calls:
+            self.fill(self.empty_rows(1), values, np.zeros(1, bool), rho, learn=True)
+        compile_ahead(calls)
+        self._has_kernels_to_load = False
 
     def empty_rows(self, n_rows: int) -> PredictedRows:
         """Rows of the right shapes, whose arrays have not been filled."""

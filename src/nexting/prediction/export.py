@@ -15,7 +15,7 @@ import numpy as np
 from nexting import files
 from nexting.arrays import Bools, Floats, Ints
 from nexting.call_sequence import MachineCall, machine_call
-from nexting.compiled import kernel, recorded_calls
+from nexting.compiled import compile_ahead, kernel, recorded_calls
 from nexting.data.cells import missing_numbers
 from nexting.data.log import ReadingState
 from nexting.data.options import Request
@@ -150,6 +150,7 @@ def _functions(engine: Engine, inputs: _Inputs, starts_next: bool) -> dict[str, 
 def _recorded(function: Callable[[], object]) -> list[MachineCall]:
     with _empty_arrays_cleared(), recorded_calls() as calls:
         function()
+    compile_ahead(calls)
     return [machine_call(call) for call in calls]
 
 
