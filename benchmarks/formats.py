@@ -33,7 +33,7 @@ from tests.data.recordings import writers
 
 _RATE = 100  # Hz
 _TOPICS = ("used", "second", "third")
-_ROUNDS = 5
+_ROUNDS = 3
 
 
 class Format(NamedTuple):

@@ -88,7 +88,7 @@ def _resampler_to_format_3(resampler: State) -> State:
     clock |= {name: clock[name].astype(np.int64) for name in ("steps_seen", "late")}
     clock |= {"opens": clock["opens"] == 1, "first_stamp": None, "first_origin": None}
     unknown = "is_new last_step new_step steps n_steps other_value is_blank is_lost"
-    counts = "n_samples n_repeats n_returns n_blank_runs"
+    counts = "n_samples n_repeats n_returns n_blank_runs usual_step is_even n_steps_measured"
     columns = dict.fromkeys([*unknown.split(), *counts.split()])
     columns |= {"value": resampler["held"], "stamp": resampler["stamps"]}
     return {"clock": clock, "columns": columns}

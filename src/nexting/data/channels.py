@@ -350,6 +350,11 @@ def without_wild_stamps(chunks: Iterable[Samples], name: str) -> Iterator[Sample
         if samples is None:
             return
         seconds = np.concatenate([recent, samples.seconds])
+        is_one_more = chunk is not None and len(seconds) - 1 == len(recent) > 0
+        if is_one_more and not _is_far(recent, float(seconds[-1]) - float(recent[-1])):
+            recent = seconds[-_RECENT_STAMPS:]  # The usual row of a stream, quickly.
+            yield samples
+            continue
         is_wild = wild_stamps(seconds)[len(recent) :]
         is_wild[0] |= not len(recent) and _strays(-seconds[:_RECENT_STAMPS][::-1])
         is_wild[-1] |= chunk is None and _strays(seconds)
@@ -386,11 +391,12 @@ def wild_stamps(seconds: Floats) -> Bools:
     return is_wild
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def _is_far(seconds: Floats, step: float) -> bool:
     """Whether a step is more than disorder, after these stamps."""
     recent = seconds[-_RECENT_STAMPS:]
-    if abs(step) <= MAX_DISORDER or len(recent) < 2 or abs(step) <= 2 * (recent[-1] - recent[-2]):
+    if abs(step) <= MAX_DISORDER or len(recent) < 2:
+        return False
+    if abs(step) <= 2 * (float(recent[-1]) - float(recent[-2])):  # This saves the measuring.
         return False
     timing = measure_timing(recent)
     return timing is not None and abs(step) > longest_step(timing.step)
@@ -410,8 +416,8 @@ def _strays(seconds: Floats) -> bool:
 def _stamped(chunks: Iterable[Samples]) -> Iterator[Samples]:
     for chunk in chunks:
         is_stamped = np.isfinite(chunk.seconds)
-        if is_stamped.any():
-            yield chunk if is_stamped.all() else chunk.rows(is_stamped)
+        if count := np.count_nonzero(is_stamped):
+            yield chunk if count == len(is_stamped) else chunk.rows(is_stamped)
 
 
 # Sorting and merging

@@ -80,5 +80,4 @@ def _unpacked(text: str, frame: pd.DataFrame) -> Bools:
     if frame.index.dtype.kind not in "iu":
         return np.zeros(len(frame), bool)
     numbers = frame.index.to_numpy()
-    is_known_row: Bools = (numbers >= 0) & (numbers < len(marked))
-    return is_known_row & marked[numbers.clip(0, len(marked) - 1)]
+    return np.isin(numbers, np.flatnonzero(marked))

@@ -29,7 +29,7 @@ from nexting.data.log import Log
 from nexting.data.log_warnings import warn
 from nexting.data.names import find_column, is_known, is_pattern, listed
 from nexting.data.options import ReadOptions, Request
-from nexting.data.resampling import Samples
+from nexting.data.resampling import NO_COLUMNS, Samples
 from nexting.data.schema import SAMPLE_ROWS, Block, Schema
 from nexting.data.time import measure_rate
 from nexting.errors import InputError, unknown
@@ -95,9 +95,10 @@ class _LongTable:
         self.has_several_values |= bool(has_value[series >= 0, self._n_sure :].any())
         rows, columns = np.nonzero(is_sample & (series >= 0)[:, np.newaxis])
         signals = series[rows] * len(self._places) + columns
-        order = np.argsort(signals, kind="stable")
-        for cells in np.split(order, np.flatnonzero(np.diff(signals[order])) + 1):
-            if len(cells):
+        order = signals.argsort(kind="stable")
+        firsts = np.flatnonzero(signals[order[1:]] != signals[order[:-1]]) + 1
+        for first, end in itertools.pairwise([0, *firsts.tolist(), len(order)]):
+            if len(cells := order[first:end]):
                 yield int(signals[cells[0]]), rows[cells], values[rows[cells], columns[cells]]
 
     def names(self) -> list[str]:
@@ -220,7 +221,7 @@ class LongStream(Channels):
         signals: dict[int, str] = {}
         places: dict[int, int] = {}
         rows = (  # The last column is the series.
-            Samples(block.seconds, np.c_[block.values, table.series(block)], np.empty(0, int))
+            Samples(block.seconds, np.column_stack([block.values, table.series(block)]), NO_COLUMNS)
             for block in self._stream.blocks()
         )
         for n_rows, chunk in enumerate(without_wild_stamps(rows, "the stream"), 1):

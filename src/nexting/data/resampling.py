@@ -29,6 +29,9 @@ MAX_ROWS_AT_ONCE = 1_000_000
 CALENDAR = 1e8
 """Seconds. A larger stamp tells the date, so two clocks do not reach it by chance."""
 
+NO_COLUMNS = np.empty(0, np.int64)
+"""For `Samples` whose values are not yet those of a row."""
+
 _PIECE_CELLS = 2**19  # values in one piece of output
 _RECENT_SAMPLES = 4096  # A later log may begin with this many that were taken before.
 _RECENT_BATCHES = 32  # They are hashed for a checkpoint, while a live stream waits.
@@ -142,7 +145,7 @@ class Resampler:
 
     def finish(self) -> Iterator[Ticks]:
         """Yield the row of a tick that is exactly on the last stamp. More samples may follow."""
-        cells = _interleaved([Samples(np.zeros(1), np.empty((1, 0)), np.empty(0, int))], None, 0)
+        cells = _interleaved([Samples(np.zeros(1), np.empty((1, 0)), NO_COLUMNS)], None, 0)
         cells.seconds[0] = _END
         return self._ticks(cells)
 
@@ -306,11 +309,10 @@ def _columns(n_columns: int) -> Records:
         n_blank_runs=np.int64,
         is_blank=bool,
         is_lost=bool,  # Whether the present run of blanks stands for lost values.
-        # `_judge` finds the rest, when a sample is first held.
-        is_judged=scratch(bool),
+        usual_step=float,  # It is measured only when a sample is held.
+        is_even=bool,
+        n_steps_measured=np.int64,  # `n_steps` at that time.
         sorted_steps=(scratch(), _N_STEPS),
-        max_age=scratch(),
-        max_age_of_evidence=scratch(),
     )
     columns["value"] = np.nan
     columns["stamp"] = -np.inf
@@ -325,6 +327,9 @@ def _forget(column: Any) -> None:
     column.last_step = 0.0
     column.new_step = 0.0
     column.n_steps = 0
+    column.n_steps_measured = 0
+    column.usual_step = 0.0
+    column.is_even = False
     column.n_samples = 0
     column.n_repeats = 0
     column.n_returns = 0
@@ -348,7 +353,6 @@ def _take_sample(column: Any, seconds: float, value: float) -> None:
     column.stamp = seconds
     column.is_new = True
     column.is_blank = False
-    column.is_judged = False
 
 
 @strict_helper
@@ -411,17 +415,12 @@ def _usual_step(column: Any) -> tuple[float, bool]:
 
 
 @strict_helper
-def _judge(column: Any, rate: float) -> None:
-    """How long the latest sample is held, and how long it still counts as a measurement."""
-    column.is_judged = True
-    if _is_switch(column):
-        column.max_age = np.inf
-        column.max_age_of_evidence = np.inf
-        return
-    usual, is_even = _usual_step(column)
-    is_polled = column.n_steps > _FEWEST_ALIKE and 10 * column.n_repeats > column.n_samples
-    column.max_age = longest_step(usual) if is_even or is_polled else np.inf
-    column.max_age_of_evidence = _JITTER * usual if usual * rate <= _SLOW else 0.0
+def _is_outdated(column: Any) -> bool:
+    """Whether to measure the usual step again. That is slow, so a steady clock waits a little."""
+    n_new = column.n_steps - column.n_steps_measured
+    is_known = column.is_even and column.n_steps_measured >= _N_STEPS
+    is_steady = is_known and column.usual_step / 2 < column.last_step < 2 * column.usual_step
+    return bool(n_new >= (_N_STEPS if is_steady else 1))
 
 
 @strict_helper
@@ -434,12 +433,17 @@ def _show(column: Any, seconds: float, rate: float) -> tuple[float, bool]:
             column.n_steps += 1
             column.new_step = 0.0
         return column.value, False
-    if not column.is_judged:
-        _judge(column, rate)
+    if math.isnan(column.value) or _is_switch(column):
+        return column.value, False
+    if _is_outdated(column):
+        column.usual_step, column.is_even = _usual_step(column)
+        column.n_steps_measured = column.n_steps
     age = seconds - column.stamp
-    if math.isnan(column.value) or age > column.max_age:
+    is_polled = column.n_steps > _FEWEST_ALIKE and 10 * column.n_repeats > column.n_samples
+    if (column.is_even or is_polled) and age > longest_step(column.usual_step):
         return np.nan, False
-    return column.value, age > column.max_age_of_evidence
+    is_slow = column.usual_step * rate > _SLOW
+    return column.value, is_slow or age > _JITTER * column.usual_step
 
 
 # The clock: the ticks, and the usual step between the stamps of all columns together
@@ -503,9 +507,7 @@ def _ticks_until(seconds: float, origin: float, rate: float) -> float:
 
 @strict_helper
 def _is_gap(step: float, rate: float, clock: Any, columns: Records) -> bool:
-    """Whether a step forward is a long gap, once the usual step is known."""
-    if step <= longest_step(max(clock.step, 1 / rate)):
-        return False
+    """Whether a step that is too long for the usual step so far is truly a long gap."""
     episode = clock.latest - clock.episode_start
     if step <= MAX_PACKET_SPACING and episode < step and clock.last_gap == 0:
         return False  # The pause after a first packet.
@@ -567,7 +569,8 @@ def _resample(
         runs_back = step < 0 and _runs_back(cells, sample, rate, clock, columns)
         is_too_far = (seconds - origin) * rate > _MAX_TICK
         restarts = is_first or cells.starts[sample] or runs_back or is_too_far
-        is_gap = not restarts and _is_gap(step, rate, clock, columns)
+        is_long = step > longest_step(max(clock.step, 1 / rate))
+        is_gap = is_long and not restarts and _is_gap(step, rate, clock, columns)
 
         # Make the rows that this sample finishes.
         if is_first:

@@ -267,3 +267,12 @@ def test_a_matlab_table_is_refused_for_that_reason(tmp_path, version):
         write_hdf5(path, {"readings": np.arange(6)}, [("readings", "MATLAB_object_decode", 3)])
     with pytest.raises(nx.InputError, match=r"MATLAB tables .*table2struct"):
         nx.read_log(path)
+
+
+def test_an_array_that_is_appended_to_may_end_before_its_time(tmp_path):
+    with h5py.File(tmp_path / "a.nc", "w") as file:
+        for name, values in {"time": STEPS, "whole": -STEPS, "short": STEPS[:150]}.items():
+            file.create_dataset(name, data=values, maxshape=[None])
+    found = nx.read_log(tmp_path / "a.nc")
+    assert_array_equal(found["whole"], -STEPS)
+    assert_array_equal(found["short"], np.where(STEPS < 160, np.minimum(STEPS, 149), np.nan))

@@ -15,8 +15,7 @@ from numpy.testing import assert_array_equal
 from rosbags.highlevel import AnyReader
 
 from nexting.data.options import ReadOptions
-from nexting.pipeline.inspection import inspect_log
-from nexting.pipeline.suggestion import suggested_command
+from nexting.pipeline.inspection import inspect_log, suggested_command
 from tests.data.recordings.reading import open_recording
 from tests.data.recordings.writers import typestore
 

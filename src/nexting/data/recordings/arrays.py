@@ -66,6 +66,12 @@ class Array:
         """Its size when it is unpacked."""
         return int(math.prod(self.shape) * self.stored.dtype.itemsize)
 
+    @property
+    def appended(self) -> int:
+        """The length of its axis that has no limit, or 0 if it has none."""
+        limits = getattr(self.stored, "maxshape", self.stored.shape)
+        return next((self.stored.shape[axis] for axis in self.axes if limits[axis] is None), 0)
+
     def rows(self, rows: slice) -> Any:
         """`[sample, item]`."""
         stored = self.stored[(*[slice(None)] * self.axes[0], rows)]
@@ -233,7 +239,7 @@ class _Clock:
         if self.stamps is None:
             last = (self.length - 1) / self.per_second
             return Channel("", self.per_second, count=self.length, first=0.0, last=last)
-        channel = stamped_channel(self.seconds(slice(0, _FIRST_STAMPS)))
+        channel = stamped_channel(self.seconds(slice(0, min(self.length, _FIRST_STAMPS))))
         end = self.seconds(slice(self.length - 1, self.length))[0]
         return replace(channel, count=self.length, last=float(np.fmax(end, channel.last or end)))
 
@@ -272,7 +278,21 @@ class _Clocks:
         fitting.sort(key=lambda clock: (-_closeness(clock.name, array), -clock.length))
         near = [clock for clock in fitting if _is_above(clock.name, array)]
         clock = near[0] if near else self._even_clock(array) or next(iter(fitting), None)
+        clock = clock or self._longer_clock(array)
         return (array.along(clock.length), clock) if clock else None
+
+    def _longer_clock(self, array: Array) -> _Clock | None:
+        """An array that is appended to may end before its time does, as NetCDF allows."""
+        if not (length := array.appended):
+            return None
+        near = [clock for clock in self._stamped if _is_above(clock.name, array)]
+        if (
+            len(near) != 1
+            or near[0].length < length
+            or not (near[0].stamps and near[0].stamps.appended)
+        ):
+            return None
+        return replace(near[0], name=f"{length} of {near[0].name}", length=length)
 
     def _stored_rate(self, array: Array) -> str | None:
         """The name of the nearest one."""

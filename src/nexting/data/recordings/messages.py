@@ -35,7 +35,7 @@ from nexting.data.recordings.recording import (
     in_one_line,
     library_errors,
 )
-from nexting.data.resampling import CALENDAR, Samples
+from nexting.data.resampling import CALENDAR, NO_COLUMNS, Samples
 from nexting.errors import InputError
 
 Message = tuple[str, int, int, bytes]
@@ -426,9 +426,7 @@ class _Clock:
             expected = table[:, 0] + offsets.at(table[:, 0])
             seconds = np.where(table[:, 1] != 0, table[:, 1], expected)
             table[:, 1] = expected
-            yield Samples(
-                seconds if number else self._not_stale(seconds), table[:, 1:], _NO_COLUMNS
-            )
+            yield Samples(seconds if number else self._not_stale(seconds), table[:, 1:], NO_COLUMNS)
 
     def _not_stale(self, seconds: Floats) -> Floats:
         if seconds[0] < self._start - STALE_SECONDS:
@@ -440,16 +438,11 @@ class _Clock:
         return bool(np.median(lags) <= _MAX_LATENCY)
 
 
-_NO_COLUMNS = np.empty(0, np.int64)
-
-
 class _Offsets:
     """The stamp less the time of receiving, in the reference's latest message."""
 
     def __init__(self, tables: Iterator[Floats], first_offset: float) -> None:
-        stamps = (
-            Samples(np.where(t[:, 1], t[:, 1], np.nan), t[:, :1], _NO_COLUMNS) for t in tables
-        )
+        stamps = (Samples(np.where(t[:, 1], t[:, 1], np.nan), t[:, :1], NO_COLUMNS) for t in tables)
         self._chunks = without_wild_stamps(stamps, "the reference")
         self._received = np.array([-math.inf])
         self._offsets = np.array([first_offset])
