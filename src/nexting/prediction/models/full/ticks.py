@@ -303,20 +303,30 @@ def _follow_level(signal: Any, value: float, is_set_aside: bool, learn: bool) ->
     signal.level = level
 
 
+@strict_helper
+def follow_value(signal: Any, value: float, is_set_aside: bool, learn: bool) -> None:
+    """Give one of the `levellers` a value that was observed."""
+    if signal.seen and value != signal.value:
+        _follow_level(signal, value, is_set_aside, learn)
+    signal.seen = True
+    signal.value = value
+
+
+@strict_helper
+def has_unit(signal: Any) -> bool:
+    """Whether a leveller's level is known."""
+    return bool(signal.changes >= _FIRST_CHANGES and abs(signal.level) < MAX_LEVEL)
+
+
 @kernel
 def _level(signals: Records, deltas: Deltas, learn: bool, levels: Levels) -> None:
     for t in range(len(deltas.starts)):
         for i in range(len(signals)):
             signal = signals[i]
-            value = deltas.held[t, i]
             if deltas.observed[t, i]:
-                if signal.seen and value != signal.value:
-                    _follow_level(signal, value, deltas.change[t, i] == 0, learn)
-                signal.seen = True
-                signal.value = value
-            has_unit = signal.changes >= _FIRST_CHANGES and abs(signal.level) < MAX_LEVEL
+                follow_value(signal, deltas.held[t, i], deltas.change[t, i] == 0, learn)
             levels.level[t, i] = signal.level
-            levels.unit[t, i] = signal.unit if has_unit else 0.0
+            levels.unit[t, i] = signal.unit if has_unit(signal) else 0.0
 
 
 # Ticks. A tick ends after `stride` rows, and also on the first row of an episode.
