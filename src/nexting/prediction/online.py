@@ -17,6 +17,7 @@ from nexting.vectors import LINE, load_line, store
 # Smaller numbers become 0, so that a decaying one never reaches the slow subnormal range.
 _LEAST_MEAN = 1e-290
 _LEAST_PRODUCT = 1e-140  # of two features
+_LEAST_WEIGHT = 0.03  # of the greatest
 
 
 @helper
@@ -35,6 +36,21 @@ def ratio(value: float, unit: float, largest: float) -> float:
 def ramp(value: float, ends: tuple[float, float]) -> float:
     """0 at the first end, and 1 at the second."""
     return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
+
+
+@helper
+def weigh_by_loss(losses: Floats, power: float, weights: Floats) -> None:
+    """Weights in proportion to (least loss / loss) ** power. A small one becomes 0."""
+    least = math.inf
+    for loss in losses:
+        least = min(least, loss)
+    total = 0.0
+    for i in range(len(losses)):
+        weight = (least / losses[i]) ** power if losses[i] > least else 1.0
+        weights[i] = _cut_off(weight, _LEAST_WEIGHT)
+        total += weights[i]
+    for i in range(len(losses)):
+        weights[i] /= total
 
 
 @helper

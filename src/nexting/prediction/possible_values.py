@@ -27,7 +27,7 @@ import numpy as np
 from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import helper, kernel, strict_helper
 from nexting.prediction.online import toward
-from nexting.state import Records, between, record_type, records
+from nexting.state import ANY_FLOAT, Records, between, record_type, records
 
 LINE = 0
 """The number that a signal has in place of a circle's, if it is no angle."""
@@ -70,7 +70,9 @@ _ANGLE = record_type(
     spread=float,  # s
 )
 
-RANGE = record_type(floor=float, ceiling=float, circle=np.int64, offset=float)
+RANGE = record_type(
+    floor=ANY_FLOAT, ceiling=ANY_FLOAT, circle=between(0, _N_CIRCLES - 1), offset=float
+)
 """What a signal can be, as known on one row. Its unwrapped value is its value plus `offset`."""
 
 

@@ -218,7 +218,9 @@ def _within(level: float, cell: Any) -> float:
 
 
 @helper
-def follow(expert: Expert, position: Position, layout: Layout, cells: Records, starts: bool) -> None:
+def follow(
+    expert: Expert, position: Position, layout: Layout, cells: Records, starts: bool
+) -> None:
     """Move a position on to the next tick, and fill `expert.errors`."""
     for j in range(layout.n_drivers):
         position.levels[j] = cells[j].level

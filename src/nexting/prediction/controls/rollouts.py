@@ -36,9 +36,10 @@ from nexting.prediction.controls.experts import (
 )
 from nexting.prediction.models.full import ticks
 from nexting.prediction.models.interface import run_jobs
-from nexting.prediction.online import toward
+from nexting.prediction.online import toward, weigh_by_loss
 from nexting.prediction.possible_values import (
     LINE,
+    RANGE,
     PossibleValues,
     bounded,
     short_way,
@@ -46,14 +47,13 @@ from nexting.prediction.possible_values import (
     turn_of,
     wrapped,
 )
-from nexting.state import ANY_FLOAT, Records, between, record_type, records, scratch
+from nexting.state import Records, between, record_type, records, scratch
 
 MAX_TICKS = 128  # in a path
 MAX_INPUTS = 32
 
 _LEAST_REACH = 32  # ticks
 _SHORT_EPISODE = 4  # An episode gives up at most one tick in so many.
-_HUGE_STEP = 10.0  # times the width of the range seen
 _PIECE = 128  # rows
 _SAMPLES = math.pi * math.e  # in a path. It is irrational, so no period of a signal fits.
 _SPARE_EXAMPLES = 32  # beyond the number of features, before the first rollout
@@ -65,7 +65,6 @@ _OF_TARGETS = (4, 13, 104)
 _OF_INPUTS = (2, 8, 48)
 
 _DUE = record_type(tick=np.int64, is_sampled=bool)
-_POSSIBLE = record_type(floor=ANY_FLOAT, ceiling=ANY_FLOAT, circle=between(0, 4), offset=float)
 
 
 class Signals(NamedTuple):
@@ -101,7 +100,7 @@ class Ticker(NamedTuple):
                 last_length=np.int64,  # Those of the episode before, or 0.
             ),
             levellers=ticks.levellers(len(places), range(layout.n_drivers)),
-            possible=np.zeros(len(places), _POSSIBLE),
+            possible=np.zeros(len(places), RANGE),
             cells=np.zeros(len(places), CELL),
             totals=np.zeros(layout.n_drivers),
             places=np.array(places, scratch(np.int64)),
@@ -200,8 +199,7 @@ class Rollouts:
         """
         ticker = self._spare_front.ticker
         for e, (expert, work) in enumerate(zip(self.experts, self._workspaces, strict=True)):
-            weights = self.blend.weights[N_ROLLOUTS * e : N_ROLLOUTS * (e + 1)]
-            _roll_plans(expert, work, self.layout, ticker, weights, plans, known, e == 0, out)
+            _roll_plans(expert, work, self.layout, ticker, self.blend.weights, e, plans, known, out)
         _to_values(self.layout, ticker, plans, known, out)
 
     def arrays(self) -> dict[str, Any]:
@@ -209,7 +207,9 @@ class Rollouts:
         learned = {"ring": self._ring, "experts": self.experts, "blend": self.blend}
         return self._front.arrays | learned
 
-    def _add(self, front: _Front, ring: Ring, values: Floats, starts: Bools, learn: bool) -> Records:
+    def _add(
+        self, front: _Front, ring: Ring, values: Floats, starts: Bools, learn: bool
+    ) -> Records:
         unwrapped, ranges = front.possible_values(values, starts)
         deltas = front.changes(unwrapped, starts)
         due = np.empty(len(values), _DUE)
@@ -251,14 +251,6 @@ def _fill_state(cell: Any, leveller: Any, possible: Any) -> None:
 
 
 @helper
-def is_jump(leveller: Any, deltas: Deltas, t: int, place: int) -> bool:
-    """`Changes` lets in spikes that keep coming. A regression must still be spared the largest."""
-    width = (leveller.high - leveller.low) * abs(leveller.unit)
-    is_huge = ticks.has_unit(leveller) and abs(deltas.change[t, place]) > _HUGE_STEP * width
-    return bool(is_huge or deltas.jump[t, place] != 0)
-
-
-@helper
 def _add_row(
     ticker: Ticker, layout: Layout, deltas: Deltas, ranges: Records, t: int, learn: bool
 ) -> None:
@@ -275,7 +267,7 @@ def _add_row(
             is_first_move = leveller.seen and not leveller.unit and value != leveller.value
             if is_first_move or deltas.jump[t, place]:
                 clock.excused = layout.stride * max(layout.delay, _LEAST_REACH)
-        jumped = i >= layout.n_drivers and is_jump(leveller, deltas, t, place)
+        jumped = i >= layout.n_drivers and ticks.is_jump(leveller, deltas, t, place)
         cell.doubted = jumped and clock.excused > 0 and not cell.doubted
         jumped &= not clock.excused
         has_value = deltas.observed[t, place] and not cell.doubted
@@ -287,12 +279,8 @@ def _add_row(
             observed = cell.has_level and has_value
             cell.observed = observed or (is_continued and cell.observed)
             cell.jumped = jumped or (is_continued and cell.jumped)
-            possible = ticker.possible[i]
-            possible.floor = ranges[t, place].floor
-            possible.ceiling = ranges[t, place].ceiling
-            possible.circle = ranges[t, place].circle
-            possible.offset = ranges[t, place].offset
-            _fill_state(cell, leveller, possible)
+            ticker.possible[i] = ranges[t, place]
+            _fill_state(cell, leveller, ticker.possible[i])
         elif i >= layout.n_controls:
             ticker.totals[i] += leveller.level
             cell.has_level = leveller.seen
@@ -361,7 +349,6 @@ def _add_rows(
 # The intervals follow the errors even while the model is frozen. The weights do not.
 
 _POWER = 12.0
-_LEAST_WEIGHT = 0.03  # of the greatest
 _MEMORY = 40 * _SAMPLES  # samples
 _EARLY_MEMORY = 0.2  # of the samples so far. The first errors are large, and soon say nothing.
 _LARGEST_ERROR = 20.0  # times s. A larger error moves s no more than this one.
@@ -381,8 +368,8 @@ class Blend(NamedTuple):
     """
 
     samples: Ints  # [target]
-    losses: Floats  # [rollout, target]
-    weights: Floats  # [rollout, target]
+    losses: Floats  # [target, rollout]
+    weights: Floats  # [target, rollout]
     errors: Floats  # [rollout]: summed along one path
     steps: Records
     sums: Records
@@ -392,8 +379,8 @@ class Blend(NamedTuple):
     def of(cls, layout: Layout, n_rollouts: int, coverage: float) -> Self:
         """At first the simplest rollout has all the weight."""
         shape = layout.delay, layout.n_targets
-        weights = np.zeros((n_rollouts, layout.n_targets))
-        weights[0] = 1.0
+        weights = np.zeros((layout.n_targets, n_rollouts))
+        weights[:, 0] = 1.0
         steps = records(shape, samples=np.int64, scale=float, q=float)
         steps["q"] = -math.log(1 - coverage)  # The quantile of a Laplace distribution.
         sums = records(shape, count=float, error=float, persistence=float, covered=float)
@@ -421,20 +408,6 @@ def _follow_error(step: Any, error: float, miss_rate: float, learn: bool) -> boo
     return is_covered
 
 
-@helper
-def _weigh(blend: Blend, k: int) -> None:
-    least = math.inf
-    for r in range(len(blend.losses)):
-        least = min(least, blend.losses[r, k])
-    total = 0.0
-    for r in range(len(blend.losses)):
-        weight = (least / blend.losses[r, k]) ** _POWER if blend.losses[r, k] > least else 1.0
-        blend.weights[r, k] = weight if weight > _LEAST_WEIGHT else 0.0
-        total += blend.weights[r, k]
-    for r in range(len(blend.losses)):
-        blend.weights[r, k] /= total
-
-
 @kernel
 def _score(
     blend: Blend, layout: Layout, ring: Ring, due: Records, paths: Floats, learn: bool
@@ -450,9 +423,9 @@ def _score(
                 if np.isnan(paths[0, t, 0, ahead, k]) or not cell.observed:
                     continue
                 blended = 0.0
-                for r in range(len(blend.weights)):
+                for r in range(len(blend.errors)):
                     level = paths[r // N_ROLLOUTS, t, r % N_ROLLOUTS, ahead, k]
-                    blended += blend.weights[r, k] * level
+                    blended += blend.weights[k, r] * level
                     error = abs(short_way(level - cell.level, cell.turn))
                     blend.errors[r] = error + (blend.errors[r] if n_scored else 0.0)
                 n_scored += 1
@@ -465,10 +438,10 @@ def _score(
             if not (learn and n_scored):
                 continue
             blend.samples[k] += 1
-            for r in range(len(blend.weights)):
+            for r in range(len(blend.errors)):
                 loss = blend.errors[r] / n_scored
-                blend.losses[r, k] = toward(blend.losses[r, k], loss, _memory(blend.samples[k]))
-            _weigh(blend, k)
+                blend.losses[k, r] = toward(blend.losses[k, r], loss, _memory(blend.samples[k]))
+            weigh_by_loss(blend.losses[k], _POWER, blend.weights[k])
 
 
 # Plans.
@@ -519,15 +492,16 @@ def _roll_plans(
     layout: Layout,
     ticker: Ticker,
     weights: Floats,
+    number: int,
     plans: Floats,
     known: Floats,
-    is_first: bool,
     out: Floats,
 ) -> None:
+    """Add an expert's part to `out`. The expert whose `number` is 0 first clears it."""
     for p in range(len(plans)):
         n_rows = _rows_given(plans[p], known)
         for row in range(n_rows):
-            for k in range(layout.n_targets if is_first else 0):
+            for k in range(layout.n_targets if number == 0 else 0):
                 out[p, row, k] = 0.0
             for j in range(layout.n_drivers):
                 is_control = j < layout.n_controls
@@ -536,7 +510,7 @@ def _roll_plans(
         for rollout in range(N_ROLLOUTS):
             is_used = False
             for k in range(layout.n_targets):
-                is_used |= weights[rollout, k] > 0
+                is_used |= weights[k, N_ROLLOUTS * number + rollout] > 0
             if not is_used:
                 continue
             experts.copy_position(work.present, work.rolling)
@@ -548,7 +522,7 @@ def _roll_plans(
             )
             for row in range(n_rows):
                 for k in range(layout.n_targets):
-                    out[p, row, k] += weights[rollout, k] * work.path[row, k]
+                    out[p, row, k] += weights[k, N_ROLLOUTS * number + rollout] * work.path[row, k]
 
 
 @kernel

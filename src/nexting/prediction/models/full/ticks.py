@@ -230,6 +230,7 @@ MAX_LEVEL = 1e12
 _FIRST_CHANGES = 3  # One spike makes two, so the smallest of three is an ordinary change.
 _SMALLER = 0.987  # A first change replaces the unit below this share, so rounding decides no tie.
 _MARGIN = 0.987  # times the width of the range
+_HUGE_STEP = 10.0  # times the width of the range
 _RETURN = 0.247  # A step comes back from an outlier if less than this share of it is left.
 
 
@@ -316,6 +317,14 @@ def follow_value(signal: Any, value: float, is_set_aside: bool, learn: bool) -> 
 def has_unit(signal: Any) -> bool:
     """Whether a leveller's level is known."""
     return bool(signal.changes >= _FIRST_CHANGES and abs(signal.level) < MAX_LEVEL)
+
+
+@strict_helper
+def is_jump(signal: Any, deltas: Deltas, t: int, place: int) -> bool:
+    """`Changes` lets in spikes that keep coming. A regression must still be spared the largest."""
+    width = (signal.high - signal.low) * abs(signal.unit)
+    is_huge = has_unit(signal) and abs(deltas.change[t, place]) > _HUGE_STEP * width
+    return bool(is_huge or deltas.jump[t, place] != 0)
 
 
 @kernel
