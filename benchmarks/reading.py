@@ -23,7 +23,7 @@ def signals(count: int) -> pd.DataFrame:
 def read_blocks(path: Path) -> int:
     """Decide the layout, then read and check every row, as each command does."""
     with open_log(path, ReadOptions()) as log:
-        return sum(len(block.lines) for block in log.blocks())
+        return sum(len(block.lines) for block in log.blocks_without_codes())
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+import datetime as dt
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ import nexting as nx
 from nexting.data import stamps as dates
 from nexting.data.log_warnings import Topic
 from nexting.data.stamps import TimeFormat
+from nexting.data.time import parse_duration
 from tests.data.logs import read_all
 
 
@@ -133,3 +136,29 @@ def test_eight_digits_and_a_time_of_day_are_one_stamp(read):
 )
 def test_eight_digits_are_otherwise_a_number(read, name, told):
     assert read(timed([20010101, 20010103, 20010105], name), **told)[name][0] == 20010101
+
+
+@pytest.mark.parametrize(
+    ("given", "text", "seconds"),
+    [
+        ("2w", "2w", 1_209_600),
+        (dt.timedelta(milliseconds=250), "250ms", 0.25),
+        (pd.Timedelta("1h"), "1h", 3600),
+        (pd.Timedelta("36h"), "36h", 129_600),
+        (np.timedelta64(120, "s"), "2min", 120),
+        (np.timedelta64(1, "W"), "1w", 604_800),
+        (np.int64(33), "33", None),
+    ],
+)
+def test_a_duration_is_named_as_its_text_would_be(given, text, seconds):
+    assert parse_duration(given) == parse_duration(text)
+    assert (parse_duration(given).text, parse_duration(given).seconds) == (text, seconds)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [True, None, "1 m", "h", pd.NaT, np.timedelta64(1, "M"), dt.timedelta.max, 10**400],
+    ids=lambda given: type(given).__name__,
+)
+def test_what_has_no_one_length_is_no_duration(given):
+    assert parse_duration(given) is None

@@ -246,7 +246,8 @@ def parse_numbers(
 def mark_missing(values: Floats, markers: frozenset[float], max_magnitude: float) -> None:
     """In place, put NaN for each value that is infinite, too large or a marker."""
     largest = min(max_magnitude, np.finfo(np.float64).max)
-    np.putmask(values, np.abs(values) > largest, np.nan)
+    if not -largest <= values.min(initial=0.0) <= values.max(initial=0.0) <= largest:
+        np.putmask(values, np.abs(values) > largest, np.nan)
     for marker in markers:
         np.putmask(values, values == marker, np.nan)
     values += 0.0  # Parsers differ in whether −0 keeps its sign. Here it never does.

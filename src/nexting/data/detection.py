@@ -1,5 +1,6 @@
 """`decide_schema`: the one function that decides what each column of a table is."""
 
+import math
 import re
 import reprlib
 from collections import Counter
@@ -362,9 +363,12 @@ def _word_columns(
             continue
         texts = [text for text in map(cell_text, cells) if text not in options.missing_words]
         texts = list(filter(None, texts))
-        states = [SWITCH_WORDS.get(text.lower(), to_number(text, ".")) for text in texts]
+        state_of = {text: SWITCH_WORDS.get(text.lower(), to_number(text, ".")) for text in {*texts}}
+        states = [state_of[text] for text in texts]
         n_switched = sum(state in (0, 1) for state in states)
-        n_others = sum(state is None or state < 0 or 0 < state != 1 for state in states)
+        n_others = sum(
+            state is None or (state not in (0, 1) and not math.isnan(state)) for state in states
+        )
         if n_switched and (not n_others or (name in targets and n_switched > n_others)):
             switches.append(name)
             if name not in targets and not {0, 1} <= set(states):

@@ -504,6 +504,12 @@ class StreamLog(Log):
             advice.append(
                 f"{better.time.name!r} is the time (--time {shlex.quote(better.time.name)})"
             )
+        if (
+            better.time
+            and better.time.counts_days
+            and not (schema.time and schema.time.counts_days)
+        ):
+            advice.append(f"{better.time.name!r} counts days (--time-unit d)")
         for name, labels in schema.labelled.items():
             if name in better.numbers and name not in {*better.labelled, *better.switches}:
                 advice.append(f"{name!r} holds numbers (--missing {shlex.quote(labels[0])})")

@@ -26,7 +26,7 @@ from nexting.errors import InputError
 _AMOUNT = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?) *([^\W\d]*)")
 _LONGEST_TEXT = 63  # characters
 _HERTZ = {"": 1.0, "hz": 1.0, "khz": 1e3}
-_DURATION_UNITS = UNITS | dict.fromkeys(("w", "week", "weeks"), 7 * UNITS["d"])
+_DURATION_UNITS = UNITS | {"w": 7 * UNITS["d"]}  # At the end of a column's name, w means watts.
 
 
 @dataclass(frozen=True)

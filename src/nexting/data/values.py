@@ -71,7 +71,8 @@ class LabelNumbers:
     def numbers(self, name: str, cells: NDArray[Any]) -> Floats:
         """The `number` of each cell of a column."""
         places, distinct = _factorized(cells)
-        return np.array([self.number(name, cell) for cell in distinct]).take(places)
+        numbers: Floats = np.array([self.number(name, cell) for cell in distinct])[places]
+        return numbers
 
     def switch(self, name: str, word: str) -> float | None:
         """The number of a word in a column of on and off, or None if it has none.

@@ -199,7 +199,7 @@ class DelimitedReader:
     def _doubtful(self, frame: pd.DataFrame, text: str) -> Bools:
         """Which lines may be blank, may have been padded by pandas, or run past the header."""
         layout = self._layout
-        doubtful: Bools = frame[layout.least - 1].isna().to_numpy(copy=True)
+        doubtful: Bools = np.array(pd.isna(frame[layout.least - 1].array))
         if doubtful.any() and layout.delimiter != " " and '"' not in text:
             padded = text.count(layout.delimiter) < len(frame) * (frame.shape[1] - 1)
             doubtful &= padded or frame.isna().all(axis=1).to_numpy()
