@@ -180,6 +180,11 @@ def _predictor_to_format_3(state: State) -> None:
         state["model"] = _model_in_format_3(state["model"]) | {"brakes": brakes}
     if "changes" in state:
         state["changes"] |= dict.fromkeys(["sizes", "quietest", "n_windows", "calm"])
+    step = state["reading"]["schema"]["step"] if state.get("reading") else None
+    if step and state["rate"] and 0.5 < step * state["rate"] < 2:  # Its clock has been even.
+        pace: State = dict.fromkeys(["second", "run", "patience", "lag"])
+        pace |= {"odd_share": np.zeros(1), "n_steps": np.array([100])}
+        state["ticks"] = {"pace": pace, "outputs": None}
 
 
 def _brakes_in_format_3(old: State, settings: State, columns: list[str]) -> State | None:

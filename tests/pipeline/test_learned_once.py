@@ -277,3 +277,19 @@ def test_the_manual_s_scheduled_job_equals_one_run(command):
     assert ([*map(len, parts)], events) == ([400, 0, 305, 195], ["start", "end"])
     Path("pump.nx").unlink()
     assert [line for part in parts for line in part] == lines_of(log)
+
+
+@pytest.mark.parametrize("first_second", [0, 1.7e9])
+def test_a_resampled_log_with_jitter_is_known_when_it_comes_again(first_second):
+    jitter = np.random.default_rng(0).uniform(0, 0.3, 300)
+    written(WALK[:300].assign(time=first_second + np.arange(300) + jitter))
+    predictor = new_predictor()
+    first, *later = (nx.run("log.csv", predictor, resample="1Hz").rows for _ in range(3))
+    assert (first >= 299, later) == (True, [0, 0])
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_predictor_of_an_earlier_format_follows_a_new_rate(format):
+    predictor = nx.load(Path(__file__).parents[1] / f"stored/format-{format}/Predictor-auto.nx")
+    frame = pd.DataFrame({"time": 7.5 + np.arange(20) / 160, "a": WALK.x[:20], "b": 0.0})
+    assert predictor.run(frame)[4:].drop_duplicates().shape[0] in (4, 5)  # It ticks at 40 Hz.

@@ -184,7 +184,8 @@ class Resampler:
         """A log that overlaps the earlier one keeps its ticks, so that its old rows are known."""
         clock = self._clock[0]
         if stamp != clock["first_stamp"]:
-            overlaps = stamp >= clock["origin"] or min(stamp, clock["origin"]) > CALENDAR
+            are_dates = stamp > CALENDAR and clock["origin"] > CALENDAR  # False with no origin.
+            overlaps = are_dates or stamp >= clock["origin"]
             clock["first_origin"] = clock["origin"] if overlaps else stamp
             clock["first_stamp"] = stamp
         clock["keeps_ticks"] = True
