@@ -86,6 +86,20 @@ class MovingAverages:
         self._count = _average(rows, self._least_steps, self._averages, self._count, guesses)
 
 
+class EarlierMean:
+    """The mean of the values on all earlier rows. It is the rule for an estimate of this row."""
+
+    def __init__(self) -> None:
+        self.names = ["running mean"]
+        self._mean = np.zeros(1)
+        self._count = 0
+
+    def fill(self, rows: SettledRows, guesses: Floats) -> None:
+        before = self._mean[0] if self._count else math.nan
+        self._count = _average(rows, np.zeros(1), self._mean, self._count, guesses)
+        guesses[0] = np.append(before, guesses[0])[:-1]
+
+
 class Season:
     """What happened one period of P rows ago happens again: the seasonal naive rule.
 

@@ -78,7 +78,7 @@ class Score:
         scored_rows: The rows that have a prediction and a realised value.
         mae: The prediction's mean absolute error.
         persistence_mae: The error of "it stays where it is". For a question that ends at an
-            event, the error of "the same as the mean so far".
+            event, or an estimate, the error of "the same as the mean so far".
         name: The prediction's name. `score` is not told one.
         baseline: The name of the simple rule with the least error, such as `"running mean"`.
         baseline_mae: That rule's error.

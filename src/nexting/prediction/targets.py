@@ -23,6 +23,7 @@ from nexting.data.time import Duration, parse_duration
 from nexting.errors import InputError, unknown
 from nexting.prediction.baselines import (
     Baseline,
+    EarlierMean,
     EventRules,
     MeanSoFar,
     MovingAverages,
@@ -214,6 +215,9 @@ class Prediction(ABC):
     is_sum: ClassVar[bool] = False
     """Whether it is a sum up to an event. A sum is on another scale than its signal."""
 
+    is_estimate: ClassVar[bool] = False
+    """Whether it is about this row. It may then not use its signal, so persistence is no rule."""
+
     def at_rate(self, rate: float | None, days_a_week: int = 7) -> Self:
         """The same prediction with its horizon in rows, for a log of `rate` rows a second."""
         if self.horizon is None:
@@ -228,12 +232,12 @@ class Prediction(ABC):
     @property
     def has_interval(self) -> bool:
         """Whether `interval=` gives it bounds."""
-        return self.question is None and not self.is_chance
+        return self.question is None and not (self.is_chance or self.is_estimate)
 
     @property
     def has_surprise(self) -> bool:
         """Whether `surprise=` gives it a column of surprise."""
-        return not self.is_chance
+        return not (self.is_chance or self.is_estimate)
 
     @property
     def bound_names(self) -> tuple[str, str]:
@@ -473,6 +477,33 @@ class QuestionSum(Prediction):
 
     def baselines(self, rate: float | None) -> list[Baseline]:
         return [MeanSoFar()]
+
+
+class Estimate(Prediction):
+    """y[t] itself, from the other inputs alone."""
+
+    realised_name = "measured value"
+    is_estimate = True
+    label_kind = VALUE
+
+    @classmethod
+    def asked(cls, signals: Sequence[str]) -> list[Prediction]:
+        """One for each signal."""
+        return [cls(f"{signal}:estimate", signal, None) for signal in signals]
+
+    @property
+    def table_cells(self) -> tuple[str, str]:
+        return str(self.target), "estimate"
+
+    @property
+    def rows_to_score(self) -> int:
+        return 0
+
+    def realised(self, signal: Floats, cuts: Bools, ends: Bools) -> tuple[Floats, int]:
+        return signal, len(signal)
+
+    def baselines(self, rate: float | None) -> list[Baseline]:
+        return [EarlierMean()]
 
 
 # Realised returns.

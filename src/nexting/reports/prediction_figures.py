@@ -41,11 +41,12 @@ class Line(NamedTuple):
 
 def lines_of(prediction: Prediction) -> list[Line]:
     """The series that are drawn. The signal is left out where it is on another scale."""
+    label = "estimate" if prediction.is_estimate else "prediction"
     lines = [
         Line(REALISED, prediction.realised_name, ORANGE, 1.4),
-        Line(PREDICTED, "chance" if prediction.is_chance else "prediction", BLUE, 1.4),
+        Line(PREDICTED, "chance" if prediction.is_chance else label, BLUE, 1.4),
     ]
-    if prediction.is_sum or prediction.is_chance:
+    if prediction.is_sum or prediction.is_chance or prediction.is_estimate:
         return lines
     return [Line(SIGNAL, "signal", "#b0b0b0", 0.8), *lines]
 

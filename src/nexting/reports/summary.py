@@ -28,7 +28,9 @@ def heading(board: Scoreboard) -> str:
         return f"{rows}."
     has_chance = any(prediction.is_chance for prediction in board.engine.predictions)
     brier = " (for a chance, the Brier score)" if has_chance else ""
-    return f"{rows}. Mean absolute error against what came next{brier}:"
+    only_estimates = all(prediction.is_estimate for prediction in board.engine.predictions)
+    truth = "what was measured" if only_estimates else "what came next"
+    return f"{rows}. Mean absolute error against {truth}{brier}:"
 
 
 def table(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
@@ -109,7 +111,7 @@ def _cells(result: Result) -> list[str]:
         score.baseline or _NOTHING,
         _figure(score.baseline_brier if prediction.is_chance else score.baseline_mae),
         _NOTHING if score.baseline_ratio is None else f"{score.baseline_ratio:.3f}",
-        _figure(None if prediction.is_sum else score.persistence_mae),
+        _figure(None if prediction.is_sum or prediction.is_estimate else score.persistence_mae),
     ]
 
 
