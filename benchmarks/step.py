@@ -63,7 +63,7 @@ def repeated(frame: pd.DataFrame, *, with_time: bool = False) -> Iterator[Rows]:
 
 def our_blocks(frame: pd.DataFrame, targets: Any = "s0", horizons: Any = HORIZON, **o: Any) -> Work:
     """`run` on a frame, with a predictor that goes on learning."""
-    return partial(nx.Predictor(targets, horizons, **o).run, frame)
+    return partial(nx.Predictor(targets, horizons, **o).run, frame, repeat=True)
 
 
 def against_river(frame: pd.DataFrame) -> None:

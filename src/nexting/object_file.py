@@ -182,7 +182,10 @@ def _define_init(module: Any, name: str, content: bytearray) -> None:
     builder = ir.IRBuilder(function.append_basic_block())
     copy = module.declare_intrinsic("llvm.memcpy", [_POINTER, _POINTER, _WORD])
     is_volatile = ir.IntType(1)(0)
-    builder.call(copy, [function.args[0], initial, _WORD(len(content)), is_volatile])
+    operands = [function.args[0], initial, _WORD(len(content)), is_volatile]
+    call = builder.call(copy, operands, arg_attrs={0: (), 1: ()})
+    for attributes in call.arg_attributes.values():
+        attributes.align = 1  # If it is not stated, LLVM 20 aborts for 32-bit ARM.
     builder.ret_void()
 
 
@@ -246,6 +249,5 @@ def _optimise(module: Any, machine: Any, public: set[str]) -> None:
     passes.add_global_dead_code_eliminate_pass()
     passes.add_ipsccp_pass()
     passes.add_dead_arg_elimination_pass()
-    passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
