@@ -35,6 +35,15 @@ def test_jumps_that_keep_coming_are_let_in():
     assert deltas.valid[-8:].all()
 
 
+def test_a_signal_is_calm_from_three_unheard_of_small_changes_until_it_moves_again():
+    signal = np.random.default_rng(0).normal(size=900)
+    signal[400:600] /= 1000
+    signal[700:800] = signal[700]  # Standing still is no sign of another scale.
+    deltas = deltas_of(signal)
+    assert np.flatnonzero(deltas.restarts).tolist() == [0, 403]
+    assert np.flatnonzero(deltas.calm)[[0, -1]].tolist() == pytest.approx([403, 600], abs=2)
+
+
 @pytest.mark.parametrize("length", [1, 2.5, 100])
 def test_a_memory_feature_is_the_scaled_distance_from_an_average(length):
     signal = np.random.default_rng(0).standard_t(2, 400).cumsum()

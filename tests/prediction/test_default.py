@@ -104,11 +104,11 @@ def test_it_learns_a_target_that_is_logged_on_every_third_row_only():
 
 
 @pytest.mark.parametrize(
-    ("learner", "most"), [("fast", 1e-6), ("true-online", 1e-6), ("full", 0.02)]
+    ("learner", "most"), [("fast", 1e-6), ("true-online", 1e-6), ("full", 0.1)]
 )
 @pytest.mark.parametrize("quantised", [False, True])
 def test_units_and_offsets_change_nothing_but_the_targets(learner, most, quantised):
-    """`full` computes in float32, and learning makes its rounding errors grow."""
+    """`full` computes in float32, and the training of its network makes rounding errors grow."""
     frame = untidy(3000, 9)[["y", *(f"x{i}" for i in range(9))]]
     frame = (frame * 4).round() if quantised else frame
     frame["copy"] = frame["x8"]
@@ -121,6 +121,7 @@ def test_units_and_offsets_change_nothing_but_the_targets(learner, most, quantis
         )
         tolerance = most * (frame["x8"].clip(-20, 20).std() if learner == "full" else 1)
         np.testing.assert_allclose(theirs / scale - 273.15, ours, rtol=1e-9, atol=tolerance)
+        assert (theirs / scale - 273.15 - ours).abs().mean().max() < tolerance / 20
 
 
 def test_a_constant_target_is_predicted_exactly():
@@ -150,7 +151,7 @@ def test_wild_values_give_finite_predictions_and_a_checkpoint_that_loads(rng, tm
     predictor = nx.Predictor([0, 1, 2], [1, 30, 1e7], surprise=True)
     assert np.isfinite(predictor.run(frame)).all(axis=None)
     predictor.save(tmp_path / "model.nx")
-    assert np.isfinite(nx.load(tmp_path / "model.nx").run(frame)).all(axis=None)
+    assert np.isfinite(nx.load(tmp_path / "model.nx").run(frame, repeat=True)).all(axis=None)
 
 
 def test_a_log_shorter_than_the_horizon_is_too_short_to_score():

@@ -7,11 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nexting as nx
+from nexting.compiled import kernel
 from nexting.features.changes import Changes
 from nexting.features.memory import Memory, input_lengths, scaled_levels, scalings, target_lengths
-from nexting.prediction.models import ahead, fast, guard
+from nexting.prediction.models import ahead, brake, fast, guard
 from nexting.prediction.models.fast_experts import JUMP, MISSING, START, STEP
-from nexting.prediction.models.interface import ModelSpec
+from nexting.prediction.models.interface import Forecast, ModelSpec
 from tests.prediction.signals import smooth
 from tests.reference import full as full_reference
 from tests.reference import streams as reference
@@ -164,10 +165,31 @@ def test_resets(rng):
     assert np.flatnonzero(ours.jump)[[0, -1]].tolist() == [1000, 8501]
 
 
+@pytest.mark.parametrize("learn", [False, True])
+@pytest.mark.parametrize(("horizons", "aheads"), [([4.0], []), ([30.0], []), ([], [12])])
+def test_the_brake(horizons, aheads, learn, rng):
+    deltas = deltas_of(
+        np.sin(np.arange(T) / 9) * np.where(np.arange(T) < 300, 1, 0.05) + 0.01 * rng.normal(size=T)
+    )
+    deltas.restarts[1:] = False
+    proposed = 0.5 * np.cos(np.arange(T) / 9 + 0.6) + 0.3
+    model = SimpleNamespace(n_uncertainty=0)
+    braked = brake.Braked(model, ModelSpec(1, [None], np.array([0]), horizons, aheads))
+    braked._brakes["skew"]["magnitude"] = 1e9  # No skew is corrected.
+    braked._brakes["skew"]["labels"] = 10**6
+    braked.model = lambda *_: Forecast.of(proposed[:, None].copy())
+    ours = braked(deltas, learn).changes[:, 0]
+    [length] = horizons + aheads
+    expected = reference.braked(deltas.held[:, 0], proposed, length, bool(horizons), learn)
+    assert_allclose(ours, expected, atol=1e-9)
+    assert np.abs(ours - proposed).max() > 0.2
+
+
 def test_the_read_outs_regression(rng):
     X = rng.normal(size=(160, 11))
     y = X[:, :4] @ [1, 0, -2, 0.5] + rng.standard_t(2, 160)
-    state = np.zeros(1, ahead.REGRESSION).view(np.recarray)[0]
+    state = np.zeros(1, ahead.REGRESSION)
+    regress = kernel(lambda state, x, y, memory, work: ahead.regress(state[0], x, y, memory, work))
     for x, label in zip(X, y, strict=True):
-        ahead.regress(state, x, label, 50, np.empty((11, 11)))
-    assert_allclose(state.ridge.w, full_reference.absolute_error_regression(X, y, 50))
+        regress(state, x, label, 50.0, np.empty((11, 11)))
+    assert_allclose(state["ridge"]["w"][0], full_reference.absolute_error_regression(X, y, 50))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import nexting as nx
-from tests.prediction.signals import assert_same, plant, ratio, stepped, untidy
+from tests.prediction.signals import assert_same, plant, ratio, smooth, stepped, untidy
 
 
 def full(**options):
@@ -54,14 +54,57 @@ def test_too_many_predictions_are_refused_before_any_work():
         nx.Predictor("y", range(1, 101), ahead=1, limits=["a>1", "b>1"], learner="full")
 
 
-@pytest.mark.parametrize(("n_predictions", "model"), [(16, "full"), (17, "fast")])
-def test_auto_is_full_for_up_to_16_predictions(n_predictions, model):
-    horizons = range(1, n_predictions + 1)
-    frame = plant(300)
-    assert_same(
-        nx.Predictor("y", horizons).run(frame),
-        nx.Predictor("y", horizons, learner=model).run(frame),
+def test_asking_for_more_predictions_makes_none_worse():
+    hours = np.arange(24 * 7 * 20)
+    demand = (2 + np.sin(2 * np.pi * hours / 24)) * np.where(hours // 24 % 7 < 5, 300, 100)
+    frame = pd.DataFrame({"x": demand + 30 * np.random.default_rng(0).normal(size=len(hours))})
+    together = nx.Predictor("x", ahead=range(1, 25)).run(frame)
+    for rows in (2, 9, 12, 24):
+        alone = nx.Predictor("x", ahead=rows).run(frame)
+        errors = [
+            (f[f"x+{rows}"] - frame["x"].shift(-rows)).abs().mean() for f in (together, alone)
+        ]
+        assert errors[0] < 1.05 * errors[1]
+
+
+def test_a_signal_that_has_repeated_itself_is_predicted_at_once():
+    rng = np.random.default_rng(0)
+    y = np.tile(smooth(rng.normal(size=70), 0.8), 4) + 0.05 * rng.normal(size=280)
+    predicted = nx.Predictor("y", ahead=20).run(pd.DataFrame({"y": y}))["y+20"]
+    assert (
+        np.abs(predicted[100:200] - y[120:220]).mean()
+        < 0.2 * np.abs(y[100:200] - y[120:220]).mean()
     )
+
+
+def test_a_signal_that_shrinks_a_hundredfold_is_no_worse_than_persistence():
+    rng = np.random.default_rng(0)
+    y = np.sin(np.arange(4010) / 8) + 0.1 * smooth(rng.normal(size=4010), 0.8)
+    y[:3000] *= 100
+    predicted = nx.Predictor("y", ahead=10).run(pd.DataFrame({"y": y}))["y+10"].to_numpy()
+    assert np.abs(predicted[3000:-10] - y[3010:]).mean() < np.abs(y[3000:-10] - y[3010:]).mean()
+
+
+@pytest.mark.parametrize("learner", ["fast", "full"])
+@pytest.mark.parametrize("later", ["walk", "faster", "faint"])
+def test_a_frozen_model_is_not_much_worse_than_persistence_on_a_changed_stream(later, learner):
+    rng = np.random.default_rng(0)
+    rows = np.arange(3000)
+    predictor = nx.Predictor("y", 10, ahead=10, learner=learner)
+    predictor.run(pd.DataFrame({"y": np.sin(rows / 8) + 0.05 * rng.normal(size=3000)}))
+    y = {
+        "walk": 0.05 * rng.normal(size=3000).cumsum(),
+        "faster": np.sin(rows / 1.7),
+        "faint": 0.7 + 0.2 * np.sin(rows / 40),
+    }[later]
+    predicted = predictor.run(pd.DataFrame({"y": y}), learn=False)
+    assert nx.score(y, predicted["y@10"], 10).ratio < 1.1
+    assert np.abs(predicted["y+10"][:-10] - y[10:]).mean() < 1.1 * np.abs(y[:-10] - y[10:]).mean()
+
+
+def test_a_mean_that_is_shorter_than_its_target_s_period_stays_with_persistence():
+    y = np.where(np.arange(20_000) % 10 == 0, np.sin(np.arange(20_000) / 30), np.nan)
+    assert ratio(y, 3) < 1.02
 
 
 @pytest.mark.parametrize("learner", ["fast", "full"])
@@ -88,11 +131,14 @@ def test_a_sawtooth_is_learned(horizon):
     assert ratio(np.arange(200_000) % 1000 * 0.36, horizon, slice(100_000, None)) < 0.1
 
 
+@pytest.mark.parametrize("learner", ["fast", "full"])
 @pytest.mark.parametrize("horizon", [1, 10])
 @pytest.mark.parametrize("rate", [0.002, 0.02])
-def test_the_mean_prediction_of_rare_events_is_their_rate(rate, horizon):
+def test_the_mean_prediction_of_rare_events_is_their_rate(rate, horizon, learner):
     events = 1.0 * (np.random.default_rng(0).random(40_000) < rate)
-    predicted = nx.Predictor("y", horizon).run(pd.DataFrame({"y": events})).iloc[:, 0]
+    predicted = (
+        nx.Predictor("y", horizon, learner=learner).run(pd.DataFrame({"y": events})).iloc[:, 0]
+    )
     assert predicted[20_000:].mean() == pytest.approx(events[20_000:].mean(), rel=0.15)
     assert nx.score(events, predicted, horizon).ratio <= 1.02
 

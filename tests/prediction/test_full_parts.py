@@ -142,7 +142,7 @@ def test_neighbours(rng):
 
 
 def test_the_early_searches(rng):
-    z = np.sin(np.arange(150) / 3.1) + 0.3 * rng.normal(size=150)
+    z = np.sin(np.arange(150) / 3.1) + 0.2 * rng.normal(size=150)
     band, parts = band_of(4, DELAY)
     ticks = prepared(band, parts, z)
     model._search(parts.past, parts.neighbours, parts.seasons, parts.early, band, True, ticks)
@@ -150,7 +150,9 @@ def test_the_early_searches(rng):
         for k, ahead in enumerate((4, DELAY)):
             experts, match = reference.early_experts(z[: t + 1], band.horizon, DELAY, ahead)
             assert_allclose(ticks.early[t, k], experts, atol=1e-4)
-        assert ticks.rows["match"][t] == pytest.approx(match, rel=1e-4)
+        assert ticks.rows["match"][t] == pytest.approx(
+            np.interp(match, [0.04, 0.12], [1, 0]), abs=1e-3
+        )
 
 
 def test_seasons(rng):

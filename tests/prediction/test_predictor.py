@@ -68,10 +68,12 @@ def test_later_rows_never_change_earlier_predictions(learner):
     assert_same(build(learner).run(changed)[:201], build(learner).run(frame)[:201])
 
 
-def test_a_prediction_does_not_depend_on_what_else_is_predicted():
+@pytest.mark.parametrize("learner", ["fast", "full"])
+def test_a_prediction_does_not_depend_on_other_targets_or_distant_horizons(learner):
     frame = untidy(n_inputs=9)
-    alone = nx.Predictor("x0", 40, episode="trial").run(frame)
-    np.testing.assert_allclose(build().run(frame)["x0@40"], alone["x0@40"], rtol=1e-9)
+    alone = nx.Predictor("x0", 40, episode="trial", learner=learner).run(frame)
+    more = nx.Predictor(["y", "x0"], [3, 40], ahead=30, episode="trial", learner=learner).run(frame)
+    np.testing.assert_allclose(more["x0@40"], alone["x0@40"], rtol=1e-9)
 
 
 @pytest.mark.parametrize("learner", [*LEARNERS, "accumulating", "replacing"])
@@ -79,7 +81,7 @@ def test_every_learner_beats_persistence_on_a_signal_that_its_inputs_foretell(le
     assert ratio(plant(4000), 5, learner=learner) < 0.95
 
 
-@pytest.mark.parametrize("learner", ["auto", "true-online", "lstd"])
+@pytest.mark.parametrize("learner", ["true-online", "lstd"])
 def test_frozen_use_changes_nothing_that_was_learned(learner):
     frame, other = plant(1500), plant(300, seed=1)
     trained = nx.Predictor("y", 5, learner=learner, surprise=True)
@@ -92,6 +94,27 @@ def test_frozen_use_changes_nothing_that_was_learned(learner):
         results.append(pd.concat([predictor.run(other, learn=False), predictor.run(other)])["y@5"])
     np.testing.assert_allclose(*results, rtol=0, atol=1e-9)
     assert nx.score(other["y"], results[0][:300], 5).ratio < 1
+
+
+def test_frozen_use_of_the_default_model_changes_no_weight():
+    predictor = nx.Predictor("y", 5, ahead=5)
+    predictor.run(plant(1500))
+
+    def weights():
+        model = predictor._snapshot()["model"]
+        fast = model["fast"]["means"]["predictions"]["parts"]
+        found = [fast["broad"]["weights"], fast["tiles"]["table"], fast["guard"]["weights"]]
+        found.append(model["fast"]["read_outs"]["predictions"]["regressions"]["ridge"]["w"])
+        for band in model["bands"].values():
+            found += [band["network"]["first"], band["ridge"]["weights"], band["past"]["labels"]]
+            found += [band["ensembles"]["weights"], band["neighbours"]["distances"][:, 0]]
+        return [array.tobytes() for array in found]
+
+    before = weights()
+    predictor.run(-3 * plant(1500), learn=False)
+    assert weights() == before
+    predictor.run(plant(100, seed=1))
+    assert all(new != old for new, old in zip(weights(), before, strict=True))
 
 
 def test_an_untrained_frozen_predictor_is_persistence():

@@ -149,6 +149,29 @@ def guarded(experts, transitions, horizon, blends):
     return changes
 
 
+def braked(y, proposed, length, is_mean, learn):
+    """The predicted changes after the brake, for one episode with no missing value."""
+    delay, gamma = round(length), 1 - 1 / length if is_mean else 1.0
+    density = min(1, math.e**2 / delay)
+    patience, tolerated = (20, 0.25) if learn else (1, 0)
+    drawdown = baseline = size = losing = share = 0
+    changes = []
+    for t, c in enumerate(proposed):
+        s = t - delay
+        if s >= 0 and int((s + 1) * density) > int(s * density):
+            truth = np.diff(y[s : t + 1]) @ gamma ** np.arange(delay)
+            rest = is_mean * gamma**delay * c
+            losing = losing + 1 if drawdown > 0 else min(losing + 1, 3)
+            memory = min(losing, 5 * density * delay)
+            baseline += (density * delay * abs(truth + rest / 2) - baseline) / memory
+            size += (abs(proposed[s]) - size) / memory
+            drawdown += abs(truth + rest - proposed[s]) - abs(truth + rest / 2)
+            drawdown = np.clip(drawdown, 0, patience * baseline + density * delay * size)
+            share = np.interp(drawdown / (patience * baseline), [tolerated, 1], [0, 1])
+        changes.append(c - share * np.clip(c, -8 * size, 8 * size))
+    return changes
+
+
 def changes_and_jumps(signal, starts):
     """Each row's plain change, and its jump once cut down. A missing value is NaN."""
     changes, jumps = np.zeros((2, len(signal)))

@@ -9,12 +9,14 @@ is the model's present predicted change. With c the sample's, the model's error 
 Persistence's is b = |R + r/2|, since r may be the model's own mistake. The *drawdown* is Page's
 cumulative sum (1954, doi:10.2307/2333009),
 
-    D ← clip(D + e − b, 0, θB)
+    D ← clip(D + e − b, 0, θB + C)
 
-where B is persistence's error in one horizon, over the present losing stretch. Predictions then
-shrink by the share D/θB. θ is 1 while frozen. While learning it is 20, since the model mends
-itself. A prediction never shrinks by much more than the size of those that lost. So the small
-errors of a quiet night do not hide the sunrise.
+B is persistence's error in one horizon, over the present losing stretch, and C the same sum of the
+predictions' sizes. So large predictions must earn more before they are trusted again.
+
+Predictions shrink by the share min(D/θB, 1). θ is 1 while frozen. A model that is learning mends
+itself, so then θ is 20, and the first quarter of that is tolerated. A prediction never shrinks by
+much more than the size of those that lost, so the small errors of a night do not hide the sunrise.
 """
 
 import math
@@ -33,10 +35,12 @@ from nexting.state import Records, record_type, restore, scratch, stored
 _SAMPLES = math.e**2  # in a horizon. It is irrational, so that no period of a signal fits it.
 _N_SLOTS = math.ceil(_SAMPLES) + 1
 _PATIENCE = (1.0, 20.0)  # θ while frozen, and while learning
+_TOLERATED = (0.0, 0.25)  # The same for the share of θB at which the brake begins to act.
 _MEMORY = 5  # horizons, at most, of B and of the size of the losing predictions
 _LEAST_MEMORY = 3  # samples
 _REACH = 8.0  # A prediction shrinks by at most so many times that size.
 _TINY = 1e-290  # Keeps a decaying mean out of the subnormal range.
+_NOTHING = 1e-280  # A smaller change comes only from such terms.
 
 SKEW = record_type(
     labels=np.int64,
@@ -67,7 +71,8 @@ BRAKE = record_type(
     baseline=float,  # B
     size=float,  # The mean size of the predictions in the losing stretch.
     losing=np.int64,  # The samples in that stretch.
-    share=float,  # D/θB
+    share=float,  # By which predictions shrink.
+    since_jump=np.int64,  # rows. The skew learns from no label that holds a jump.
     proposed=float,  # The model's prediction on the last row.
     target=scratch(np.int64),
     delay=scratch(np.int64),  # rows
@@ -129,6 +134,8 @@ def _brake(brakes: Records, deltas: Deltas, learn: bool, changes: Floats) -> Non
                 brake.partial += brake.discount * (value - brake.last)
                 brake.discount *= brake.gamma
             is_still = value == brake.last
+            is_jump = not is_still and deltas.change[t, brake.target] == 0
+            brake.since_jump = 0 if is_jump else brake.since_jump + 1
             brake.last = value if value == value else 0.0
             brake.proposed = changes[t, k]
 
@@ -136,7 +143,8 @@ def _brake(brakes: Records, deltas: Deltas, learn: bool, changes: Floats) -> Non
             if due != online.NO_SLOT and is_observed:
                 _score(brake, brake.samples[due], is_still, learn)
             braked = shrunk(brake, brake.proposed)
-            changes[t, k] = braked + brake.skew.correction
+            change = braked + brake.skew.correction
+            changes[t, k] = change if abs(change) > _NOTHING else 0.0
             if is_observed or (brake.gamma == 1 and value == value):
                 _sample(brake, braked)
 
@@ -175,9 +183,10 @@ def _score(brake: Any, sample: Any, is_still: bool, learn: bool) -> None:
     brake.baseline += rate * (per_horizon * of_persistence + _TINY - brake.baseline)
     brake.size += rate * (abs(sample.proposed) + _TINY - brake.size)
     most = _PATIENCE[int(learn)] * max(brake.baseline, _TINY)
-    brake.drawdown = min(max(brake.drawdown + error - of_persistence, 0.0), most)
-    brake.share = brake.drawdown / most
-    if learn and brake.gamma < 1:
+    deepest = most + per_horizon * brake.size
+    brake.drawdown = min(max(brake.drawdown + error - of_persistence, 0.0), deepest)
+    brake.share = online.ramp(brake.drawdown / most, (_TOLERATED[int(learn)], 1.0))
+    if learn and brake.gamma < 1 and brake.since_jump > brake.delay:
         predicted = shrunk(brake, brake.proposed) + brake.skew.correction
         label = truth + rest * predicted
         follow_skew(brake.skew, per_horizon, label - sample.braked, label, is_still)

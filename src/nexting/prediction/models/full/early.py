@@ -9,14 +9,17 @@ over the n ticks that have been compared. The means are plain ones until the mem
 counts once n ≥ h/4. The four lowest local minima of K are the neighbours, with weights (K₁/K)².
 
 Each search says that the level will move as it did after its neighbours. A third expert is their
-mean, and a fourth says that the level will go to where it went then. Let g be the best one's gain
-over the prediction so far, as a share of the absolute errors of the last 20 horizons, and q the
-long search's K₁ over its mean K. After t ticks, the prediction moves towards that expert by the
-larger of
+mean, and a fourth says that the level will go to where it went then. They are weighted by their
+absolute errors over the last 20 horizons. The prediction moves towards them by the larger of:
 
-    3 (g − 0.45 / √min(t/h, 20))    and, if g > −0.1,    1.5 − 10 q
+- **Their gain.** With g the best one's gain over the prediction so far, as a share of its error,
+  and s the labels so far, this is 3 (g − 0.6 / √min(s/h, 20)).
+- **Their match.** This is 1 where the long search's K₁ is under 4% of its mean K, and 0 from 12%.
+  One step matches any other step, so it needs a dozen comparable changes in its memory. It also
+  needs a g that is not far below 0, and later above 0.
 
-From 40 to 60 horizons this fades out, and then it costs nothing.
+A mean learns of a mistake three times as late as a value ahead, so both rules are stricter for it.
+From 40 to 60 horizons all this fades out, and then it costs nothing.
 """
 
 from typing import Any
@@ -41,10 +44,15 @@ _CHOICES = 16  # in a horizon
 _LOSS_MEMORY = 20  # horizons
 _FADING = (60.0, 40.0)  # horizons, for no effect and for all of it
 _LEAST_DISTANCE = 1e-12  # Keeps a decaying number out of the subnormal range.
-_DOUBT = 0.45
+_SHARPNESS = 20.0  # of the experts' weights
+_DOUBT = 0.6
 _GAIN_SLOPE = 3.0
-_WORST_GAIN = -0.1
-_GOOD_MATCH = (0.15, 0.05)  # q, for no trust and for all of it
+_STRICTER = 1.5  # for a mean
+# Each pair is a value for no trust, and one for all of it.
+_MATCH = (0.12, 0.04)
+_CHANGES = (6.0, 12.0)  # (Σ|Δ|)² / ΣΔ²
+_FIRST_GAIN = (-0.15, -0.1)
+_GAIN_RISE = 0.02  # Both rise by so much in each of the first 10 horizons of labels.
 
 _SEARCH = aligned_type(
     squares=(np.float32, _LAGS),  # The mean of d², by lag.
@@ -52,7 +60,9 @@ _SEARCH = aligned_type(
     distances=(scratch(np.float32), _LAGS),  # K
     lags=(between(0, _LAGS - 1), _NEIGHBOURS),
     least=(float, _NEIGHBOURS),  # Their K, or 0 where there are fewer neighbours.
-    match=float,  # q
+    match=float,  # How far the match is trusted.
+    travel=float,  # Σ|Δ|, with the search's memory.
+    travel_square=float,  # ΣΔ²
     ticks=np.int64,
 )
 
@@ -60,7 +70,8 @@ TRUST = record_type(
     experts=(float, N_EARLY_EXPERTS),
     losses=(float, N_EARLY_EXPERTS),
     baseline=float,  # The loss of the prediction so far.
-    target=float,  # What the best expert says.
+    labels=np.int64,
+    target=float,  # What the experts say, weighted.
     share=float,  # How far to move towards it.
 )
 """What one prediction makes of the searches."""
@@ -91,6 +102,9 @@ def search(searches: Records, stored: Any, band: Band) -> None:
             difference = levels[0] - levels[lag] + np.float32(_LEAST_DISTANCE)
             its.means[lag] += rate * (difference - its.means[lag])
             its.squares[lag] += rate * (difference * difference - its.squares[lag])
+        step = abs(levels[0] - levels[1]) if its.ticks > 1 else 0.0
+        its.travel = (1 - 1 / longest) * its.travel + step + _LEAST_DISTANCE
+        its.travel_square = (1 - 1 / longest) ** 2 * its.travel_square + step**2 + _LEAST_DISTANCE
         if its.ticks % int(band.horizon / _CHOICES + 1) == 0:
             _choose(its, band)
 
@@ -119,7 +133,9 @@ def _choose(its: Any, band: Band) -> None:
         if place < _NEIGHBOURS:
             its.least[place] = K[lag]
             its.lags[place] = lag
-    its.match = its.least[0] * (end - shortest + 1) / total if its.least[0] else 1.0
+    share = its.least[0] * (end - shortest + 1) / total if its.least[0] else 1.0
+    its.match = ramp(share * (_STRICTER if band.is_mean else 1.0), _MATCH)
+    its.match *= ramp(its.travel**2 / its.travel_square, _CHANGES)
 
 
 @helper
@@ -171,6 +187,7 @@ def ask(searches: Records, stored: Any, band: Band, k: int, experts: Any) -> Non
 @strict_helper
 def score(trust: Any, experts: Any, predicted: float, label: float, horizon: float) -> None:
     """Add the errors of what was said on a tick that has now got its label."""
+    trust.labels += 1
     kept = 1 - 1 / (_LOSS_MEMORY * horizon)
     trust.baseline = kept * trust.baseline + abs(predicted - label) + _LEAST_DISTANCE
     for i in range(N_EARLY_EXPERTS):
@@ -178,19 +195,22 @@ def score(trust: Any, experts: Any, predicted: float, label: float, horizon: flo
 
 
 @strict_helper
-def decide(trust: Any, experts: Any, predicted: float, match: float, age: float) -> None:
-    """Set `target` and `share`. An expert that has no neighbours agrees with `predicted`.
-
-    Args:
-        age: The ticks so far, in horizons.
-    """
-    best = _LONG
+def decide(trust: Any, experts: Any, predicted: float, band: Band, tick: Any) -> None:
+    """Set `target` and `share`. An expert that has no neighbours agrees with `predicted`."""
+    least = np.inf
     for i in range(N_EARLY_EXPERTS):
         trust.experts[i] = experts[i] if experts[i] == experts[i] else predicted
-        if trust.losses[i] < trust.losses[best]:
-            best = i
-    gain = 1 - trust.losses[best] / trust.baseline if trust.baseline else 0.0
-    by_gain = _GAIN_SLOPE * (gain - _DOUBT / np.sqrt(min(age, _LOSS_MEMORY)))
-    by_match = ramp(match, _GOOD_MATCH) if gain > _WORST_GAIN else 0.0
-    trust.target = trust.experts[best]
-    trust.share = min(max(by_gain, by_match), 1.0) * ramp(age, _FADING)
+        least = min(least, trust.losses[i])
+    weighted = total = 0.0
+    for i in range(N_EARLY_EXPERTS):
+        weight = np.exp(-_SHARPNESS * (trust.losses[i] / least - 1)) if least else 1.0
+        weighted += weight * trust.experts[i]
+        total += weight
+    trust.target = weighted / total
+
+    gain = 1 - least / trust.baseline if trust.baseline else 0.0
+    record = (trust.labels + 1) / band.horizon
+    doubt = _DOUBT * (_STRICTER if band.is_mean else 1.0) / np.sqrt(min(record, _LOSS_MEMORY))
+    by_gain = _GAIN_SLOPE * (gain - doubt)
+    by_match = tick.match * ramp(gain - _GAIN_RISE * min(record, 10), _FIRST_GAIN)
+    trust.share = min(max(by_gain, by_match), 1.0) * ramp(tick.age, _FADING)

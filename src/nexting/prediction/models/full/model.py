@@ -7,7 +7,7 @@ through each band's parts in this order:
 | Kernel | Parts | File |
 |---|---|---|
 | `_prepare` | Ticks, features and labels | `ticks.py` |
-| `_search` | Nearest neighbours, seasons, and the searches of the first horizons | `searches.py`, `early.py` |
+| `_search` | Nearest neighbours, seasons, and a faster start | `searches.py`, `early.py` |
 | `_regress` | The neural network and the ridge | `network.py`, `ridge.py` |
 | `_combine` | The ensemble and its limiter | `ensemble.py` |
 
@@ -407,7 +407,7 @@ def _combine(
             if tick.due:
                 trust.share = 0.0
             if tick.due and tick.age < np.inf:
-                early.decide(trust, ticks.early[t, k], predicted, tick.match, tick.age)
+                early.decide(trust, ticks.early[t, k], predicted, band, tick)
                 copy_features(trust.experts, issued[tick.place, k].early)
             correction += trust.share * (trust.target - predicted)
 

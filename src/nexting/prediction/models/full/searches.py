@@ -83,7 +83,7 @@ def store_tick(past: Past, band: Band, ticks: Ticks, t: int, learn: bool) -> boo
 
 @helper
 def _weighted_labels(past: Past, band: Band, place: Any, weight: float) -> tuple[Any, Any]:
-    """Two vectors, with a lane for each prediction: the weight and the label, or 0 if it has none."""
+    """The weight and the label, with a lane for each prediction. Without a label, both are 0."""
     labels = load_line(past.labels, np.int64(place) * len(band.predictions))
     return if_less(labels, np.inf, weight, 0.0), if_less(labels, np.inf, labels, 0.0)
 

@@ -167,7 +167,7 @@ TICK = record_type(
     place=np.int64,  # The tick's place in a ring of `delay` ticks. It is set while learning.
     level=float,  # The target's mean level.
     age=float,  # The ticks so far, in horizons, or infinity once the early searches have ended.
-    match=float,  # How badly the early neighbours match.
+    match=float,  # How far their match is trusted.
     unit=float,  # The target's unit. It is set on every row.
 )
 
@@ -463,7 +463,7 @@ class Lags(NamedTuple):
 
 @helper
 def add_lags(lags: Lags, levels: Floats, start: bool, replaced: int, features: Singles) -> None:
-    """Take in a tick, and fill the first features. Signal `replaced` starts anew, unless it is 0."""
+    """Take in a tick, and fill the first features. Signal `replaced`, if not 0, starts anew."""
     lags.ticks[0] += 1
     now = lags.ticks[0]
     wrap = lags.history.shape[1] - 1
