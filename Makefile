@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := learners machine step export networks compass discovery sweeps reading formats logs \
+BENCHMARKS := learners machine step export first_run networks compass discovery sweeps reading formats logs \
 	accuracy forecasting robustness uncertainty alarms
 
 # Every library comes in the version that the lock names, and so does the build backend.

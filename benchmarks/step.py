@@ -101,6 +101,7 @@ def costs(frame: pd.DataFrame) -> None:
             fast_step(repeated(chosen)),
             fast_step(repeated(chosen), questions=kept),
         ),
+        "run, fast; step": (our_blocks(frame, learner="fast"), fast_step(repeated(frame))),
         "run, fast; full": (our_blocks(frame, learner="fast"), full_run(frame)),
         "run, full; step": (full_run(frame), our_steps(repeated(frame), learner="full")),
         "run, full, a value ahead; with interval, limit and alarm": (

@@ -30,11 +30,18 @@ _HEADER_WORDS = 3
 RESULT_WORDS = 8  # Room for what a kernel returns, which is not used.
 
 
+class StopCalls(Exception):
+    """A kernel may raise this, so that the later calls of a sequence are not made."""
+
+
 class CallSequence:
     """The kernel calls that `function` makes. Recording compiles them, but does not run them.
 
     `function` must only make arrays and pass them to kernels. It must not read their contents or a
     kernel's result, and the calls that it makes must not depend on anything that can change.
+
+    Attributes:
+        run: Makes the calls, and returns whether an exception stopped them.
     """
 
     def __init__(self, function: Callable[[], object]) -> None:
@@ -43,12 +50,12 @@ class CallSequence:
         compile_ahead(calls)
         self._calls = calls  # They keep the arrays alive.
         words = [word for call in calls for word in _call_words(machine_call(call))]
-        self._words = np.array(words, np.int64)
-        self._run = entry_point(_run_calls, self._words)
+        array = np.array(words, np.int64)
+        self.run: Callable[[], bool] = functools.partial(entry_point(_run_calls, array), array)
 
     def __call__(self) -> None:
         """Make the calls, on whatever the arrays hold now."""
-        if not self._run(self._words):
+        if self.run():
             raise RuntimeError("a kernel raised an exception")
 
 
@@ -147,11 +154,11 @@ _call = intrinsic(_define_call)
 
 @kernel
 def _run_calls(words: Ints) -> bool:
-    """Returns whether every call succeeded."""
+    """Returns whether a call raised an exception."""
     first = 0
     while first < len(words):
         words_address = np.int64(words.ctypes.data) + 8 * (first + _HEADER_WORDS)
         if _call(words[first], words[first + 1], words_address) != 0:
-            return False
+            return True
         first += _HEADER_WORDS + words[first + 2]
-    return True
+    return False

@@ -234,6 +234,11 @@ class RowDecoder:
     Args:
         keys: The index or key of each of the schema's columns in a row.
         lenient: The columns in which text counts as missing. In the others it is refused.
+
+    Attributes:
+        markers: The numbers that mean "missing".
+        number_keys: The keys of the columns that hold no labels.
+        moves_clock: Whether the rows have a time or labels, which `starts` reads.
     """
 
     def __init__(
@@ -252,11 +257,11 @@ class RowDecoder:
         self._clock = clock
         self._lenient = lenient
         self._max_magnitude = max_magnitude
-        self._markers = missing_numbers(schema.missing, schema.decimal)
+        self.markers = missing_numbers(schema.missing, schema.decimal)
         self._label_numbers = label_numbers
         self._plain_names = [name for name in names if name not in label_numbers.labelled]
-        self._number_keys = [key_of[name] for name in self._plain_names]
-        self._get_numbers = itemgetter(*self._number_keys) if len(self._number_keys) > 1 else None
+        self.number_keys = [key_of[name] for name in self._plain_names]
+        self._get_numbers = itemgetter(*self.number_keys) if len(self.number_keys) > 1 else None
         self._labelled = [
             (place, name, key_of.get(name))
             for place, name in enumerate(names)
@@ -264,6 +269,7 @@ class RowDecoder:
         ]
         self._time_keys = [key_of[name] for name in schema.time.parts] if schema.time else []
         self._label_keys = {name: key_of[name] for name in schema.labels}
+        self.moves_clock = bool(self._time_keys or self._label_keys)
 
     def block(self, row: Any, line: int) -> Block:
         """One row as a block. A row that is refused changes nothing."""
@@ -280,10 +286,10 @@ class RowDecoder:
     def numbers(self, row: Any, line: int) -> Sequence[float]:
         """The row's values, with NaN where one is missing. The clock does not move."""
         get = self._get_numbers
-        cells: Sequence[Any] = get(row) if get else [row[key] for key in self._number_keys]
+        cells: Sequence[Any] = get(row) if get else [row[key] for key in self.number_keys]
         try:
             # The usual case in one call: all are numbers, and none is NaN, infinite or too large.
-            if math.hypot(*cells) <= self._max_magnitude and self._markers.isdisjoint(cells):
+            if math.hypot(*cells) <= self._max_magnitude and self.markers.isdisjoint(cells):
                 return self._with_labels(cells, row) if self._labelled else cells
         except (OverflowError, TypeError):
             pass
@@ -329,7 +335,7 @@ class RowDecoder:
                 raise not_a_number(name, cell)
             self._clock.warnings.add_text(Topic.TEXT, repr(name), line, cell)
             return math.nan
-        if value is not None and abs(value) <= self._max_magnitude and value not in self._markers:
+        if value is not None and abs(value) <= self._max_magnitude and value not in self.markers:
             return value + 0.0  # As in `mark_missing`, −0 loses its sign.
         self._clock.warnings.add(Topic.MISSING, repr(name), line)
         return math.nan

@@ -161,6 +161,7 @@ KEEP_ALL = "none"
 """Among the words for "missing", this one keeps all values."""
 
 _LEVELS = 12  # distinct values. A column with fewer may be a setting, whose values can be anything.
+N_USUAL_VALUES = 2 + _LEVELS
 _FAR = 5.0  # ranges of the other values, beyond which any repeated value is a code
 _MARGIN = 0.1  # ranges. A value within this margin changes nothing, which makes most rows quick.
 _LEAST_GAP = 0.25  # share of its own size by which a code differs from the other values
@@ -319,7 +320,7 @@ class Codes:
 
     def __init__(self) -> None:
         self._columns: dict[str, _Readings] = {}
-        self._n_rows = 0
+        self.n_rows = 0
         self._told: set[tuple[str, float]] = set()
         self._names: Sequence[str] = ()
         self._watched: list[tuple[int, _Readings]] = []
@@ -345,12 +346,12 @@ class Codes:
             own = np.ascontiguousarray(values[:, column])
             if not (readings.span or readings.levels):
                 readings.preview(own[:SAMPLE_ROWS])
-            if rows := readings.code_rows(own, self._n_rows):
+            if rows := readings.code_rows(own, self.n_rows):
                 cleaned = values.copy() if cleaned is values else cleaned
                 cleaned[rows, column] = np.nan
                 first_rows = dict(zip(own[rows[::-1]].tolist(), rows[::-1], strict=True))
                 firsts += [(row, names[column], code) for code, row in first_rows.items()]
-        self._n_rows += len(values)
+        self.n_rows += len(values)
         self._tell([(lines[row], name, code) for row, name, code in sorted(firsts)], place)
         return cleaned
 
@@ -362,16 +363,28 @@ class Codes:
             value = values[column]
             if readings.low <= value <= readings.high:
                 continue
-            if readings.is_code(float(value), self._n_rows):
+            if readings.is_code(float(value), self.n_rows):
                 values = [*values[:column], math.nan, *values[column + 1 :]]
                 self._tell([(line, names[column], float(value))], place)
-        self._n_rows += 1
+        self.n_rows += 1
         return values
+
+    def usual_values(self, names: Sequence[str]) -> list[float]:
+        """For each column in turn, `N_USUAL_VALUES` numbers: two bounds, and then single values.
+
+        On a row of such values, `of_row` would do nothing but add 1 to `n_rows`.
+        """
+        numbers = [-math.inf, math.inf, *[math.nan] * _LEVELS] * len(names)
+        for column, readings in self._watch(names):
+            own = [readings.low, readings.high, *readings.levels[:_LEVELS]]
+            first = column * N_USUAL_VALUES
+            numbers[first : first + len(own)] = own
+        return numbers
 
     def state(self) -> State:
         """What a checkpoint stores."""
         return {
-            "rows": self._n_rows,
+            "rows": self.n_rows,
             "columns": [
                 {"name": name, "levels": list(own.levels), "span": list(own.span)}
                 | {"suspects": [None if math.isnan(value) else value for value in own.suspects]}
@@ -384,7 +397,7 @@ class Codes:
     def restore(cls, state: Section) -> Self:
         """What `state` stored."""
         restored = cls()
-        restored._n_rows = state.integer("rows")
+        restored.n_rows = state.integer("rows")
         for column in state.sections("columns"):
             readings = restored._columns[column.value("name", str)] = _Readings()
             readings.levels = _stored_numbers(column, "levels")
