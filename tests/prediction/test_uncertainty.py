@@ -1,6 +1,5 @@
 """Intervals and chances: their parts against references, and what they promise."""
 
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -67,8 +66,7 @@ def test_the_bounds_track_their_quantiles():
     for t in range(500):
         row = slice(t, t + 1)
         part = deltas._make(array[row] for array in deltas)
-        out = SimpleNamespace(low=low[row], high=high[row])
-        intervals.fill(out, part, ranges[row], Forecast.of(changes[row]), True)
+        intervals.fill(part, ranges[row], Forecast.of(changes[row]), True, low[row], high[row])
         scales.append(intervals.state["given"]["scale"][0, t % online.N_SLOTS])
     predicted = y + changes[:, 0]
     q = reference.tracked_quantiles(y, predicted, np.array(scales), 0.8)

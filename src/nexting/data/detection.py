@@ -229,7 +229,7 @@ def _time(
         return decide_time(cells, numeric, units, replace(options, time=present[0]), earlier_time)
     if earlier:
         return None
-    targets = _named_columns(request.targets, cells)
+    targets = _named_columns([*request.targets, *request.known], cells)
     inputs = _named_columns(request.inputs or (), cells)
     candidates = {name: column for name, column in cells.items() if name not in targets}
     if options.time is False:  # The clock is still found, so that it does not become an input.
@@ -374,7 +374,7 @@ def _word_columns(
             if name not in targets and not {0, 1} <= set(states):
                 open_switches.append(name)
         elif request.takes_labels and name not in targets and not options.series:
-            is_named = any(is_known(wanted, [name]) for wanted in request.inputs or ())
+            is_named = any(is_known(wanted, [name]) for wanted in request.named)
             is_tag = any(type(cell) is Tag for cell in cells)
             is_wanted = is_named or (request.inputs is None and not is_tag)
             spellings: dict[str, str] = {}

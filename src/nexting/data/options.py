@@ -189,6 +189,7 @@ class Request:
         optional_labels: The same, if the log has them.
         takes_labels: Whether a column of labels can be an input. Otherwise it is left out.
         max_magnitude: A larger value counts as missing, since sums of squares would overflow.
+        known: Inputs whose coming values are used. None is taken for the time.
     """
 
     targets: Sequence[str] = ()
@@ -197,11 +198,12 @@ class Request:
     optional_labels: Sequence[str] = ()
     takes_labels: bool = False
     max_magnitude: float = 1e100
+    known: Sequence[str] = ()
 
     @property
     def named(self) -> list[str]:
         """The targets and the inputs that were named."""
-        return [*self.targets, *(self.inputs or ())]
+        return [*self.targets, *(self.inputs or ()), *self.known]
 
     @property
     def array_order(self) -> list[str] | None:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from nexting.arrays import Bools
+from nexting.arrays import Bools, Floats
 from nexting.data.decoding import Decoder, RowDecoder
 from nexting.data.detection import decide_schema
 from nexting.data.formats.table import frame_chunk, frame_sample
@@ -15,6 +16,7 @@ from nexting.data.log import ReadingState
 from nexting.data.log_warnings import Topic, WarningCounter
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import Block, Sample, Schema
+from nexting.data.time import Clock
 from nexting.errors import InputError
 
 _MOST_LAYOUTS = 64
@@ -49,6 +51,13 @@ def read_episodes(
     frame = pd.DataFrame({names[role]: column.array for role, column in columns.items()})
     reading = first_reading(frame_sample(frame), ReadOptions(**names, rate=rate), Request())
     return PythonRows(reading, [], [], []).block(frame).starts, reading.schema.rate
+
+
+def read_seconds(stamps: NDArray[Any], reading: ReadingState) -> Floats:
+    """Some further stamps of a log that has a time, in seconds. Its clock does not move."""
+    schema = replace(reading.schema, episode=None)
+    spare = replace(reading, schema=schema, clock=Clock(schema, WarningCounter()))
+    return PythonRows(spare, [], [], []).block(pd.DataFrame({schema.time_name: stamps})).seconds
 
 
 class _Layout(NamedTuple):

@@ -383,6 +383,13 @@ class Clock:
         self._second = math.nan
         self._set_latest(0)
 
+    def take_back(self, second: float, starts: Bools) -> None:
+        """Forget the last rows, which had these `starts`. The row before them came at `second`."""
+        self._second = second
+        self._start_next = bool(starts[0])
+        if starts.any():
+            self._episode = ""
+
     def next_row(self, second: float, episode: str, line: Any) -> bool:
         """Whether the next row starts an episode. `second` may be NaN, and `episode` empty."""
         starts = False

@@ -120,8 +120,8 @@ def _check_agrees(saved: Predictor, asked: dict[str, Any]) -> None:
         before = replace(before, inputs=columns.inputs)
         if "inputs" in after:
             after["inputs"] = select_columns(after["inputs"], known, columns.inputs)
-        if "targets" in after:
-            after["targets"] = expanded(after["targets"], schema)
+        for name in after.keys() & {"targets", "known"}:
+            after[name] = expanded(after[name], schema)
     pairs = {name: (getattr(before, name), after[name]) for name in sorted(after)}
     if differences := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:
         raise differing_settings(differences)

@@ -31,6 +31,11 @@ SomeOutput = TypeVar("SomeOutput", bound=Output)
 
 def run_job(source: Any, predictor: Predictor, job: Job) -> Scoreboard:
     """Predict every row of a source, write what the job asks for, and return the scores."""
+    if predictor._settings.known and _is_live(source):
+        raise InputError(
+            "a pipe or a live stream cannot supply known inputs (--known), which come from later "
+            "rows; give a file, or call step(row, known=...) in Python"
+        )
     run = Run(job, predictor)
     with ExitStack() as stack:
         loop = _Loop(run, stack)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from nexting.arrays import Floats
 from nexting.data.log import ReadingState
 from nexting.data.names import find_column, is_known, is_pattern, listed, matches, select_columns
@@ -13,20 +15,29 @@ from nexting.data.values import one_hot, one_hot_names
 from nexting.errors import InputError
 from nexting.prediction.settings import Settings
 
+MAX_KNOWN = 64
+"""Columns. The time for a row grows with the square of their number."""
+
+KNOWN_LABELS = 16
+"""A known column's first so many labels are told apart. Any later ones count as one."""
+
 
 def request_of(settings: Settings) -> Request:
     """What a predictor with these settings asks of a log."""
     chances = [question.probability for question in settings.questions if question.probability]
     actions = [question.action for question in settings.questions if question.action]
-    return Request(
-        [*settings.needed_columns, *chances], settings.inputs, actions, takes_labels=True
-    )
+    targets = [*settings.needed_columns, *chances]
+    inputs = None if settings.inputs is None else [*settings.inputs, *settings.known]
+    return Request(targets, inputs, actions, takes_labels=True, known=settings.known)
 
 
 def with_targets_in(settings: Settings, schema: Schema) -> Settings:
-    """The settings with each pattern among the targets replaced by the signals that fit it."""
+    """The settings with each pattern among the targets and known inputs replaced by its signals."""
     targets = expanded(settings.targets, schema)
-    return settings if targets == settings.targets else replace(settings, targets=targets)
+    known = expanded(settings.known, schema)
+    if (targets, known) == (settings.targets, settings.known):
+        return settings
+    return replace(settings, targets=targets, known=known)
 
 
 def expanded(names: Sequence[str], schema: Schema) -> list[str]:
@@ -58,6 +69,9 @@ class Columns:
         numeric: The columns of the engine's values: the same, with one for each label.
         readings: As `numeric`, with an empty name for each column that cannot hold a code.
         n_inputs: How many of the first of those are inputs. Without inputs, the targets are used.
+        predicted_places: Where the columns that are predicted are among `read`.
+        known: The columns whose coming values are known.
+        known_places: Where those are among `numeric`: the numbers, and then the labels.
         actions: The columns of labels that questions need.
         rate: Rows a second.
         days_a_week: 5 in a log of working days, where `1w` is 5 rows.
@@ -75,7 +89,7 @@ class Columns:
         request = request_of(settings)
         labelled = schema.labelled
         present = set(available)
-        named = [*request.targets, *request.labels, *settings.ranges]
+        named = [*request.targets, *request.labels, *settings.known, *settings.ranges]
         for name in request.targets if read else ():
             if not is_known(name, read):
                 raise InputError(f"the model does not read {name!r}; start again without --resume")
@@ -84,7 +98,9 @@ class Columns:
         self._predicted = list(dict.fromkeys(map(self.find, request.targets)))
         # A model starts with its first inputs, and most of those for labels are still empty.
         ordered = sorted(inputs, key=labelled.__contains__)
-        self.read = list(dict.fromkeys([*ordered, *read, *self._predicted]))
+        self.known = list(dict.fromkeys(map(self.find, settings.known)))
+        first = ordered or self._predicted
+        self.read = list(dict.fromkeys([*first, *read, *self.known, *self._predicted]))
         self.label_places = [place for place, name in enumerate(self.read) if name in labelled]
         self.numeric: list[str] = []
         self.readings: list[str] = []
@@ -94,11 +110,19 @@ class Columns:
             self.numeric += names
             self._sources += [name] * len(names)
             self.readings += [""] * len(names) if name in labelled else names
-        self.n_inputs = len(self.numeric) - (len(self.read) - len(inputs) if inputs else 0)
+        self.n_inputs = sum(map(set(first).__contains__, self._sources))
         self.actions = list(dict.fromkeys(map(self.find, request.labels)))
         self.rate = rate
         self.days_a_week = schema.days_a_week
         self._places = {name: place for place, name in enumerate(self.numeric)}
+        self._check_known(settings)
+        self.predicted_places = [self.read.index(name) for name in self._predicted]
+        self._known_numbers = [k for k, name in enumerate(self.known) if name not in labelled]
+        self._known_labels = [k for k, name in enumerate(self.known) if name in labelled]
+        firsts = [self._sources.index(name) for name in self.known]
+        self.known_places = [firsts[k] for k in self._known_numbers]
+        for label in range(KNOWN_LABELS):
+            self.known_places += [firsts[k] + label for k in self._known_labels]
 
     @classmethod
     def in_schema(cls, settings: Settings, schema: Schema) -> Self:
@@ -125,7 +149,7 @@ class Columns:
     @property
     def request(self) -> Request:
         """What to ask of a later log."""
-        return Request(self._predicted, self.read, self.actions)
+        return Request(self._predicted, self.read, self.actions, known=self.known)
 
     def holding(self, places: Iterable[int]) -> list[str]:
         """The log's columns that hold these of `numeric`, each once."""
@@ -143,6 +167,13 @@ class Columns:
         """From the values `[row, read]` to the values `[row, numeric]`."""
         return one_hot(values, self.label_places) if self.label_places else values
 
+    def known_signals(self, values: Floats) -> Floats:
+        """From the values `[row, known]` to those of `known_places`."""
+        if not self._known_labels:
+            return values
+        labels = [values[:, self._known_labels] == label for label in range(KNOWN_LABELS)]
+        return np.hstack([values[:, self._known_numbers], *labels])
+
     def places_in(self, schema: Schema) -> list[int]:
         """Where each of `read` is in the blocks of a log that has this schema."""
         places = {name: place for place, name in enumerate(schema.numbers)}
@@ -155,6 +186,16 @@ class Columns:
             if name not in places:
                 raise InputError(f"column {name!r} is absent, and the predictor reads it")
         return [places[name] for name in self.read]
+
+    def _check_known(self, settings: Settings) -> None:
+        if len(self.known) > MAX_KNOWN:
+            raise InputError(f"{len(self.known):,} known inputs is past the limit of {MAX_KNOWN}")
+        for name in map(self.find, [*settings.targets, *settings.limited_columns]):
+            if name in self.known:
+                raise InputError(
+                    f"{name!r} is predicted, so it cannot be known: its prediction would be "
+                    "given the answer; leave it out of --known"
+                )
 
 
 def check_same_columns(

@@ -1,18 +1,18 @@
 """The steps that turn rows of values into predictions.
 
     values → possible values → changes → model and answers → predictions and surprise
-           → intervals → chances → alarm → output columns
+           → intervals → paths → chances → alarm → output columns
 
 `Engine.fill` lists them. Each step is a kernel whose state is in arrays, so one row's calls can be
 recorded once and repeated.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nexting.arrays import Bools, Floats
+from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import compile_ahead, kernel, recorded_calls
 from nexting.errors import InputError
@@ -24,18 +24,23 @@ from nexting.prediction.chances import Chances
 from nexting.prediction.columns import Columns
 from nexting.prediction.intervals import Intervals
 from nexting.prediction.models import table
+from nexting.prediction.models.full.ticks import rows_to_know
 from nexting.prediction.models.interface import Explanation, Model, ModelSpec
 from nexting.prediction.outputs import OutputTable, PredictedRows
+from nexting.prediction.paths import Paths, PathValues, learned_steps
 from nexting.prediction.possible_values import LINE, PossibleValues, bounded, wrapped
 from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import SURPRISE, follow_surprise
-from nexting.prediction.targets import MEAN, Horizon, LimitChance, Prediction
-from nexting.state import Records, records, restore, stored
+from nexting.prediction.targets import MEAN, Horizon, LimitChance, Prediction, ValueAhead
+from nexting.state import ANY_FLOAT, Records, records, restore, stored
 
 # A block is processed in pieces. These three constants set the rows in a piece.
 _CACHED_NUMBERS = 2**19  # A piece of this many numbers stays in the processor's cache.
 _FEWEST_ROWS = 128  # With fewer rows, fetching each model's state takes most of the time.
 _MOST_NUMBERS = 2**21  # A larger piece would delay Ctrl-C.
+
+MAX_REACH = 1_000_000
+"""The limit on the coming rows of known inputs that a prediction uses. So many rows wait."""
 
 
 class _ModelPart(NamedTuple):
@@ -62,6 +67,11 @@ class Engine:
         predictions: In the order of the columns of `PredictedRows`.
         output_names: The names of the columns of `PredictedRows.outputs`.
         n_intervals: How many of the first predictions have an interval.
+        paths: The steps of the targets' paths, if there is a path.
+        n_steps: How many those are, for all targets.
+        reach: How many coming rows of the known inputs are used. It is 0 without any.
+        known_spans: The lowest and the highest value learned of each known signal.
+        all_need_known: Whether every output is blank without coming values.
         answers: The learners of the general questions, if there are any.
         detector: What raises the alarm, if one was asked for.
         uses_only_kernels: Whether `fill` can be recorded as a `CallSequence`.
@@ -83,9 +93,30 @@ class Engine:
         self._changes = Changes(len(columns.numeric))
         self._surprises = np.zeros(np.count_nonzero(~self._specs["is_chance"]), SURPRISE)
 
+        timing = columns.rate, columns.days_a_week
+        steps = learned_steps(settings.path_rows(*timing))
+        self._aheads = [Horizon.parse(label).whole_rows(*timing) for label in settings.aheads]
+        self._aheads += [rows for rows in steps if rows not in self._aheads]
+        self._needs = _rows_to_know(self.predictions)
+        self.reach = int(self._needs.max()) if columns.known else 0
+        if self.reach > MAX_REACH:
+            raise InputError(
+                f"{self.predictions[self._needs.argmax()].name} needs {self.reach:,} coming rows "
+                f"of the known inputs, past the limit of {MAX_REACH:,}; lower the rate (--resample)"
+            )
+
+        self.known_spans: Floats = np.zeros((len(columns.known_places), 2), ANY_FLOAT)
+        self.known_spans[:] = np.inf, -np.inf
+        self._known_places = np.array(columns.known_places, np.int64)
+        fields = {column.field for column in settings.output_columns}
+        self.all_need_known = bool(self._needs.all()) and fields <= {"predicted", "low", "high"}
+
         self._parts: list[_ModelPart] = []
-        if settings.horizons or settings.ahead:
+        if settings.horizons or settings.aheads:
             self._add_model(targets)
+        self.paths = self._new_paths(steps) if steps else None
+        self._step_needs = np.tile(np.array(steps, np.int64), len(targets))
+        self.n_steps = len(self._step_needs)
         self._intervals = self._new_intervals()
         self.n_intervals = len(self._intervals.state) if self._intervals else 0
 
@@ -98,12 +129,18 @@ class Engine:
         if period := settings.alarm_rows(columns.rate, columns.days_a_week):
             self.detector = Detector(np.array(targets, np.int64), period)
 
-        n_times = len(settings.horizons) + len(settings.ahead)
+        n_times = len(settings.horizons) + len(settings.aheads)
         width = 64 * len(self.predictions) + len(columns.numeric) * (8 + 4 * n_times)  # numbers
+        width += 16 * self.n_steps
         self._piece = max(_CACHED_NUMBERS // width, min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // width))
 
     def advance(
-        self, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+        self,
+        values: Floats,
+        starts: Bools,
+        rho: Floats | None,
+        learn: bool,
+        coming: Floats | None = None,
     ) -> PredictedRows:
         """Take in rows, and predict on each.
 
@@ -112,6 +149,8 @@ class Engine:
             starts: The rows that open episodes.
             rho: What `answers.ratios` gave for these rows, if there are questions.
             learn: With False, the signals and the errors are followed, but no weight changes.
+            coming: With known inputs: their values from the second row on, to `reach` rows past the
+                last, `[row, known signal]`. NaN is where they run out. The rows are one episode's.
         """
         if self._has_kernels_to_load:
             self._load_kernels()
@@ -119,29 +158,62 @@ class Engine:
         for first in range(0, len(values), self._piece):
             rows = slice(first, first + self._piece)
             ratios = None if rho is None else rho[rows]
-            self.fill(out.rows(rows), values[rows], starts[rows], ratios, learn)
+            later = None if coming is None else coming[first:]
+            self.fill(out.rows(rows), values[rows], starts[rows], ratios, learn, later)
         return out
 
     def fill(
-        self, out: PredictedRows, values: Floats, starts: Bools, rho: Floats | None, learn: bool
+        self,
+        out: PredictedRows,
+        values: Floats,
+        starts: Bools,
+        rho: Floats | None,
+        learn: bool,
+        coming: Floats | None = None,
     ) -> None:
         """The work of `advance`, on a few rows."""
         unwrapped, ranges = self._possible_values(values, starts)
         deltas = self._changes(unwrapped, starts)
-        forecasts = [part.model(deltas, learn) for part in self._parts]
+        known = () if coming is None else (coming,)
+        forecasts = [part.model(deltas, learn, *known) for part in self._parts]
         valid = np.empty(out.signal.shape, bool)
         if self.answers and rho is not None:
             self.answers.fill(out, valid, values, deltas, rho, learn)
         changes = forecasts[0].changes if forecasts else np.empty((len(values), 0))
         _predict(self._specs, self._surprises, values, ranges, deltas, changes, valid, learn, out)
         if self._intervals:
-            self._intervals.fill(out, deltas, ranges, forecasts[0], learn)
+            self._intervals.fill(deltas, ranges, forecasts[0], learn, out.low, out.high)
+        if self.paths:
+            self.paths.fill(out, deltas, ranges, forecasts[0], learn)
         for part, forecast in zip(self._parts, forecasts, strict=True):
             if part.chances:
                 part.chances.fill(out, deltas, ranges, forecast, learn)
         if self.detector:
             self.detector.fill(unwrapped, starts, learn, out.alarm, out.watched)
+        if coming is not None:
+            _widen_spans(self.known_spans, self._known_places, values, learn)
+            _blank(self._needs, coming, out.predicted, out.low, out.high)
+            _blank(self._step_needs, coming, out.steps, out.steps_low, out.steps_high)
         self._outputs.fill(out)
+
+    @property
+    def held(self) -> Floats:
+        """Each signal's last value, with angles unwrapped. It is NaN before the first."""
+        signals = self._changes.state
+        return np.where(signals["ever_observed"], signals["last"], np.nan)
+
+    def path(self, widths: Floats, coming: Floats | None) -> PathValues:
+        """The paths from the last row, had it got these `coming` values. Nothing changes.
+
+        Args:
+            widths: For each row of the paths, the factor by which its interval is widened.
+        """
+        assert self.paths
+        no_values = np.full((1, len(self.columns.numeric)), np.nan)
+        _, ranges = self._possible_values(no_values, np.zeros(1, bool))
+        model: Any = self._parts[0].model
+        effects = None if coming is None else model.effect_of(coming)
+        return self.paths.from_last_row(self.held, ranges[0], effects, widths)
 
     def _load_kernels(self) -> None:
         """Ask for all the kernels at once, so that a first run can compile them side by side."""
@@ -156,6 +228,7 @@ class Engine:
         """Rows of the right shapes, whose arrays have not been filled."""
         shape = n_rows, len(self.predictions)
         n_watched = len(self.settings.targets) if self.detector else 0
+        bounds_of_steps = n_rows, self.n_steps if self.n_intervals else 0
         return PredictedRows(
             signal=np.empty(shape),
             predicted=np.empty(shape),
@@ -166,6 +239,9 @@ class Engine:
             cuts=np.empty(shape, bool),
             low=np.empty((n_rows, self.n_intervals)),
             high=np.empty((n_rows, self.n_intervals)),
+            steps=np.empty((n_rows, self.n_steps)),
+            steps_low=np.empty(bounds_of_steps),
+            steps_high=np.empty(bounds_of_steps),
             watched=np.empty((n_rows, n_watched), WATCHED),
             alarm=np.empty((n_rows, 1 if self.detector else 0)),
             outputs=np.empty((n_rows, len(self.output_names))),
@@ -199,9 +275,9 @@ class Engine:
 
     def load_state(self, state: Section) -> None:
         """Continue from a stored `state`. It may have had other limits, or another alarm."""
-        restore(self._arrays(), state)
         if self._parts and state.value("model") is not None:
             self._load_models([state, *state.sections("further_models")])
+        restore(self._arrays(), state)
         if self.answers:
             self.answers.load_state(state.section("answers"))
         if self.detector and state.value("alarm") is not None:
@@ -213,6 +289,8 @@ class Engine:
             "changes": self._changes.state,
             "surprise": self._surprises,
             "intervals": self._intervals and self._intervals.state,
+            "paths": self.paths and self.paths.arrays,
+            "known_spans": self.known_spans if self.reach else None,
         }
 
     @property
@@ -248,22 +326,28 @@ class Engine:
         n_targets = len(self.settings.targets)
         if not self._parts or self._parts[0].signals[:n_targets] != as_new.signals[:n_targets]:
             raise InputError("its model does not predict its targets")
+        if self.paths:  # The stored model may have other limited columns, which move its steps.
+            self.paths = self._new_paths(self.paths.rows)
 
     def _sources(self, signals: list[int]) -> dict[int, int]:
         """The `sources` of a model of these signals."""
         horizons = self.settings.horizons
-        aheads = self.settings.ahead
         numbers = {signal: number for number, signal in enumerate(signals)}
         sources = {}
         for place, prediction in enumerate(self.predictions):
             number = numbers.get(self._specs["signal"][place])
             if number is None or prediction.question:
                 continue
-            is_mean = prediction.label_kind == MEAN
-            lengths = horizons if is_mean else aheads
-            first = 0 if is_mean else len(signals) * len(horizons)
-            sources[place] = first + number * len(lengths) + lengths.index(str(prediction.horizon))
+            if prediction.label_kind == MEAN:
+                sources[place] = number * len(horizons) + horizons.index(prediction.horizon)
+            else:
+                first = self._first_ahead(number, len(signals))
+                sources[place] = first + self.settings.aheads.index(str(prediction.horizon))
         return sources
+
+    def _first_ahead(self, number: int, n_signals: int) -> int:
+        """Where one signal's values ahead begin, in the forecast of a model of `n_signals`."""
+        return n_signals * len(self.settings.horizons) + number * len(self._aheads)
 
     def _new_part(self, signals: list[int]) -> _ModelPart:
         settings = self.settings
@@ -273,8 +357,9 @@ class Engine:
             ranges=self._fixed_ranges,
             targets=np.array(signals, np.int64),
             horizons=[Horizon.parse(label).rows(*timing) for label in settings.horizons],
-            aheads=[Horizon.parse(label).whole_rows(*timing) for label in settings.ahead],
+            aheads=self._aheads,
             threads=settings.threads,
+            known=self.columns.known_places,
         )
         model = table.build(settings.model, spec, settings.alpha, settings.lam)
         sources = self._sources(signals)
@@ -287,6 +372,15 @@ class Engine:
             specs = self._specs[list(limits)]
             chances = Chances(list(limits.values()), specs, model.n_uncertainty)
         return _ModelPart(signals, model, sources, chances)
+
+    def _new_paths(self, rows: list[int]) -> Paths:
+        part = self._parts[0]
+        targets = self.settings.targets
+        steps = [ValueAhead(f"{name}+{n}", name, str(n), n) for name in targets for n in rows]
+        places = _prediction_specs(steps, self.columns)
+        firsts = [self._first_ahead(number, len(part.signals)) for number in range(len(targets))]
+        places["source"] = [first + self._aheads.index(n) for first in firsts for n in rows]
+        return Paths(steps, places, self.settings.interval, part.model.n_uncertainty)
 
     def _new_intervals(self) -> Intervals | None:
         if not self.settings.interval:
@@ -316,6 +410,35 @@ def _prediction_specs(predictions: Sequence[Prediction], columns: Columns) -> Re
         spec["is_question"] = prediction.question is not None
         spec["is_sum"] = prediction.is_sum
     return specs
+
+
+def _rows_to_know(predictions: Sequence[Prediction]) -> Ints:
+    """How many coming rows of the known inputs each prediction needs. A question needs none."""
+    needs = [0 if p.question else rows_to_know(p.rows, p.label_kind == MEAN) for p in predictions]
+    return np.array(needs, np.int64)
+
+
+@kernel
+def _widen_spans(spans: Floats, places: Ints, values: Floats, learn: bool) -> None:
+    for t in range(len(values) if learn else 0):
+        for c in range(len(places)):
+            value = values[t, places[c]]
+            spans[c, 0] = value if value < spans[c, 0] else spans[c, 0]
+            spans[c, 1] = value if value > spans[c, 1] else spans[c, 1]
+
+
+@kernel
+def _blank(needs: Ints, coming: Floats, predicted: Floats, low: Floats, high: Floats) -> None:
+    """Take back each prediction whose known inputs ran out."""
+    for t in range(len(predicted)):
+        for k in range(len(needs)):
+            has_run_out = False
+            for c in range(coming.shape[1] if needs[k] else 0):
+                has_run_out |= np.isnan(coming[t + needs[k] - 1, c])
+            if has_run_out:
+                predicted[t, k] = np.nan
+            if has_run_out and k < low.shape[1]:
+                low[t, k] = high[t, k] = np.nan
 
 
 @kernel

@@ -102,6 +102,11 @@ def _check_engine(engine: Engine) -> None:
             f"the model {engine.settings.model} cannot be exported, because a part of its step "
             "is in Python; use --learner full or fast"
         )
+    if engine.columns.known:
+        raise InputError(
+            "a model with known inputs cannot be exported, because the step in C takes no coming "
+            "values; learn a model without --known"
+        )
     if engine.columns.actions:
         raise InputError(
             "a question about an action cannot be exported, because its rows hold text; "

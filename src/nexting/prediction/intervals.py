@@ -48,8 +48,7 @@ from nexting.prediction.online import (
     sweep,
     toward,
 )
-from nexting.prediction.outputs import PredictedRows
-from nexting.prediction.possible_values import LINE, bounded, start_of, turn_of, wrapped
+from nexting.prediction.possible_values import bounded, wrapped_bounds
 from nexting.prediction.targets import Prediction
 from nexting.state import Records, record_type, records
 
@@ -88,11 +87,23 @@ class Intervals:
         self.state["above"] = first_q
 
     def fill(
-        self, out: PredictedRows, deltas: Deltas, ranges: Records, forecast: Forecast, learn: bool
+        self,
+        deltas: Deltas,
+        ranges: Records,
+        forecast: Forecast,
+        learn: bool,
+        low: Floats,
+        high: Floats,
     ) -> None:
-        """Take in a block of rows, and write `out.low` and `out.high`."""
+        """Take in a block of rows, and write the bounds, `[row, prediction]`."""
         settings = self._specs, self._miss_rate, _STEP if learn else _FROZEN_STEP
-        _give_bounds(self.state, *settings, deltas, ranges, forecast, out.low, out.high)
+        _give_bounds(self.state, *settings, deltas, ranges, forecast, low, high)
+
+    def around(self, values: Floats, predicted: Floats) -> tuple[Floats, Floats]:
+        """The last row's bounds, had these been its values and predictions. Nothing changes."""
+        errors = np.empty(len(values))
+        _scales_at(self.state["scale"].copy(), self._specs, values, predicted, errors)
+        return predicted - self.state["below"] * errors, predicted + self.state["above"] * errors
 
 
 @kernel
@@ -129,16 +140,17 @@ def _give_bounds(
                 state.given[row.taken].low = low
                 state.given[row.taken].high = high
                 state.given[row.taken].scale = scale
-            lows[t, k], highs[t, k] = _wrapped_bounds(low, high, possible)
+            lows[t, k], highs[t, k] = wrapped_bounds(low, high, possible)
 
 
-@helper
-def _wrapped_bounds(low: float, high: float, possible: Any) -> tuple[float, float]:
-    """An angle's interval runs upwards from one bound to the other, perhaps across the seam."""
-    circle = possible.circle
-    if circle != LINE and high - low >= turn_of(circle):
-        return start_of(circle), start_of(circle) + turn_of(circle)
-    return wrapped(low - possible.offset, circle), wrapped(high - possible.offset, circle)
+@kernel
+def _scales_at(
+    scales: Records, specs: Records, values: Floats, predicted: Floats, errors: Floats
+) -> None:
+    for k in range(len(specs)):
+        scales[k].clues[_CHANGE] = abs(predicted[k] - values[k])
+        _fill_features(scales[k], specs[k], values[k], predicted[k])
+        errors[k] = _expected_error(scales[k], specs[k], values[k])
 
 
 @helper
@@ -236,9 +248,15 @@ def follow_scale(
         sample.predicted = predicted
         sample.unit = usual.error
         copy_features(state.x, sample.x)
+    return _expected_error(state, spec, row.value)
+
+
+@helper
+def _expected_error(state: Any, spec: Any, value: float) -> float:
+    usual = state.usual
     # Until an error is known, the target is taken for a random walk.
     unit = usual.error if usual.error > 0 else usual.step * math.sqrt(spec.rows)
-    span = max(usual.highest, row.value) - min(usual.lowest, row.value)
+    span = max(usual.highest, value) - min(usual.lowest, value)
     return float(min(unit * math.exp(_exponent(state.regression, state.x)), max(unit, span / 2)))
 
 

@@ -24,6 +24,9 @@ class PredictedRows(NamedTuple):
         low: The interval's lower bound, `[row, prediction with an interval]`. Those predictions
             come first.
         high: Its upper bound.
+        steps: The learned steps of each target's path, `[row, step]`.
+        steps_low: Their lower bounds. Without an interval, this and the next have no column.
+        steps_high: Their upper bounds.
         watched: What the detector says, `[row, target]`. Without alarms, this and the next have
             no column.
         alarm: 1 while an alarm is on, `[row, 1]`.
@@ -39,6 +42,9 @@ class PredictedRows(NamedTuple):
     cuts: Bools
     low: Floats
     high: Floats
+    steps: Floats
+    steps_low: Floats
+    steps_high: Floats
     watched: Records
     alarm: Floats
     outputs: Floats

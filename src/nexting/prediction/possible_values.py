@@ -133,6 +133,15 @@ def wrapped(level: float, circle: int) -> float:
     return start + (level - start) % turn
 
 
+@helper
+def wrapped_bounds(low: float, high: float, possible: Any) -> tuple[float, float]:
+    """An angle's interval runs upwards from one bound to the other, perhaps across the seam."""
+    circle = possible.circle
+    if circle != LINE and high - low >= _TURNS[circle]:
+        return _STARTS[circle], _STARTS[circle] + _TURNS[circle]
+    return wrapped(low - possible.offset, circle), wrapped(high - possible.offset, circle)
+
+
 @strict_helper
 def short_way(difference: Any, turn: float) -> Any:
     """A difference of angles, or an array of them, as at most half a turn. A turn of 0 keeps it."""

@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 import struct
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -17,13 +18,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Bools, Floats, Ints
+from nexting.arrays import Floats, Ints
 from nexting.call_sequence import CallSequence
 from nexting.checkpoint import Saveable, Section, State
 from nexting.data.cells import canonical_missing
 from nexting.data.formats.table import as_frame, as_row, frame_sample
 from nexting.data.frame_marks import marked_starts, without_held
 from nexting.data.log import Log, ReadingState
+from nexting.data.names import listed
 from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions
 from nexting.data.python_rows import PythonRows, first_reading, row_sample
@@ -42,6 +44,16 @@ from nexting.prediction.columns import (
     with_targets_in,
 )
 from nexting.prediction.engine import Engine
+from nexting.prediction.forecasts import check_plan, forecast_frame, widths_for
+from nexting.prediction.known import (
+    EngineRows,
+    ForecastRows,
+    WaitingRows,
+    padded,
+    plan_columns,
+    plan_values,
+    with_gaps_held,
+)
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.scores import Scoreboard
 from nexting.prediction.settings import Settings
@@ -85,8 +97,8 @@ class Predictor(Saveable):
 
     At a horizon of h rows, the prediction on row t estimates (1 − γ) Σₖ γᵏ target[t + 1 + k], with
     γ = 1 − 1/h. The first row or frame decides the columns' roles and the rate. Given those, no
-    later row reaches a prediction, and single steps, blocks of any size and resuming from a
-    checkpoint all give the same bits.
+    later row reaches a prediction but by its `known` inputs, and single steps, blocks of any size
+    and resuming from a checkpoint all give the same bits.
 
     A missing value is replaced by the last one observed, and is never learned as a target. A
     prediction is NaN only before its target's first value. A step in time of over ten usual steps
@@ -100,11 +112,12 @@ class Predictor(Saveable):
 
     _settings: Settings
     _rows_seen = 0
-    _engine: Engine | None = None  # The first rows decide it, and set the next four.
+    _engine: Engine | None = None  # The first rows decide it, and set the next five.
     _reading: ReadingState
     _learned: LearnedRows
     _pace: Records | None  # None if no horizon is a duration.
     _single_rows: "SingleRows"
+    _waiting: WaitingRows
     _python_rows: PythonRows | None = None
 
     @with_arguments_of(Settings)
@@ -120,12 +133,14 @@ class Predictor(Saveable):
         """
         return self._settings.names
 
-    def step(self, row: Row, *, learn: bool = True) -> dict[str, float]:
+    def step(self, row: Row, *, learn: bool = True, known: Any = None) -> dict[str, float]:
         """Learn from one row, and return the predictions made on it, by name.
 
         Args:
             row: Values by column. Or an array: the inputs in order, then any other targets.
             learn: With False, all that was learned stays as it is, while the signals are followed.
+            known: The known inputs from the next row on, as a frame or a dict of sequences.
+                A prediction is NaN if they do not reach as far as it looks.
         """
         if learn is not True:
             learn = checks.flag("learn", learn)
@@ -133,7 +148,8 @@ class Predictor(Saveable):
             cells = row if type(row) is dict else as_row(row, self._array_order())
             engine = self._engine
             if engine is None:
-                return self._first_call(row_sample(cells), partial(self.step, cells, learn=learn))
+                again = partial(self.step, cells, learn=learn, known=known)
+                return self._first_call(row_sample(cells), again)
             line = self._rows_seen
             decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
             values = as_read = decoder.numbers(cells, line)
@@ -142,12 +158,16 @@ class Predictor(Saveable):
                 values = columns.widened(np.array([values], float))[0].tolist()
             answers = engine.answers
             rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
+            coming = None if known is None else self._known_values(known, "known")
             starts = decoder.starts(cells, line)
             clock = self._reading.clock
             single_rows = self._single_rows
             ticks = single_rows.note(as_read, clock.second, clock.episode, starts, learn)
             if codes := self._reading.codes:
                 values = codes.of_row(values, columns.readings, line, "row")
+            if engine.reach and self._step_waits(values, rho, ticks, learn, coming):
+                self._rows_seen += 1
+                return dict(zip(engine.output_names, self._waiting_outputs().tolist(), strict=True))
             if ticks > 1:
                 single_rows.wait(ticks - 1, learn)
             if ticks:
@@ -166,9 +186,9 @@ class Predictor(Saveable):
         spare = copy.deepcopy(self)
         spare.step(row)
         spare.step(row, learn=False)
-        if self._engine:
-            self._single_rows.prepare(learn=True)
-            self._single_rows.prepare(learn=False)
+        for predictor in (spare, self) if self._engine else (spare,):
+            predictor._single_rows.prepare(learn=True)
+            predictor._single_rows.prepare(learn=False)
 
     @locked
     def run(
@@ -191,6 +211,46 @@ class Predictor(Saveable):
         parts = [answers.outputs for answers in self._run(table, learn, repeat)]
         outputs = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return pd.DataFrame(outputs, index, self._single_rows.engine.output_names, copy=False)
+
+    @locked
+    def forecast(self, plan: Any = None) -> pd.DataFrame:
+        """Each target's path from the last row on. Nothing changes.
+
+        Args:
+            plan: The coming rows, as a frame or a dict of sequences, with each known input. It may
+                be shorter than the path. By default, the known values that were last given.
+
+        Returns:
+            A row for each coming row, and a column for each target, with `:low` and `:high` if
+            there is an interval. The index is that of a frame, or else the number of rows ahead.
+
+        Examples:
+            >>> p = Predictor("x", path=3)
+            >>> _ = p.run(pd.DataFrame({"x": [0.0, 1.0, 2.0, 3.0] * 200}))
+            >>> p.forecast()["x"].round().tolist()
+            [0.0, 1.0, 2.0]
+        """
+        if not self._settings.path:
+            raise InputError("a forecast needs a model that has learned a path (--path)")
+        engine = self._engine
+        if engine is None or engine.paths is None or not self._rows_seen:
+            raise InputError("the predictor has seen no rows, so it has nothing to forecast from")
+        coming = self._waiting.coming
+        n_rows = min(len(coming), engine.paths.length) if engine.reach else engine.paths.length
+        if plan is not None:
+            columns = plan_columns(plan, "the plan")
+            coming = self._known_values(columns, "the plan", allows_gaps=False)
+            n_rows = check_plan(columns, engine, self._reading)
+        if not n_rows:
+            raise InputError(
+                f"the forecast needs the coming values of {listed(engine.columns.known)}; "
+                "give a plan (--plan)"
+            )
+        latest = self._latest(coming)
+        is_other_plan = plan is not None and engine.reach and not self._waiting.parts
+        other = padded(coming, engine.reach) if is_other_plan else None
+        path = latest.path(widths_for(coming, n_rows, latest), other)
+        return forecast_frame(path, self._settings.targets, plan)
 
     @locked
     def start(self) -> None:
@@ -246,6 +306,7 @@ class Predictor(Saveable):
         if engine is None:
             return self._first_call(frame_sample(frame), partial(self._run, frame, learn, repeat))
         clock_before = self._reading.clock.state()
+        ending = ForecastRows(engine, self._reading.clock.second)
         learned_before = copy.deepcopy(self._learned.state())
         try:
             reader = self._python_rows or self._new_python_rows(engine)
@@ -255,7 +316,8 @@ class Predictor(Saveable):
             repeats = Repeats(
                 self._learned, self._reading.schema, learn=learn, repeat=repeat or not learn
             )
-            for part, is_learned in chain(repeats.split(block), repeats.split(None)):
+            blocks = ending.pass_on(block)
+            for part, is_learned in chain(*map(repeats.split, [*blocks, None])):
                 if is_learned:
                     raise InputError(
                         f"the model has learned {_rows(len(part.values))} already, from row "
@@ -265,7 +327,9 @@ class Predictor(Saveable):
             self._reading.clock.load_state(Section(clock_before))
             self._learned.load_state(Section(learned_before))
             raise
-        return self._advance(engine, block, learn)
+        self._waiting.drop_answers()
+        parts = (self._advance(engine, block, learn) for block in blocks)
+        return chain(*parts, self._end(engine, ending, learn))
 
     @locked
     def _scored(self, frame: pd.DataFrame, repeat: bool) -> Scoreboard:
@@ -336,6 +400,9 @@ class Predictor(Saveable):
         repeats = Repeats(learned, log.schema, learn=learn, repeat=repeat, log=log)
         rows_before = self._rows_seen
         n_learned = 0
+        ending = ForecastRows(engine, self._reading.clock.second if self._engine else math.nan)
+        if self._engine:
+            self._waiting.drop_answers()
 
         def answer(piece: Block | None) -> Iterator[Answers]:
             nonlocal n_learned
@@ -344,18 +411,22 @@ class Predictor(Saveable):
                 if is_learned and learn:
                     continue
                 self._hold(engine, log.reading, learned)
-                for answers in self._advance(engine, rows, learn, is_live=log.is_live):
-                    if is_learned:  # A model that has seen the answers cannot be scored on them.
-                        answers.predicted.predicted[:] = np.nan
-                    yield answers
+                yield from self._advance(
+                    engine, rows, learn, is_live=log.is_live, is_scored=not is_learned
+                )
 
-        for piece in chain(_pieces(log, engine, blocks), [None]):
+        pieces = chain.from_iterable(map(ending.pass_on, _pieces(log, engine, blocks)))
+        for piece in chain(pieces, [None]):
             parts = answer(piece)
             while answers := self._next(parts):
                 yield answers
         if self._engine is None:  # A stream without rows still decides the columns.
             self._hold(engine, log.reading, learned)
-        _tell_of_repeats(n_learned, learn, has_new_rows=self._rows_seen > rows_before)
+        has_new_rows = self._rows_seen > rows_before
+        parts = self._end(engine, ending, learn, is_answered=has_new_rows or not n_learned)
+        while answers := self._next(parts):
+            yield answers
+        _tell_of_repeats(n_learned, learn, has_new_rows=has_new_rows)
 
     @locked
     def _next(self, parts: Iterator[Answers]) -> Answers | None:
@@ -384,11 +455,18 @@ class Predictor(Saveable):
             self._learned = learned
             self._pace = _pace_of(engine) if reading.schema.time else None
             self._single_rows = SingleRows(engine, learned, self._pace)
+            self._waiting = WaitingRows(engine)
         self._reading = reading
         self._python_rows = None
 
     def _advance(
-        self, engine: Engine, rows: Block, learn: bool, *, is_live: bool = False
+        self,
+        engine: Engine,
+        rows: Block,
+        learn: bool,
+        *,
+        is_live: bool = False,
+        is_scored: bool = True,
     ) -> Iterator[Answers]:
         """Predict on rows whose values are the columns `engine.columns.read`."""
         values = np.ascontiguousarray(engine.columns.widened(rows.values))
@@ -403,49 +481,151 @@ class Predictor(Saveable):
         starts = rows.starts.copy()
         ticks = np.empty(len(values), np.int64)
         seconds = np.array(rows.seconds, float)
-        if self._pace is None or count_ticks(self._pace, seconds, starts, ticks):
-            predicted = self._fill(engine, values, starts, rho, learn, is_live)
-            self._rows_seen += len(values)
-            yield Answers(rows, predicted.outputs, predicted, None)
-            return
-        n_rows = max(_piece_rows(engine) // max(ticks.max(), 1), 1)
-        for first in range(0, len(values), n_rows):
-            part = slice(first, first + n_rows)
-            spread = partial(at_ticks, ticks=ticks[part])
-            earlier = self._single_rows.outputs.copy()
-            ratios = None if rho is None else spread(rho[part], filler=1.0)
-            predicted = self._fill(
-                engine,
-                spread(values[part], filler=np.nan),
-                spread(starts[part], filler=False),
-                ratios,
-                learn,
-                False,
-            )
-            predicted.predicted[spread(np.zeros_like(starts[part]), filler=True)] = np.nan
-            outputs = np.vstack([earlier, predicted.outputs])[np.cumsum(ticks[part])]
-            self._rows_seen += len(outputs)
-            yield Answers(rows.rows(part), outputs, predicted, ticks[part])
+        is_even = self._pace is None or count_ticks(self._pace, seconds, starts, ticks)
+        ready = EngineRows(rows, values, starts, rho, None if is_even else ticks, learn, is_scored)
+        self._rows_seen += len(values)
+        if engine.reach:
+            self._waiting.add(ready)
+            yield from self._release()
+        else:
+            yield from self._predict(ready, None, is_live)
 
-    def _fill(
-        self,
-        engine: Engine,
-        values: Floats,
-        starts: Bools,
-        rho: Floats | None,
-        learn: bool,
-        is_live: bool,
-    ) -> PredictedRows:
+    def _predict(self, rows: EngineRows, coming: Floats | None, is_live: bool) -> Iterator[Answers]:
+        """Pass rows through the engine, tick by tick. `coming` is as for `Engine.advance`."""
+        if rows.ticks is None:
+            predicted = self._fill(rows, coming, is_live)
+            if rows.block:
+                yield Answers(rows.block, predicted.outputs, predicted, None)
+            return
+        n_rows = max(_piece_rows(self._single_rows.engine) // max(rows.ticks.max(), 1), 1)
+        for first in range(0, len(rows.values), n_rows):
+            part = rows.rows(slice(first, first + n_rows))
+            spread = partial(at_ticks, ticks=part.each_ticks)
+            earlier = self._single_rows.outputs.copy()
+            ticks = part._replace(
+                values=spread(part.values, filler=np.nan),
+                starts=spread(part.starts, filler=False),
+                rho=None if part.rho is None else spread(part.rho, filler=1.0),
+            )
+            predicted = self._fill(ticks, coming, False)
+            coming = None if coming is None else coming[len(ticks.values) :]
+            between_rows = spread(np.zeros_like(part.starts), filler=True)
+            predicted.predicted[between_rows] = predicted.steps[between_rows] = np.nan
+            outputs = np.vstack([earlier, predicted.outputs])[np.cumsum(part.each_ticks)]
+            if part.block:
+                yield Answers(part.block, outputs, predicted, part.ticks)
+
+    def _fill(self, ticks: EngineRows, coming: Floats | None, is_live: bool) -> PredictedRows:
         single_rows = self._single_rows
+        _, values, starts, rho, _, learn, is_scored = ticks
         if is_live and len(values) == 1:
             single_rows.advance(
                 values[0].tolist(), starts[0], None if rho is None else rho[0], learn
             )
-            return single_rows.predicted
-        predicted = engine.advance(values, starts, rho, learn)
-        if len(values):
-            single_rows.outputs[:] = predicted.outputs[-1]
+            predicted = single_rows.predicted
+        else:
+            predicted = single_rows.engine.advance(values, starts, rho, learn, coming)
+            if len(values):
+                single_rows.outputs[:] = predicted.outputs[-1]
+        if not is_scored:  # A model that has seen the answers cannot be scored on them.
+            predicted.predicted[:] = predicted.steps[:] = np.nan
         return predicted
+
+    # Known inputs
+
+    def _known_values(self, given: Any, what: str, *, allows_gaps: bool = True) -> Floats:
+        """The known inputs in a frame or a dict of sequences, `[row, known signal]`."""
+        columns = self._single_rows.engine.columns
+        if not columns.known and what == "known":
+            raise InputError("known= is given, but the predictor has no known inputs")
+        plan = plan_columns(given, what)
+        missing = self._missing_words()
+        return columns.known_signals(
+            plan_values(plan, columns.known, self._reading, missing, what, allows_gaps=allows_gaps)
+        )
+
+    def _release(self, ending: Floats | None = None) -> Iterator[Answers]:
+        """Predict on the rows that need not wait. `ending` is as for `WaitingRows.ready`."""
+        for rows, coming in self._waiting.ready(ending):
+            yield from self._predict(rows, coming, False)
+
+    def _spare(self) -> Self:
+        """A copy that can take in further rows, while this predictor stays as it is."""
+        spare = copy.copy(self)
+        parts = self._single_rows, self._waiting, self._pace, self._reading.codes
+        spare._single_rows, spare._waiting, spare._pace, codes = copy.deepcopy(parts)
+        spare._engine = spare._single_rows.engine
+        spare._reading = replace(self._reading, codes=codes)
+        return spare
+
+    def _caught_up(self, coming: Floats) -> Self:
+        """This predictor if no row waits, or else a copy whose last rows got these known values."""
+        if not self._waiting.parts:
+            return self
+        spare = self._spare()
+        deque(spare._release(coming), maxlen=0)
+        return spare
+
+    def _latest(self, coming: Floats) -> Engine:
+        """An engine that has taken in the last row. It must not be changed."""
+        return self._caught_up(coming)._single_rows.engine
+
+    def _end(
+        self, engine: Engine, ending: ForecastRows, learn: bool, *, is_answered: bool = True
+    ) -> Iterator[Answers]:
+        """At the end of a log, answer the rows that wait, and its forecast rows."""
+        if not engine.reach:
+            return
+        clock = self._reading.clock
+        rows = ending.rows
+        if rows and (is_answered or not abs(ending.second - clock.second) > 0):
+            n_same = np.append(rows.starts, True).argmax()  # Up to the next episode.
+            values = engine.columns.widened(rows.values[:n_same])
+            self._waiting.coming = values[:, engine.columns.known_places]
+        if not is_answered:
+            return
+        spare = self._spare()
+        if rows:
+            clock.take_back(ending.second, rows.starts)
+            yield from spare._advance(spare._single_rows.engine, rows, learn)
+        yield from spare._release(self._waiting.coming[:0])
+
+    def _step_waits(
+        self,
+        values: Sequence[float],
+        rho: Sequence[float] | None,
+        ticks: int,
+        learn: bool,
+        coming: Floats | None,
+    ) -> bool:
+        """Let a single row wait if its `coming` values are too few. Otherwise prepare its step."""
+        single_rows = self._single_rows
+        engine = single_rows.engine
+        waiting = self._waiting
+        coming = waiting.coming[:0] if coming is None else coming
+        row = np.array([values], float)
+        if waits := len(coming) < engine.reach or ticks != 1:
+            ratios = None if rho is None else np.array([rho], float)
+            starts = single_rows.starts.copy()
+            waiting.add(EngineRows(None, row, starts, ratios, np.array([ticks]), learn))
+            deque(self._release(), maxlen=0)
+        else:
+            places = engine.columns.known_places
+            known = np.vstack([row[:, places], coming])
+            deque(self._release(known[:0] if single_rows.starts[0] else known), maxlen=0)
+            known = with_gaps_held(known, engine.held[places])
+            single_rows.coming[:] = known[1 : 1 + engine.reach]
+        waiting.coming = coming
+        return waits
+
+    def _waiting_outputs(self) -> Floats:
+        """The outputs on the last row, which waits."""
+        coming = self._waiting.coming
+        if self._single_rows.engine.all_need_known and not len(coming):
+            return np.full_like(self._single_rows.outputs, np.nan)
+        return self._caught_up(coming)._single_rows.outputs
+
+    # Settings
 
     def _missing_words(self) -> list[str]:
         """All that the user has said means "no value"."""
@@ -495,6 +675,7 @@ class Predictor(Saveable):
             "rate": columns.rate,
             "learned": self._learned.state(),
             "ticks": stored(self._ticks_state()) or None,
+            "waiting": self._waiting.state() if self._engine.reach else None,
             **self._engine.state(),
         }
 
@@ -521,6 +702,8 @@ class Predictor(Saveable):
                 self._learned.load_state(state.section("learned"))
             if "ticks" in state:
                 restore(self._ticks_state(), state.section("ticks"))
+            if engine.reach:
+                self._waiting.load_state(state.section("waiting"))
 
     def _ticks_state(self) -> State:
         """A row between two ticks repeats the last outputs, so they are stored too."""
@@ -541,6 +724,7 @@ class SingleRows:
     Attributes:
         predicted: That of the last row. The next row overwrites it.
         outputs: Its one row of outputs.
+        coming: The known values that the next tick gets.
     """
 
     def __init__(
@@ -562,8 +746,9 @@ class SingleRows:
         self._notes: dict[bool, Callable[[], None]] = {}
         self._advances: dict[bool, Callable[[], None]] = {}
         self.starts = np.zeros(1, bool)
+        self.coming = np.full((engine.reach, len(engine.columns.known_places)), np.nan)
         self.predicted = engine.empty_rows(1)
-        self.outputs = self.predicted.outputs[0]
+        self.outputs: Floats = self.predicted.outputs[0]
         self.outputs[:] = outputs
 
     def note(
@@ -598,7 +783,9 @@ class SingleRows:
     def prepare(self, learn: bool) -> Callable[[], None]:
         """Record, and so compile, the engine's calls for one tick. Nothing changes."""
         engine = self.engine
-        fill = partial(engine.fill, self.predicted, self._values, self.starts, self._rho, learn)
+        row = self._values, self.starts, self._rho
+        coming = self.coming if engine.reach else None
+        fill = partial(engine.fill, self.predicted, *row, learn, coming)
         self._advances[learn] = CallSequence(fill) if engine.uses_only_kernels else fill
         return self._advances[learn]
 
@@ -644,7 +831,7 @@ def _ratios(engine: Engine, rows: Block) -> Floats | None:
 
 
 def _piece_rows(engine: Engine) -> int:
-    return max(_PIECE_NUMBERS // len(engine.output_names), 1)
+    return max(_PIECE_NUMBERS // (len(engine.output_names) + engine.n_steps), 1)
 
 
 def _pieces(log: Log, engine: Engine, blocks: Iterable[Block]) -> Iterator[Block]:

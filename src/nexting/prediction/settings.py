@@ -215,6 +215,17 @@ class Settings:
         more="The output `alarm` is 1 while a target behaves unusually. It needs no horizon.",
         **_LENGTH, check=_alarm,
     )  # fmt: skip
+    path: Any = _setting(
+        str, "N", "Learn every step up to this length, for `nexting forecast`: rows or a duration.",
+        more="The last step is an output, named `force+0.5s`. `forecast` gives them all.",
+        **_LENGTH, check=lambda given: _length("path", given).label,
+    )  # fmt: skip
+    known: Sequence[str] = _setting(
+        str, "NAME",
+        "A column whose coming values are known, such as a tariff or a weather forecast.",
+        more="It must not react to the targets. A log supplies its own, from later rows.",
+        default=(), repeats=True, check=_columns("known"),
+    )  # fmt: skip
     exclude: Sequence[str] = _reading_setting("exclude", default=())
     threads: int = _setting(
         int, "N", "Share the predictions out among this many threads. It changes no result.",
@@ -236,6 +247,15 @@ class Settings:
 
         return table.choose(self.learner, self._n_predictions)
 
+    @property
+    def aheads(self) -> list[str]:
+        """The lengths at which each target's value is an output: `ahead`, and the path's end."""
+        return [*self.ahead, self.path] if self.path not in (None, *self.ahead) else self.ahead
+
+    def path_rows(self, rate: float | None, days_a_week: int = 7) -> int:
+        """The path's length, or 0 if there is none."""
+        return _length("path", self.path).whole_rows(rate, days_a_week) if self.path else 0
+
     def asked(self) -> list[Prediction]:
         """What is predicted, in the order of the outputs. Horizons are not yet counted in rows.
 
@@ -244,8 +264,8 @@ class Settings:
         from nexting.prediction.targets import DiscountedMean, LimitChance, QuestionSum, ValueAhead
 
         predictions = DiscountedMean.asked(self.targets, self.horizons)
-        predictions += ValueAhead.asked(self.targets, self.ahead)
-        predictions += LimitChance.asked(self.limits, self.ahead)
+        predictions += ValueAhead.asked(self.targets, self.aheads)
+        predictions += LimitChance.asked(self.limits, self.ahead or self.aheads)
         for asked in self.questions:
             kind = DiscountedMean if asked.until is None else QuestionSum
             predictions.append(kind(asked.name, asked.target, asked.horizon, question=asked))
@@ -253,6 +273,7 @@ class Settings:
 
     def predictions(self, rate: float | None, days_a_week: int = 7) -> list[Prediction]:
         """What is predicted in a log of `rate` rows a second."""
+        self._check_size(self.path_rows(rate, days_a_week))
         return [prediction.at_rate(rate, days_a_week) for prediction in self.asked()]
 
     @property
@@ -281,7 +302,7 @@ class Settings:
     def needed_columns(self) -> list[str]:
         """The columns whose values are needed, whether or not they are inputs."""
         of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
-        return [*self.targets, *self._limited_columns, *of_questions]
+        return [*self.targets, *self.limited_columns, *of_questions]
 
     @property
     def has_durations(self) -> bool:
@@ -316,28 +337,37 @@ class Settings:
         return cls(**stored)
 
     @property
-    def _limited_columns(self) -> list[str]:
+    def limited_columns(self) -> list[str]:
         from nexting.prediction.targets import Limit
 
         return [Limit.parse(limit).column for limit in self.limits]
 
     @property
     def _n_predictions(self) -> int:
-        of_targets = len(self.targets) * (len(self.horizons) + len(self.ahead))
-        return of_targets + len(self.limits) * len(self.ahead) + len(self.questions)
+        of_targets = len(self.targets) * (len(self.horizons) + len(self.aheads))
+        return of_targets + len(self.limits) * len(self.ahead or self.aheads) + len(self.questions)
 
     def _check_needs(self) -> None:
         """Refuse a setting that lacks another."""
-        if self.limits and not self.ahead:
+        if self.limits and not self.aheads:
             raise InputError(
                 f"limit {self.limits[0]!r} needs ahead (--ahead), the time in which it may be "
                 "passed; give one such as 20 (rows) or 0.5s"
             )
+        if self.known and not (self.horizons or self.aheads):
+            raise InputError("known inputs (--known) need --horizon, --ahead or --path")
+        if self.known and self.model != "full":
+            raise InputError(
+                f"the learner {self.learner!r} takes no known inputs; leave out --learner, so that "
+                "the model is 'full', or leave out --known"
+            )
+        if self.path and not self.targets:
+            raise InputError("path has no signal to predict; give a target (--target)")
         if self.alarm and not self.targets:
             raise InputError("alarm has no signal to watch; give a target (--target)")
         if self.targets and not (self._n_predictions > len(self.questions) or self.alarm):
             raise InputError(
-                "there is no horizon; say how far ahead with --horizon or --ahead: "
+                "there is no horizon; say how far ahead with --horizon, --ahead or --path: "
                 "rows (33) or a duration (0.5s)"
             )
         if not (self._n_predictions or self.alarm):
@@ -346,13 +376,21 @@ class Settings:
                 "horizon; `nexting inspect` lists the columns"
             )
 
-    def _check_predictions(self) -> None:
+    def _check_size(self, path_rows: int) -> None:
+        """Refuse too many predictions. In `full`, a path counts by the memory that it takes."""
         from nexting.prediction.models import table
+        from nexting.prediction.paths import learned_steps, size_in_predictions
 
-        if (count := self._n_predictions) > MAX_PREDICTIONS:
+        n_inner_steps = len(self.targets) * len(learned_steps(path_rows)[:-1])
+        if (count := self._n_predictions + n_inner_steps) > MAX_PREDICTIONS:
             raise InputError(f"{count:,} predictions is past the limit of {MAX_PREDICTIONS:,}")
-        columns = {*self.targets, *self._limited_columns}  # Each is predicted at every distance.
-        table.choose(self.learner, len(columns) * (len(self.horizons) + len(self.ahead)))
+        columns = {*self.targets, *self.limited_columns}  # Each is predicted at every distance.
+        n_lengths = len(self.horizons) + len(self.ahead) + size_in_predictions(path_rows)
+        table.choose(self.learner, len(columns) * n_lengths)
+
+    def _check_predictions(self) -> None:
+        is_in_rows = self.path and not _length("path", self.path).duration.unit
+        self._check_size(self.path_rows(None) if is_in_rows else 0)
         if self.interval and not any(prediction.has_interval for prediction in self.asked()):
             raise InputError("interval has nothing to bound; give a target, and a horizon or ahead")
         for name, times in Counter(self.output_names).most_common(1):

@@ -169,7 +169,7 @@ class Full:
             features = parts.features.copy()
             ensembles = parts.ensembles.copy()
             experts = ensembles["latest"].copy()
-            add_coming(band, ends, len(parts.lags.ends), coming, held, units, features)
+            _replace_coming(band, ends, len(parts.lags.ends), coming, held, units, features)
             moved = np.empty(len(experts))
             _ask_again(parts.network, parts.ridge, ensembles, features, experts, moved)
             share = ensembles["share"] * ensembles["familiarity"] * (1 - parts.trusts["share"])
@@ -350,6 +350,19 @@ def _ask_regressions(neural: Network, linear: Ridge, features: Singles, experts:
         experts[k, _NETWORK] = network.output_of(neural, activations, k)
         for penalty in range(len(PENALTIES)):
             experts[k, _RIDGE + penalty] = ridge.predict(linear, penalty, k, features)
+
+
+@kernel
+def _replace_coming(
+    band: Band,
+    ends: Ints,
+    first: int,
+    coming: Floats,
+    held: Floats,
+    units: Floats,
+    features: Singles,
+) -> None:
+    add_coming(band, ends, first, coming, held, units, features)
 
 
 @kernel

@@ -1,0 +1,104 @@
+"""What `Predictor.forecast` checks of a plan, and the frame that it returns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from nexting.arrays import Floats
+from nexting.data.log import ReadingState
+from nexting.data.log_warnings import warn
+from nexting.data.names import listed, matches
+from nexting.data.python_rows import read_seconds
+from nexting.data.time import duration_in_words
+from nexting.errors import InputError
+from nexting.prediction.engine import Engine
+from nexting.prediction.known import PlanColumns
+from nexting.prediction.paths import PathValues
+
+ROWS_AHEAD = "rows ahead"
+"""The name of a forecast's index, and of the first column in its file."""
+
+_FAR = 0.5  # A value is far if it lies beyond those seen by this share of their span.
+_WIDEST = 100.0  # times the usual interval
+_UNEVEN = 0.5  # share of a step
+
+
+def check_plan(plan: PlanColumns, engine: Engine, reading: ReadingState) -> int:
+    """Refuse a plan whose rows are not the coming rows. Return their number."""
+    assert engine.paths
+    n_rows = len(next(iter(plan.values()), ()))
+    if not n_rows:
+        raise InputError("the plan has no rows")
+    if n_rows > engine.paths.length:
+        raise InputError(
+            f"the plan has {n_rows:,} rows, so it is longer than the path of "
+            f"{engine.paths.length:,}; shorten it, or learn a longer path (--path)"
+        )
+    if not engine.reach:
+        warn("the model has no known inputs (--known), so only the plan's length is used")
+    _check_times(plan, engine, reading)
+    return n_rows
+
+
+def _check_times(plan: PlanColumns, engine: Engine, reading: ReadingState) -> None:
+    time = reading.schema.time
+    rate = engine.columns.rate
+    if not (time and rate and time.kind != "time of day" and engine.columns.days_a_week == 7):
+        return
+    if not (found := matches(time.name, plan)):
+        return
+    seconds = read_seconds(plan[found[0]], reading)
+    steps = np.diff(seconds, prepend=reading.clock.second)
+    is_uneven = np.abs(steps * rate - 1) > _UNEVEN
+    if is_uneven[1:].any():
+        row = int(is_uneven[1:].argmax()) + 1
+        raise InputError(
+            f"the plan has a gap or an odd step in {time.name!r}: its row {row + 1} is "
+            f"{_distance(steps[row])} the one before, and the model has a row every "
+            f"{duration_in_words(1 / rate)}; give every row, or leave out that column"
+        )
+    if is_uneven[0]:
+        warn(
+            f"the plan begins {_distance(steps[0])} the model's last row, but it is taken for "
+            f"the next row, {duration_in_words(1 / rate)} after"
+        )
+
+
+def _distance(seconds: float) -> str:
+    return f"{duration_in_words(abs(seconds))} {'before' if seconds < 0 else 'after'}"
+
+
+def widths_for(coming: Floats, n_rows: int, engine: Engine) -> Floats:
+    """The factor by which each row's interval is widened. Known values far out get a warning.
+
+    From the first such value on, it is 1 plus the distance, in spans of the values seen.
+    """
+    if not engine.reach:
+        return np.ones(n_rows)
+    lowest, highest = engine.known_spans.T
+    beyond = np.fmax(np.fmax(lowest - coming[:n_rows], coming[:n_rows] - highest), 0)
+    has_moved = highest > lowest
+    spans = np.where(has_moved, beyond / np.where(has_moved, highest - lowest, 1), beyond > 0)
+    spans[spans <= _FAR] = 0
+    if spans.any():
+        places = np.array(engine.columns.known_places)[spans.any(axis=0)]
+        warn(
+            f"the plan is far outside the values seen of {listed(engine.columns.holding(places))}, "
+            f"first on its row {spans.any(axis=1).argmax() + 1}; the forecast is unsure from there"
+        )
+    widths: Floats = np.minimum(1 + np.maximum.accumulate(spans.max(axis=1)), _WIDEST)
+    return widths
+
+
+def forecast_frame(path: PathValues, targets: Sequence[str], plan: object) -> pd.DataFrame:
+    """Each target, followed by its bounds. A plan that is a frame gives its index."""
+    columns = {}
+    for place, name in enumerate(targets):
+        columns[name] = path.predicted[:, place]
+        if path.low is not None and path.high is not None:
+            columns[f"{name}:low"] = path.low[:, place]
+            columns[f"{name}:high"] = path.high[:, place]
+    if isinstance(plan, pd.DataFrame | pd.Series):
+        return pd.DataFrame(columns, plan.index)
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(path.predicted) + 1, name=ROWS_AHEAD))
