@@ -18,7 +18,7 @@ from nexting.pipeline.outputs import DEFAULT_SAVE_INTERVAL
 from nexting.pipeline.outputs.predictions import STANDARD_OUTPUT, is_file
 from nexting.pipeline.results import Scores, ScoresByFile
 from nexting.pipeline.run import run
-from nexting.prediction.columns import differing_settings, expanded
+from nexting.prediction.columns import WITH_PATTERNS, differing_settings, expanded
 from nexting.prediction.models.table import AUTO
 from nexting.prediction.predictor import Predictor
 from nexting.prediction.settings import Settings
@@ -120,7 +120,7 @@ def _check_agrees(saved: Predictor, asked: dict[str, Any]) -> None:
         before = replace(before, inputs=columns.inputs)
         if "inputs" in after:
             after["inputs"] = select_columns(after["inputs"], known, columns.inputs)
-        for name in after.keys() & {"targets", "known"}:
+        for name in after.keys() & WITH_PATTERNS:
             after[name] = expanded(after[name], schema)
     pairs = {name: (getattr(before, name), after[name]) for name in sorted(after)}
     if differences := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:

@@ -1,8 +1,8 @@
 """Which columns of a log a predictor reads, and in which order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,23 +21,28 @@ MAX_KNOWN = 64
 KNOWN_LABELS = 16
 """A known column's first so many labels are told apart. Any later ones count as one."""
 
+WITH_PATTERNS = ("targets", "known", "controls", "estimates")
+"""The settings whose patterns the first rows replace."""
+
 
 def request_of(settings: Settings) -> Request:
     """What a predictor with these settings asks of a log."""
     chances = [question.probability for question in settings.questions if question.probability]
     actions = [question.action for question in settings.questions if question.action]
     targets = [*settings.needed_columns, *chances]
-    inputs = None if settings.inputs is None else [*settings.inputs, *settings.known]
-    return Request(targets, inputs, actions, takes_labels=True, known=settings.known)
+    planned = [*settings.known, *settings.controls]
+    inputs = None if settings.inputs is None else [*settings.inputs, *planned]
+    return Request(targets, inputs, actions, takes_labels=True, known=planned)
 
 
 def with_targets_in(settings: Settings, schema: Schema) -> Settings:
-    """The settings with each pattern among the targets and known inputs replaced by its signals."""
-    targets = expanded(settings.targets, schema)
-    known = expanded(settings.known, schema)
-    if (targets, known) == (settings.targets, settings.known):
+    """The settings with each pattern in those `WITH_PATTERNS` replaced by its signals."""
+    found: dict[str, Any] = {
+        name: expanded(getattr(settings, name), schema) for name in WITH_PATTERNS
+    }
+    if all(names == getattr(settings, name) for name, names in found.items()):
         return settings
-    return replace(settings, targets=targets, known=known)
+    return replace(settings, **found)
 
 
 def expanded(names: Sequence[str], schema: Schema) -> list[str]:
@@ -72,6 +77,8 @@ class Columns:
         predicted_places: Where the columns that are predicted are among `read`.
         known: The columns whose coming values are known.
         known_places: Where those are among `numeric`: the numbers, and then the labels.
+        controls: The columns that the user chooses.
+        planned_places: Where the controls are among `numeric`, and then the `known_places`.
         actions: The columns of labels that questions need.
         rate: Rows a second.
         days_a_week: 5 in a log of working days, where `1w` is 5 rows.
@@ -89,7 +96,7 @@ class Columns:
         request = request_of(settings)
         labelled = schema.labelled
         present = set(available)
-        named = [*request.targets, *request.labels, *settings.known, *settings.ranges]
+        named = [*request.targets, *request.labels, *request.known, *settings.ranges]
         for name in request.targets if read else ():
             if not is_known(name, read):
                 raise InputError(f"the model does not read {name!r}; start again without --resume")
@@ -99,7 +106,8 @@ class Columns:
         # A model starts with its first inputs, and most of those for labels are still empty.
         ordered = sorted(inputs, key=labelled.__contains__)
         self.known = list(dict.fromkeys(map(self.find, settings.known)))
-        first = ordered or self._predicted
+        self.controls = list(dict.fromkeys(map(self.find, settings.controls)))
+        first = list(dict.fromkeys([*(ordered or self._predicted), *self.controls]))
         self.read = list(dict.fromkeys([*first, *read, *self.known, *self._predicted]))
         self.label_places = [place for place, name in enumerate(self.read) if name in labelled]
         self.numeric: list[str] = []
@@ -115,7 +123,7 @@ class Columns:
         self.rate = rate
         self.days_a_week = schema.days_a_week
         self._places = {name: place for place, name in enumerate(self.numeric)}
-        self._check_known(settings)
+        self._check_roles(settings, labelled)
         self.predicted_places = [self.read.index(name) for name in self._predicted]
         self._known_numbers = [k for k, name in enumerate(self.known) if name not in labelled]
         self._known_labels = [k for k, name in enumerate(self.known) if name in labelled]
@@ -123,6 +131,7 @@ class Columns:
         self.known_places = [firsts[k] for k in self._known_numbers]
         for label in range(KNOWN_LABELS):
             self.known_places += [firsts[k] + label for k in self._known_labels]
+        self.planned_places = [*map(self._sources.index, self.controls), *self.known_places]
 
     @classmethod
     def in_schema(cls, settings: Settings, schema: Schema) -> Self:
@@ -149,7 +158,7 @@ class Columns:
     @property
     def request(self) -> Request:
         """What to ask of a later log."""
-        return Request(self._predicted, self.read, self.actions, known=self.known)
+        return Request(self._predicted, self.read, self.actions, known=self.known + self.controls)
 
     def holding(self, places: Iterable[int]) -> list[str]:
         """The log's columns that hold these of `numeric`, each once."""
@@ -187,7 +196,7 @@ class Columns:
                 raise InputError(f"column {name!r} is absent, and the predictor reads it")
         return [places[name] for name in self.read]
 
-    def _check_known(self, settings: Settings) -> None:
+    def _check_roles(self, settings: Settings, labelled: Container[str]) -> None:
         if len(self.known) > MAX_KNOWN:
             raise InputError(f"{len(self.known):,} known inputs is past the limit of {MAX_KNOWN}")
         for name in map(self.find, [*settings.targets, *settings.limited_columns]):
@@ -196,6 +205,13 @@ class Columns:
                     f"{name!r} is predicted, so it cannot be known: its prediction would be "
                     "given the answer; leave it out of --known"
                 )
+        targets = list(map(self.find, settings.targets))
+        for name in self.controls:
+            if name in targets or name in self.known:
+                role = "a target" if name in targets else "a known input"
+                raise InputError(f"{name!r} is both a control and {role}; give it one role")
+            if name in labelled:
+                raise InputError(f"the control {name!r} holds labels; give numbers, or on and off")
 
 
 def check_same_columns(

@@ -1,14 +1,14 @@
 """The steps that turn rows of values into predictions.
 
     values → possible values → changes → model and answers → predictions and surprise
-           → intervals → paths → chances → alarm → output columns
+           → intervals → paths → chances → estimates → controls → alarm → output columns
 
 `Engine.fill` lists them. Each step is a kernel whose state is in arrays, so one row's calls can be
 recorded once and repeated.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,10 @@ from nexting.prediction.settings import Settings
 from nexting.prediction.surprise import SURPRISE, follow_surprise
 from nexting.prediction.targets import MEAN, Horizon, LimitChance, Prediction, ValueAhead
 from nexting.state import ANY_FLOAT, Records, records, restore, stored
+
+if TYPE_CHECKING:  # A predictor that has neither does not wait for these imports.
+    from nexting.prediction.controls.effects import Controls
+    from nexting.prediction.estimates import Estimates
 
 # A block is processed in pieces. These three constants set the rows in a piece.
 _CACHED_NUMBERS = 2**19  # A piece of this many numbers stays in the processor's cache.
@@ -70,9 +74,11 @@ class Engine:
         paths: The steps of the targets' paths, if there is a path.
         n_steps: How many those are, for all targets.
         reach: How many coming rows of the known inputs are used. It is 0 without any.
-        known_spans: The lowest and the highest value learned of each known signal.
+        spans: The lowest and the highest value learned at each of `columns.planned_places`.
         all_need_known: Whether every output is blank without coming values.
         answers: The learners of the general questions, if there are any.
+        estimates: What gives the estimates, if there are any.
+        controls: What rolls plans forward, if there are controls.
         detector: What raises the alarm, if one was asked for.
         uses_only_kernels: Whether `fill` can be recorded as a `CallSequence`.
     """
@@ -91,7 +97,7 @@ class Engine:
         followed = [*targets, *self._specs["signal"][~self._specs["is_sum"]]]
         self._possible_values = PossibleValues(len(columns.numeric), followed)
         self._changes = Changes(len(columns.numeric))
-        self._surprises = np.zeros(np.count_nonzero(~self._specs["is_chance"]), SURPRISE)
+        self._surprises = np.zeros(np.count_nonzero(self._specs["has_surprise"]), SURPRISE)
 
         timing = columns.rate, columns.days_a_week
         steps = learned_steps(settings.path_rows(*timing))
@@ -105,9 +111,8 @@ class Engine:
                 f"of the known inputs, past the limit of {MAX_REACH:,}; lower the rate (--resample)"
             )
 
-        self.known_spans: Floats = np.zeros((len(columns.known_places), 2), ANY_FLOAT)
-        self.known_spans[:] = np.inf, -np.inf
-        self._known_places = np.array(columns.known_places, np.int64)
+        self._planned = np.array(columns.planned_places, np.int64)
+        self.spans: Floats = np.full((len(self._planned), 2), [np.inf, -np.inf], ANY_FLOAT)
         fields = {column.field for column in settings.output_columns}
         self.all_need_known = bool(self._needs.all()) and fields <= {"predicted", "low", "high"}
 
@@ -125,6 +130,8 @@ class Engine:
         if questions:
             self.answers = QuestionBank(questions, columns, self._fixed_ranges[: columns.n_inputs])
 
+        self.estimates = self._new_estimates() if settings.estimates else None
+        self.controls = self._new_controls(steps[-1]) if settings.controls else None
         self.detector = None
         if period := settings.alarm_rows(columns.rate, columns.days_a_week):
             self.detector = Detector(np.array(targets, np.int64), period)
@@ -188,13 +195,36 @@ class Engine:
         for part, forecast in zip(self._parts, forecasts, strict=True):
             if part.chances:
                 part.chances.fill(out, deltas, ranges, forecast, learn)
+        if self.estimates:
+            self.estimates.fill(out, values, ranges, starts, learn)
+        if self.controls:
+            self.controls.fill(values, starts, learn)
         if self.detector:
             self.detector.fill(unwrapped, starts, learn, out.alarm, out.watched)
+        if len(self.spans):
+            _widen_spans(self.spans, self._planned, values, learn)
         if coming is not None:
-            _widen_spans(self.known_spans, self._known_places, values, learn)
             _blank(self._needs, coming, out.predicted, out.low, out.high)
             _blank(self._step_needs, coming, out.steps, out.steps_low, out.steps_high)
         self._outputs.fill(out)
+
+    def what_if(
+        self, out: Floats, values: Floats, starts: Bools, plans: Floats, known: Floats
+    ) -> None:
+        """Roll plans forward from a present row. Like `fill`, it only calls kernels.
+
+        Only working space changes. The caller first asks `controls.check()`.
+
+        Args:
+            out: It gets the targets' values, `[plan, row ahead, target]`.
+            values: The present row, `[1, column]`. Its controls are not used.
+            starts: Whether that row opens an episode, `[1]`.
+            plans: `[plan, row, control]`, no longer than the path. From a NaN on, `out` is NaN.
+            known: The known inputs on the rows of `out`, `[row ahead, known signal]`.
+        """
+        assert self.controls
+        self.controls.rollouts.begin(values, starts)
+        self.controls.rollouts.roll(plans, known, out)
 
     @property
     def held(self) -> Floats:
@@ -253,7 +283,8 @@ class Engine:
         for part in self._parts:
             explanations = part.model.explain()
             by_place |= {place: explanations[source] for place, source in part.sources.items()}
-        return [by_place[place] for place in sorted(by_place)]
+        of_estimates = self.estimates.explain() if self.estimates else []
+        return [by_place[place] for place in sorted(by_place)] + of_estimates
 
     def state(self) -> State:
         """What a checkpoint stores. The first model is at the top, and any others follow it."""
@@ -290,7 +321,9 @@ class Engine:
             "surprise": self._surprises,
             "intervals": self._intervals and self._intervals.state,
             "paths": self.paths and self.paths.arrays,
-            "known_spans": self.known_spans if self.reach else None,
+            "spans": self.spans if len(self.spans) else None,
+            "estimates": self.estimates and self.estimates.arrays(),
+            "controls": self.controls and self.controls.arrays(),
         }
 
     @property
@@ -336,7 +369,7 @@ class Engine:
         sources = {}
         for place, prediction in enumerate(self.predictions):
             number = numbers.get(self._specs["signal"][place])
-            if number is None or prediction.question:
+            if number is None or prediction.question or prediction.is_estimate:
                 continue
             if prediction.label_kind == MEAN:
                 sources[place] = number * len(horizons) + horizons.index(prediction.horizon)
@@ -382,6 +415,17 @@ class Engine:
         places["source"] = [first + self._aheads.index(n) for first in firsts for n in rows]
         return Paths(steps, places, self.settings.interval, part.model.n_uncertainty)
 
+    def _new_estimates(self) -> "Estimates":
+        from nexting.prediction.estimates import Estimates
+
+        asked = {k: str(p.target) for k, p in enumerate(self.predictions) if p.is_estimate}
+        return Estimates(asked, self.columns, self.settings.threads)
+
+    def _new_controls(self, n_rows: int) -> "Controls":
+        from nexting.prediction.controls.effects import Controls
+
+        return Controls(self.settings, self.columns, n_rows, self.spans)
+
     def _new_intervals(self) -> Intervals | None:
         if not self.settings.interval:
             return None
@@ -399,6 +443,7 @@ def _prediction_specs(predictions: Sequence[Prediction], columns: Columns) -> Re
         source=np.int64,  # Its column in a model's forecast. For a chance, the value ahead.
         gamma=float,
         is_chance=bool,
+        has_surprise=bool,  # The other kinds are predicted after `_predict`.
         is_question=bool,
         is_sum=bool,
     )
@@ -407,14 +452,18 @@ def _prediction_specs(predictions: Sequence[Prediction], columns: Columns) -> Re
         spec["signal"] = 0 if prediction.is_sum else columns.place(str(prediction.target))
         spec["gamma"] = prediction.gamma
         spec["is_chance"] = prediction.is_chance
+        spec["has_surprise"] = prediction.has_surprise
         spec["is_question"] = prediction.question is not None
         spec["is_sum"] = prediction.is_sum
     return specs
 
 
 def _rows_to_know(predictions: Sequence[Prediction]) -> Ints:
-    """How many coming rows of the known inputs each prediction needs. A question needs none."""
-    needs = [0 if p.question else rows_to_know(p.rows, p.label_kind == MEAN) for p in predictions]
+    """How many coming rows of the known inputs each prediction needs."""
+    needs = [
+        0 if p.question or p.is_estimate else rows_to_know(p.rows, p.label_kind == MEAN)
+        for p in predictions
+    ]
     return np.array(needs, np.int64)
 
 
@@ -468,7 +517,7 @@ def _predict(
                 out.cuts[t, k] = deltas.starts[t]
                 valid[t, k] = deltas.valid[t, i] or deltas.change[t, i] != 0
             out.circle[t, k] = LINE
-            if spec.is_chance:
+            if not spec.has_surprise:
                 out.surprise[t, k] = 0.0
                 continue
 

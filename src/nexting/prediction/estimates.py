@@ -18,7 +18,7 @@ reach an estimate only through what earlier rows taught, and not at all while th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +28,7 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
 from nexting.features.changes import Changes, Deltas
+from nexting.prediction.columns import Columns
 from nexting.prediction.models.full import network, ridge, ticks
 from nexting.prediction.models.full.network import Network
 from nexting.prediction.models.full.ridge import Ridge
@@ -35,14 +36,7 @@ from nexting.prediction.models.full.ticks import Lags
 from nexting.prediction.models.interface import Explanation, run_jobs
 from nexting.prediction.online import toward, weigh_by_loss
 from nexting.prediction.outputs import PredictedRows
-from nexting.prediction.possible_values import (
-    LINE,
-    RANGE,
-    PossibleValues,
-    bounded,
-    turn_of,
-    wrapped,
-)
+from nexting.prediction.possible_values import LINE, RANGE, bounded, turn_of, wrapped
 from nexting.state import Records, records, scratch
 from nexting.vectors import Singles, padded
 
@@ -117,22 +111,15 @@ class _Rows(NamedTuple):
 
 
 class Estimates:
-    """Fills in the last predictions: one for each of `signals`, from `first_column` on."""
+    """Gives the estimates. `asked` has each one's signal, by its place among the predictions."""
 
-    def __init__(
-        self,
-        signals: dict[str, int],
-        first_column: int,
-        n_inputs: int,
-        n_values: int,
-        threads: int,
-    ) -> None:
+    def __init__(self, asked: Mapping[int, str], columns: Columns, threads: int) -> None:
         self._threads = threads
-        self._possible_values = PossibleValues(n_values, [*signals.values()])
-        self._changes = Changes(n_values)
+        self._changes = Changes(len(columns.numeric))  # The engine's has its angles unwrapped.
         self._estimators = []
-        for column, (name, signal) in enumerate(signals.items(), first_column):
-            inputs = [place for place in range(n_inputs) if place != signal]
+        for column, name in asked.items():
+            signal = columns.place(name)
+            inputs = [place for place in range(columns.n_inputs) if place != signal]
             if not 0 < len(inputs) <= MAX_INPUTS:
                 raise InputError(
                     f"{name!r} cannot be estimated from {len(inputs):,} other inputs; "
@@ -145,9 +132,10 @@ class Estimates:
             [Ridge.of(width, 0, _N_OUTPUTS, _PENALTIES) for _ in _MEMORIES] for width in widths
         ]
 
-    def fill(self, out: PredictedRows, values: Floats, starts: Bools, learn: bool) -> None:
+    def fill(
+        self, out: PredictedRows, values: Floats, ranges: Records, starts: Bools, learn: bool
+    ) -> None:
         """Take in a block of rows, and write the estimates' columns of `out`."""
-        _, ranges = self._possible_values(values, starts)
         deltas = self._changes(values, starts)
         jobs = [
             partial(self._fill, e, out, deltas, ranges, learn) for e in range(len(self._estimators))
@@ -166,7 +154,6 @@ class Estimates:
     def arrays(self) -> dict[str, Any]:
         """What a checkpoint stores."""
         return {
-            "possible_values": self._possible_values.state,
             "changes": self._changes.state,
             "estimators": self._estimators,
             "networks": self._networks,
@@ -188,7 +175,7 @@ class Estimates:
         _ask_network(self._networks[e], rows)
         for memory, linear in enumerate(self._ridges[e]):
             _ask_ridge(linear, memory, deltas.starts, learn, rows)
-        _combine(estimator, deltas, ranges, rows, out)
+        _combine(estimator, ranges, rows, out.predicted, out.circle)
 
 
 @kernel
@@ -266,7 +253,7 @@ def _blended(weights: Floats, guesses: Floats, output: int) -> float:
 
 @kernel
 def _combine(
-    estimator: _Estimator, deltas: Deltas, ranges: Records, rows: _Rows, out: PredictedRows
+    estimator: _Estimator, ranges: Records, rows: _Rows, predicted: Floats, circles: Ints
 ) -> None:
     possible = estimator.possible[0]
     weights = estimator.weights
@@ -281,12 +268,8 @@ def _combine(
                 _blended(weights, guesses, _SINE), _blended(weights, guesses, _COSINE)
             )
             value = wrapped(angle * turn_of(possible.circle) / math.tau, possible.circle)
-        out.predicted[t, k] = value if scale.examples else math.nan
-        out.signal[t, k] = deltas.held[t, i] if deltas.observed[t, i] else math.nan
-        out.circle[t, k] = ranges[t, i].circle
-        out.cuts[t, k] = deltas.starts[t]
-        out.ends[t, k] = False
-        out.surprise[t, k] = 0.0
+        predicted[t, k] = value if scale.examples else math.nan
+        circles[t, k] = ranges[t, i].circle
 
         labels = rows.labels[t]
         if np.isnan(labels[_LEVEL]):

@@ -8,7 +8,7 @@ import pandas as pd
 from nexting.arrays import Floats
 from nexting.data.log import ReadingState
 from nexting.data.log_warnings import warn
-from nexting.data.names import listed, matches
+from nexting.data.names import is_known, listed, matches
 from nexting.data.python_rows import read_seconds
 from nexting.data.time import duration_in_words
 from nexting.errors import InputError
@@ -19,7 +19,9 @@ from nexting.prediction.paths import PathValues
 ROWS_AHEAD = "rows ahead"
 """The name of a forecast's index, and of the first column in its file."""
 
-_FAR = 0.5  # A value is far if it lies beyond those seen by this share of their span.
+FAR = 0.5
+"""A value is far if it lies beyond those seen by this share of their span."""
+
 _WIDEST = 100.0  # times the usual interval
 _UNEVEN = 0.5  # share of a step
 
@@ -35,10 +37,24 @@ def check_plan(plan: PlanColumns, engine: Engine, reading: ReadingState) -> int:
             f"the plan has {n_rows:,} rows, so it is longer than the path of "
             f"{engine.paths.length:,}; shorten it, or learn a longer path (--path)"
         )
-    if not engine.reach:
-        warn("the model has no known inputs (--known), so only the plan's length is used")
+    if not len(engine.spans):
+        warn("the model has no known inputs or controls, so only the plan's length is used")
     _check_times(plan, engine, reading)
     return n_rows
+
+
+def planned_controls(plan: PlanColumns, engine: Engine, reading: ReadingState) -> list[str]:
+    """The controls that must be read from a plan: all of them, or none if it means to set none."""
+    controls = engine.columns.controls
+    if not engine.reach or any(is_known(name, plan) for name in controls):
+        return controls
+    strangers = [name for name in plan if not is_known(name, reading.schema.columns)]
+    if controls and strangers:
+        warn(
+            f"the plan has {listed(strangers)} but not {listed(controls)}, so the forecast "
+            "supposes that the controls are chosen as usual"
+        )
+    return []
 
 
 def _check_times(plan: PlanColumns, engine: Engine, reading: ReadingState) -> None:
@@ -69,26 +85,28 @@ def _distance(seconds: float) -> str:
     return f"{duration_in_words(abs(seconds))} {'before' if seconds < 0 else 'after'}"
 
 
-def widths_for(coming: Floats, n_rows: int, engine: Engine) -> Floats:
-    """The factor by which each row's interval is widened. Known values far out get a warning.
+def widths_for(planned: Floats, engine: Engine) -> Floats:
+    """The factor by which each row's interval is widened. Values far out get a warning.
 
     From the first such value on, it is 1 plus the distance, in spans of the values seen.
+
+    Args:
+        planned: `[row, signal]`: the controls, if the plan has them, and then the known signals.
     """
-    if not engine.reach:
-        return np.ones(n_rows)
-    lowest, highest = engine.known_spans.T
-    beyond = np.fmax(np.fmax(lowest - coming[:n_rows], coming[:n_rows] - highest), 0)
+    first = len(engine.spans) - planned.shape[1]
+    lowest, highest = engine.spans[first:].T
+    beyond = np.fmax(np.fmax(lowest - planned, planned - highest), 0)
     has_moved = highest > lowest
     spans = np.where(has_moved, beyond / np.where(has_moved, highest - lowest, 1), beyond > 0)
-    spans[spans <= _FAR] = 0
+    spans[spans <= FAR] = 0
     if spans.any():
-        places = np.array(engine.columns.known_places)[spans.any(axis=0)]
+        places = np.array(engine.columns.planned_places[first:])[spans.any(axis=0)]
         warn(
             f"the plan is far outside the values seen of {listed(engine.columns.holding(places))}, "
             f"first on its row {spans.any(axis=1).argmax() + 1}; the forecast is unsure from there"
         )
-    widths: Floats = np.minimum(1 + np.maximum.accumulate(spans.max(axis=1)), _WIDEST)
-    return widths
+    widths: Floats = 1 + np.maximum.accumulate(spans.max(axis=1, initial=0))
+    return np.minimum(widths, _WIDEST)
 
 
 def forecast_frame(path: PathValues, targets: Sequence[str], plan: object) -> pd.DataFrame:

@@ -123,7 +123,7 @@ class Paths:
         predicted, low, high = by_row.reshape(3, -1, len(widths))
         low += (widths - 1) * (low - predicted)
         high += (widths - 1) * (high - predicted)
-        _make_possible(possible[:: len(self.rows)].copy(), predicted, low, high)
+        make_possible(possible[:: len(self.rows)].copy(), predicted, low, high)
         if not self._intervals:
             return PathValues(predicted.T, None, None)
         return PathValues(predicted.T, low.T, high.T)
@@ -148,7 +148,7 @@ def _fill_steps(
 
 
 @kernel
-def _make_possible(ranges: Records, predicted: Floats, low: Floats, high: Floats) -> None:
+def make_possible(ranges: Records, predicted: Floats, low: Floats, high: Floats) -> None:
     """Bound and wrap levels, `[target, row ahead]`."""
     for i in range(len(ranges)):
         possible = ranges[i]

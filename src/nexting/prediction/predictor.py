@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ from nexting.prediction.columns import (
     with_targets_in,
 )
 from nexting.prediction.engine import Engine
-from nexting.prediction.forecasts import check_plan, forecast_frame, widths_for
+from nexting.prediction.forecasts import check_plan, forecast_frame, planned_controls, widths_for
 from nexting.prediction.known import (
     EngineRows,
     ForecastRows,
@@ -58,6 +58,9 @@ from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.scores import Scoreboard
 from nexting.prediction.settings import Settings
 from nexting.state import ANY_FLOAT, Records, restore, stored
+
+if TYPE_CHECKING:
+    from nexting.prediction.controls.what_if import WhatIf
 
 Row = Mapping[Any, Any] | ArrayLike
 Result = TypeVar("Result")
@@ -119,6 +122,7 @@ class Predictor(Saveable):
     _single_rows: "SingleRows"
     _waiting: WaitingRows
     _python_rows: PythonRows | None = None
+    _what_if: "WhatIf | None" = None
 
     @with_arguments_of(Settings)
     def __init__(self, settings: Settings) -> None:
@@ -217,8 +221,9 @@ class Predictor(Saveable):
         """Each target's path from the last row on. Nothing changes.
 
         Args:
-            plan: The coming rows, as a frame or a dict of sequences, with each known input. It may
-                be shorter than the path. By default, the known values that were last given.
+            plan: The coming rows, as a frame or a dict of sequences, with each known input and
+                perhaps the controls. It may be shorter than the path. By default, the known values
+                that were last given. Without the controls, they are chosen as usual.
 
         Returns:
             A row for each coming row, and a column for each target, with `:low` and `:high` if
@@ -237,9 +242,12 @@ class Predictor(Saveable):
             raise InputError("the predictor has seen no rows, so it has nothing to forecast from")
         coming = self._waiting.coming
         n_rows = min(len(coming), engine.paths.length) if engine.reach else engine.paths.length
+        controls = np.empty((n_rows, 0))
         if plan is not None:
             columns = plan_columns(plan, "the plan")
             coming = self._known_values(columns, "the plan", allows_gaps=False)
+            names = planned_controls(columns, engine, self._reading)
+            controls = plan_values(columns, names, self._reading, self._missing_words(), "the plan")
             n_rows = check_plan(columns, engine, self._reading)
         if not n_rows:
             raise InputError(
@@ -247,10 +255,49 @@ class Predictor(Saveable):
                 "give a plan (--plan)"
             )
         latest = self._latest(coming)
-        is_other_plan = plan is not None and engine.reach and not self._waiting.parts
-        other = padded(coming, engine.reach) if is_other_plan else None
-        path = latest.path(widths_for(coming, n_rows, latest), other)
+        planned = np.hstack([controls, padded(coming, n_rows)])
+        if latest.controls and controls.size:
+            latest.controls.check()
+            path = latest.controls.path(planned, widths_for(planned, latest))
+        else:
+            is_other_plan = plan is not None and engine.reach and not self._waiting.parts
+            other = padded(coming, engine.reach) if is_other_plan else None
+            path = latest.path(widths_for(planned, latest), other)
         return forecast_frame(path, self._settings.targets, plan)
+
+    @locked
+    def what_if(self, row: Row, plans: ArrayLike, *, known: Any = None) -> Floats:
+        """The targets' paths under each of some plans, for a control loop. Nothing changes.
+
+        Args:
+            row: The present measurements, before `step` is given them. It needs no controls.
+            plans: The controls' values, `[plan, row, control]`. `plans[:, 0]` is chosen on the
+                present row. Plans may be shorter than the path.
+            known: The known inputs from the next row on, as for `step`.
+
+        Returns:
+            The targets' values, `[plan, row ahead, target]`. The first row is the next one.
+
+        Examples:
+            >>> flow = np.random.default_rng(0).uniform(-1, 1, 500)
+            >>> log = pd.DataFrame({"level": np.append(0, flow[:-1]).cumsum(), "flow": flow})
+            >>> p = Predictor("level", path=3, controls="flow")
+            >>> _ = p.run(log)
+            >>> p.start()
+            >>> p.what_if({"level": 5.0}, [[[1], [1], [-1]]]).round(1).tolist()
+            [[[6.0], [7.0], [6.0]]]
+        """
+        from nexting.prediction.controls.what_if import WhatIf
+
+        if not self._settings.controls:
+            raise InputError("the predictor has no controls; name them with controls=")
+        if self._engine is None or not self._rows_seen:
+            raise InputError("the predictor has seen no rows, so it knows no control's effect")
+        asker = self._what_if = self._what_if or WhatIf(self._reading, self._missing_words())
+        if asker.rows_seen != self._rows_seen:
+            asker.use(self._latest(self._waiting.coming), self._rows_seen)
+        coming = None if known is None else self._known_values(known, "known")
+        return asker(row, plans, coming)
 
     @locked
     def start(self) -> None:
@@ -457,7 +504,7 @@ class Predictor(Saveable):
             self._single_rows = SingleRows(engine, learned, self._pace)
             self._waiting = WaitingRows(engine)
         self._reading = reading
-        self._python_rows = None
+        self._python_rows = self._what_if = None
 
     def _advance(
         self,
@@ -529,6 +576,8 @@ class Predictor(Saveable):
                 single_rows.outputs[:] = predicted.outputs[-1]
         if not is_scored:  # A model that has seen the answers cannot be scored on them.
             predicted.predicted[:] = predicted.steps[:] = np.nan
+            if controls := single_rows.engine.controls:
+                controls.clear_scores()
         return predicted
 
     # Known inputs

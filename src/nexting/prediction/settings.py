@@ -226,6 +226,19 @@ class Settings:
         more="It must not react to the targets. A log supplies its own, from later rows.",
         default=(), repeats=True, check=_columns("known"),
     )  # fmt: skip
+    controls: Sequence[str] = _setting(
+        str, "NAME",
+        "A column that you choose, such as a heater's power. A forecast's plan can then set it.",
+        more="A row's value is chosen after that row's measurements, and acts only on later rows. "
+        "It needs `path`.",
+        default=(), flag="--control", repeats=True, check=_columns("controls"),
+    )  # fmt: skip
+    estimates: Sequence[str] = _setting(
+        str, "NAME", "Give a column's value on each row from the other inputs alone.",
+        more="It is named `force:estimate`. It is learned where the column has a value, and given "
+        "on every row. It needs no target.",
+        default=(), flag="--estimate", repeats=True, check=_columns("estimates"),
+    )  # fmt: skip
     exclude: Sequence[str] = _reading_setting("exclude", default=())
     threads: int = _setting(
         int, "N", "Share the predictions out among this many threads. It changes no result.",
@@ -259,15 +272,16 @@ class Settings:
     def asked(self) -> list[Prediction]:
         """What is predicted, in the order of the outputs. Horizons are not yet counted in rows.
 
-        The engine needs this order: kinds that have an interval, then chances, then questions.
+        The engine needs this order: kinds that have an interval, chances, estimates, questions.
         """
-        from nexting.prediction.targets import DiscountedMean, LimitChance, QuestionSum, ValueAhead
+        from nexting.prediction import targets as kinds
 
-        predictions = DiscountedMean.asked(self.targets, self.horizons)
-        predictions += ValueAhead.asked(self.targets, self.aheads)
-        predictions += LimitChance.asked(self.limits, self.ahead or self.aheads)
+        predictions = kinds.DiscountedMean.asked(self.targets, self.horizons)
+        predictions += kinds.ValueAhead.asked(self.targets, self.aheads)
+        predictions += kinds.LimitChance.asked(self.limits, self.ahead or self.aheads)
+        predictions += kinds.Estimate.asked(self.estimates)
         for asked in self.questions:
-            kind = DiscountedMean if asked.until is None else QuestionSum
+            kind = kinds.DiscountedMean if asked.until is None else kinds.QuestionSum
             predictions.append(kind(asked.name, asked.target, asked.horizon, question=asked))
         return predictions
 
@@ -302,7 +316,7 @@ class Settings:
     def needed_columns(self) -> list[str]:
         """The columns whose values are needed, whether or not they are inputs."""
         of_questions = [name for q in self.questions for name in (q.target, q.until) if name]
-        return [*self.targets, *self.limited_columns, *of_questions]
+        return [*self.targets, *self.limited_columns, *self.estimates, *of_questions]
 
     @property
     def has_durations(self) -> bool:
@@ -361,6 +375,11 @@ class Settings:
                 f"the learner {self.learner!r} takes no known inputs; leave out --learner, so that "
                 "the model is 'full', or leave out --known"
             )
+        if self.controls and not self.path:
+            raise InputError(
+                f"the control {self.controls[0]!r} needs path (--path), the length of the longest "
+                "plan; give one such as 20 (rows) or 2h"
+            )
         if self.path and not self.targets:
             raise InputError("path has no signal to predict; give a target (--target)")
         if self.alarm and not self.targets:
@@ -370,7 +389,7 @@ class Settings:
                 "there is no horizon; say how far ahead with --horizon, --ahead or --path: "
                 "rows (33) or a duration (0.5s)"
             )
-        if not (self._n_predictions or self.alarm):
+        if not (self._n_predictions or self.alarm or self.estimates):
             raise InputError(
                 "there is nothing to predict; name a column to predict with --target, and give a "
                 "horizon; `nexting inspect` lists the columns"

@@ -340,7 +340,7 @@ def learn_ticks(
     """Take in the ticks of a block of rows.
 
     Args:
-        due: For each row, the `tick` from which to go on, or `NO_TICK`. And whether it `is_sampled`.
+        due: For each row, the `tick` to go on from, or `NO_TICK`, and whether it `is_sampled`.
         paths: On sampled rows it gets the targets' levels, `[row, rollout, tick ahead, target]`.
             They are NaN past the end of the episode.
     """

@@ -56,6 +56,7 @@ _LEAST_REACH = 32  # ticks
 _SHORT_EPISODE = 4  # An episode gives up at most one tick in so many.
 _PIECE = 128  # rows
 _SAMPLES = math.pi * math.e  # in a path. It is irrational, so no period of a signal fits.
+_ROUNDING = 1e-9  # levels. A path that stops at a floor gives exactly that value.
 _SPARE_EXAMPLES = 32  # beyond the number of features, before the first rollout
 
 # The features of one signal: the fewest, the most, and those that all of its kind share.
@@ -356,6 +357,7 @@ _Q_GAIN = 0.4
 _LARGEST_STEP = 0.15
 _LEAST_STEP = 0.012
 _FROZEN_STEP = 0.025
+_SUMS = ("count", "error", "persistence", "covered")
 
 
 class Blend(NamedTuple):
@@ -364,7 +366,7 @@ class Blend(NamedTuple):
     Attributes:
         steps: `[tick ahead, target]`: s as `scale`, and `q`.
         sums: `[tick ahead, target]`: of the scored rollouts, their `count`, their absolute `error`,
-            that of `persistence`, and how many were `covered`.
+            that of `persistence`, and how many were `covered`. They belong to one run.
     """
 
     samples: Ints  # [target]
@@ -383,7 +385,7 @@ class Blend(NamedTuple):
         weights[:, 0] = 1.0
         steps = records(shape, samples=np.int64, scale=float, q=float)
         steps["q"] = -math.log(1 - coverage)  # The quantile of a Laplace distribution.
-        sums = records(shape, count=float, error=float, persistence=float, covered=float)
+        sums = records(shape, **dict.fromkeys(_SUMS, scratch()))
         samples = np.zeros(layout.n_targets, np.int64)
         errors = np.zeros(n_rollouts, scratch())
         return cls(samples, np.zeros_like(weights), weights, errors, steps, sums, 1 - coverage)
@@ -534,5 +536,7 @@ def _to_values(layout: Layout, ticker: Ticker, plans: Floats, known: Floats, out
             possible = ticker.possible[layout.n_drivers + k]
             for row in range(out.shape[1]):
                 value = leveller.value + leveller.unit * (out[p, row, k] - leveller.level)
+                for edge in (possible.floor, possible.ceiling):
+                    value = edge if abs(value - edge) < _ROUNDING * abs(leveller.unit) else value
                 value = wrapped(bounded(value, possible) - possible.offset, possible.circle)
                 out[p, row, k] = value if leveller.seen and row < n_rows else math.nan

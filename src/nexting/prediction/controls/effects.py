@@ -1,0 +1,264 @@
+"""What the controls do: whether a log can show it, a plan's path, and what a report shows."""
+
+import copy
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nexting.arrays import Bools, Floats, Ints
+from nexting.errors import InputError
+from nexting.prediction.columns import Columns
+from nexting.prediction.controls.rollouts import Rollouts, Signals
+from nexting.prediction.paths import PathValues, make_possible
+from nexting.prediction.possible_values import short_way, turn_of
+from nexting.prediction.settings import Settings
+
+MAX_CONTROLS = 16
+MAX_TARGETS = 32
+MAX_PATH = 100_000  # rows
+
+_SHORT_PATH = 16  # rows
+_CHECK_INTERVAL = 16  # examples
+
+# A control's *free part* is what a linear rule cannot tell from the targets, the known signals, the
+# other controls and its own past. Only that part can show its effect.
+_LEAST_FREE_OF_SPREAD = 0.001
+_LEAST_FREE_OF_NEWS = 0.1  # Its *news* is what such a rule cannot tell from its own past alone.
+_ROUNDING = 1e-10  # as a share of a variance
+
+_BETTER_LOG = "learn from a log in which it also makes steps of its own, at random times"
+
+
+class StepResponse(NamedTuple):
+    """How far one target would move on each coming row, if a control stepped now."""
+
+    control: str
+    before: float
+    after: float
+    changes: Floats
+
+
+class RolloutScore(NamedTuple):
+    """One target's rollouts under the controls that really came. Arrays are `[step]`.
+
+    Attributes:
+        rows: How far ahead each step is.
+        coverage: None without an interval.
+        weights: Each rollout's weight in the blend, by name.
+        responses: One for each control, or none if there is a `refusal`.
+        refusal: Why plans are refused, if they are.
+    """
+
+    target: str
+    rows: Ints
+    counts: Ints
+    mae: Floats
+    persistence_mae: Floats
+    coverage: Floats | None
+    weights: dict[str, float]
+    responses: list[StepResponse]
+    refusal: str | None
+
+
+class Controls:
+    """The engine's part for its controls. Only `fill` changes what it has learned.
+
+    The *drivers* are the controls and then the known signals. `spans` is the engine's, for those.
+    """
+
+    def __init__(self, settings: Settings, columns: Columns, n_rows: int, spans: Floats) -> None:
+        for count, limit, what in (
+            (len(columns.controls), MAX_CONTROLS, "controls"),
+            (len(settings.targets), MAX_TARGETS, "targets"),
+            (n_rows, MAX_PATH, "rows in a path"),
+        ):
+            if count > limit:
+                raise InputError(f"{count:,} {what} is past the limit of {limit:,} for --control")
+        self._names = columns.controls
+        self._targets = settings.targets
+        self._has_interval = settings.interval is not None
+        self._spans = spans
+        self._n_values = len(columns.numeric)
+        drivers = columns.planned_places
+        targets = [columns.place(name) for name in settings.targets]
+        others = sorted(set(range(columns.n_inputs)) - {*drivers, *targets})
+        signals = Signals(drivers[: len(self._names)], columns.known_places, targets, others)
+        self.rollouts = Rollouts(
+            signals, self._n_values, n_rows, settings.interval, settings.threads
+        )
+        self._learners = [self.rollouts]
+        if self.rollouts.layout.stride > 1:  # Ticks would hide a control that follows each row.
+            self._learners.append(
+                Rollouts(signals._replace(inputs=[]), self._n_values, _SHORT_PATH, None, 1)
+            )
+        self._of_targets = slice(len(drivers), len(drivers) + len(targets))
+        self._last_accepted = -1
+
+    def fill(self, values: Floats, starts: Bools, learn: bool) -> None:
+        """Take in a block of rows."""
+        for learner in self._learners:
+            learner.fill(values, starts, learn)
+
+    def arrays(self) -> list[dict[str, Any]]:
+        """What a checkpoint stores."""
+        return [learner.arrays() for learner in self._learners]
+
+    def check(self) -> None:
+        """Refuse to answer if the rows so far cannot show each control's effect."""
+        examples = self.rollouts.experts[0].ridge.counts["examples"].item()
+        if examples // _CHECK_INTERVAL == self._last_accepted:  # The ridge's sums are the same.
+            return
+        for name, (low, high) in zip(self._names, self._spans, strict=False):
+            if not low < high:
+                raise _unknown_effect(name, "never moved")
+        if not self.rollouts.blend.steps["samples"].any():
+            layout = self.rollouts.layout
+            rows = (layout.fewest_examples + 2 * max(layout.delay, _SHORT_PATH)) * layout.stride
+            raise InputError(
+                f"the model has learned too few rows to know what a control does; it needs about "
+                f"{rows:,} on which a target has a value and moves"
+            )
+        for learner in self._learners:
+            for control, name in enumerate(self._names):
+                _check_free_part(name, *_spreads(learner, control))
+        self._last_accepted = examples // _CHECK_INTERVAL
+
+    def path(self, planned: Floats, widths: Floats) -> PathValues:
+        """The targets on the coming rows, from the drivers on those rows, `[row, driver]`.
+
+        Beyond the values seen, the model is a guess. So the interval is widened by the factors
+        `widths`, and also by all of the effect that was extrapolated.
+        """
+        ticker = self.rollouts.ticker
+        n_controls = len(self._names)
+        drivers = planned.copy()  # A row's controls act on the next row.
+        drivers[0, :n_controls] = ticker.levellers["value"][:n_controls]
+        drivers[1:, :n_controls] = planned[:-1, :n_controls]
+        predicted = self._from_last_row(drivers)
+        if not self._has_interval:
+            return PathValues(predicted, None, None)
+
+        within = self._from_last_row(np.clip(drivers, *self._spans.T))
+        extrapolated = np.abs(self._differences(predicted, within))
+        steps = self.rollouts.blend.steps
+        by_tick = steps["q"] * steps["scale"] * self._units
+        ahead = np.arange(1, len(planned) + 1)
+        usual = np.array([np.interp(ahead, self._rows_ahead, its) for its in by_tick.T])
+        half_widths = widths * usual + extrapolated.T
+        possible = ticker.possible[self._of_targets].copy()
+        levels = np.ascontiguousarray((predicted + possible["offset"]).T)
+        low, high = levels - half_widths, levels + half_widths
+        make_possible(possible, levels, low, high)
+        return PathValues(predicted, low.T, high.T)
+
+    def clear_scores(self) -> None:
+        """Score only the rollouts from now on."""
+        self.rollouts.blend.sums[:] = 0
+
+    def scores(self) -> list[RolloutScore]:
+        """One for each target."""
+        try:
+            self.check()
+            responses = copy.deepcopy(self)._step_responses()  # A `what_if` may be at work.
+            refusal = None
+        except InputError as error:
+            responses = []
+            refusal = str(error)
+        blend = self.rollouts.blend
+        scores = []
+        for k, target in enumerate(self._targets):
+            is_scored = blend.sums["count"][:, k] > 0
+            sums = blend.sums[is_scored, k]
+            scores.append(
+                RolloutScore(
+                    target,
+                    rows=self._rows_ahead[is_scored],
+                    counts=sums["count"].astype(np.int64),
+                    mae=self._units[k] * sums["error"] / sums["count"],
+                    persistence_mae=self._units[k] * sums["persistence"] / sums["count"],
+                    coverage=sums["covered"] / sums["count"] if self._has_interval else None,
+                    weights=dict(zip(self.rollouts.names, blend.weights[k].tolist(), strict=True)),
+                    responses=[each._replace(changes=each.changes[:, k]) for each in responses],
+                    refusal=refusal,
+                )
+            )
+        return scores
+
+    def _step_responses(self) -> list[StepResponse]:
+        """From the last row, each control in turn steps to the far end of its span and stays."""
+        last = self.rollouts.ticker.levellers["value"][: len(self._spans)]
+        held = np.tile(last, (self.rollouts.n_rows, 1))
+        without = self._from_last_row(held)
+        responses = []
+        for j, (name, (low, high)) in enumerate(zip(self._names, self._spans, strict=False)):
+            stepped = held.copy()
+            stepped[:, j] = after = low if last[j] - low > high - last[j] else high
+            changes = self._differences(self._from_last_row(stepped), without)
+            responses.append(StepResponse(name, last[j], after, changes))
+        return responses
+
+    @property
+    def _rows_ahead(self) -> Ints:
+        layout = self.rollouts.layout
+        return layout.stride * np.arange(1, layout.delay + 1)
+
+    @property
+    def _units(self) -> Floats:
+        units: Floats = np.abs(self.rollouts.ticker.levellers["unit"][self._of_targets])
+        return units
+
+    def _from_last_row(self, drivers: Floats) -> Floats:
+        plan, known = (part.copy() for part in np.hsplit(drivers, [len(self._names)]))
+        path = np.empty((len(drivers), len(self._targets)))
+        self.rollouts.begin(np.empty((0, self._n_values)), np.empty(0, bool))
+        self.rollouts.roll(plan[None], known, path[None])
+        return path
+
+    def _differences(self, path: Floats, other: Floats) -> Floats:
+        """For an angle, the short way round."""
+        circles = self.rollouts.ticker.possible["circle"][self._of_targets]
+        pairs = zip((path - other).T, circles, strict=True)
+        return np.column_stack([short_way(its, turn_of(circle)) for its, circle in pairs])
+
+
+def _spreads(rollouts: Rollouts, control: int) -> tuple[float, float, float]:
+    """The standard deviations of a control, of its news and of its free part."""
+    expert = rollouts.experts[0]
+    firsts = expert.behind.lags.firsts
+    n_features = firsts[-1]
+    upper = np.triu(expert.ridge.sums[:n_features, :n_features])
+    moments = (upper + np.triu(upper, 1).T) / upper[0, 0]
+    present = firsts[control]
+    past = np.arange(present + 1, firsts[control + 1])
+    moments[past] += moments[present]  # A window's feature is its mean minus the present level.
+    moments[:, past] += moments[:, [present]]
+    covariance = moments - np.outer(moments[0], moments[0])
+    rounding = _ROUNDING * np.diag(moments).clip(min=0) + 1e-20
+    if covariance[present, present] <= 10 * rounding[present]:
+        return 0.0, 0.0, 0.0
+    covariance += np.diag(rounding)
+
+    def left_by(others: Ints) -> float:
+        products = covariance[others, present]
+        explained = products @ np.linalg.solve(covariance[np.ix_(others, others)], products)
+        return math.sqrt(max(covariance[present, present] - explained, 0.0))
+
+    rest = np.delete(np.arange(n_features), [0, present])
+    return math.sqrt(covariance[present, present]), left_by(past), left_by(rest)
+
+
+def _check_free_part(name: str, spread: float, news: float, free: float) -> None:
+    if not spread:
+        what = "never moved in the rows that were learned"
+    elif free < _LEAST_FREE_OF_NEWS * news:
+        what = "only followed the targets, or another control or known input"
+    elif free < _LEAST_FREE_OF_SPREAD * spread:
+        what = "only followed the targets and its own past"
+    else:
+        return
+    raise _unknown_effect(name, what)
+
+
+def _unknown_effect(name: str, what: str) -> InputError:
+    return InputError(f"the control {name!r} {what}, so its effect cannot be known; {_BETTER_LOG}")
