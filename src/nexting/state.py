@@ -102,8 +102,3 @@ def _members(tree: Any) -> Iterable[tuple[str, Any]]:
         names = getattr(tree, "_fields", map(str, range(len(tree))))
         return zip(names, tree, strict=True)
     return ()
-
-
-def field_views(state: Records, keys: Mapping[str, str] | None = None) -> State:
-    """As `stored`, with other `keys` for some fields."""
-    return {(keys or {}).get(name, name): view for name, view in stored(state).items()}

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 
 import nexting as nx
-from nexting.features import rows
+from nexting.features import sparse
 
 
 def test_a_block_gives_its_rows():
@@ -36,7 +36,7 @@ def test_a_malformed_matrix_never_reaches_a_kernel():
 
 
 def test_a_row_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(rows, "MAX_ROW_ENTRIES", 2)
+    monkeypatch.setattr(sparse, "MAX_ROW_ENTRIES", 2)
     nx.TrueOnlineTD(3).run(nx.Sparse([[0, 1]] * 5), 0)
     with pytest.raises(nx.InputError, match="past the limit of 2 entries"):
         nx.TrueOnlineTD(3).start(nx.Sparse([0, 1, 2]))

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from nexting.features.memory import scaled_levels, scalings
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nexting as nx
 from nexting.features.changes import Changes
+from nexting.features.memory import scaled_levels, scalings
 from nexting.prediction.models.td_learners import Tiles
 from nexting.prediction.surprise import SURPRISE, follow_surprise
 from tests.reference import streams as reference
