@@ -152,7 +152,7 @@ def main() -> None:
         print(f"{name:<44}" + "".join(f"{ratio:>9.3f}" for ratio in ratios), flush=True)
     for learner in LEARNERS:
         every = pd.concat([every_column(*pair, learner) for pair in zip(logs, cases, strict=True)])
-        for use, bound in (("learning", 1.025), ("frozen", 1.25)):
+        for use, bound in (("learning", 1.025), ("frozen", 1.1)):
             own = every[use].dropna()
             print(f"\n{learner}, {use}: {len(own)} cases, median {own.median():.3f}")
             print(f"{(own > bound).sum()} are above {bound}. The worst:")

@@ -1,8 +1,9 @@
-"""`full` on hard signals, and without each of its parts: `python -m benchmarks.robustness`."""
+"""`full` on hard cases, and without each of its parts: `python -m benchmarks.robustness`."""
 
 import tempfile
 import zipfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -13,19 +14,20 @@ import pandas as pd
 import nexting as nx
 from benchmarks import forecasting, rivals, series
 from benchmarks.series import Series, geometric_mean, show
-from benchmarks.timing import seconds
-from nexting.prediction.models.full.neighbours import Neighbours
-from nexting.prediction.models.full.network import Network
-from nexting.prediction.models.full.ridge import Ridge
-from nexting.prediction.models.full.seasons import Seasons
+from benchmarks.timing import race, report
+from nexting.prediction.models.full import model, searches, ticks
 
 MINUTES_A_DAY = 1440
-PARTS: dict[str, Any] = {
-    "neighbours": Neighbours,
-    "seasons": Seasons,
-    "network": Network,
-    "ridge": Ridge,
+_OF_NEIGHBOURS = searches.N_SEARCHES * searches.PER_SEARCH
+
+PARTS = {
+    "nothing": range(0),
+    "neighbours": range(_OF_NEIGHBOURS),
+    "seasonal": range(_OF_NEIGHBOURS, ticks.SEARCH_FEATURES),
+    "network": range(0),
+    "ridge": range(0),
 }
+"""A word in the names of a part's experts, and the features that the part gives to the ridge."""
 
 
 def error(own: Series, learner: str = "full") -> float:
@@ -33,20 +35,52 @@ def error(own: Series, learner: str = "full") -> float:
     return own.ratio(forecasting.ours(own, learner, horizons=own.horizon), own.mean())
 
 
+@contextmanager
+def left_out(part: str) -> Iterator[None]:
+    """Meanwhile, a part predicts no change, and gives the ridge no features."""
+    experts = [number for number, name in enumerate(ticks.EXPERTS) if part in name]
+    regress = model._regress
+
+    def without_part(*arguments: Any) -> None:
+        *_, band, _, block = arguments
+        block.features[:, [band.n_shared + feature for feature in PARTS[part]]] = 0
+        regress(*arguments)
+        block.experts[:, :, experts] = 0
+
+    with patch.object(model, "_regress", without_part):
+        yield
+
+
 def ablation(group: list[Series]) -> pd.DataFrame:
-    """A part that is left out predicts no change, and gives ridge no features."""
+    """The error without each part."""
     table = pd.DataFrame()
-    n_rows = sum(len(own.frame) for own in group)
-    error(group[0])
-    for left_out in ("nothing", *PARTS):
-        errors: dict[str, float] = {}
-        with ExitStack() as stack:
-            if left_out in PARTS:
-                stack.enter_context(patch.object(PARTS[left_out], "__call__", lambda *_: None))
-            taken = seconds(lambda found=errors: found.update({s.name: error(s) for s in group}))
-        table[left_out] = pd.Series(errors | {"µs a row": 1e6 * taken / n_rows})
-    table.loc["geometric mean"] = geometric_mean(table.drop("µs a row"))
+    for part in PARTS:
+        with left_out(part):
+            table[part] = pd.Series({own.name: error(own) for own in group})
+    table.loc["geometric mean"] = geometric_mean(table)
     return table
+
+
+def among_others(own: Series) -> dict[str, float]:
+    """The error of each value from 1 to 24 rows ahead when all are asked for, over that alone."""
+    aheads = range(1, 25)
+    together = nx.Predictor(own.target, ahead=list(aheads)).run(own.frame).to_numpy()
+    ratios = [
+        own.ratio(together[:, rows - 1], own.ahead(rows))
+        / own.ratio(forecasting.ours(own, "full", ahead=rows), own.ahead(rows))
+        for rows in aheads
+    ]
+    return {"median": float(np.median(ratios)), "worst": max(ratios)}
+
+
+def time_many(own: Series) -> None:
+    """The time for 24 values ahead, over that for one."""
+    ratio = race(
+        lambda: nx.Predictor(own.target, ahead=12).run(own.frame),
+        lambda: nx.Predictor(own.target, ahead=list(range(1, 25)), threads=1).run(own.frame),
+        units=(len(own.frame), len(own.frame)),
+    )
+    report(f"{own.name}: one value ahead against 24", ratio, "row")
 
 
 def spiked(group: list[Series]) -> pd.DataFrame:
@@ -129,9 +163,11 @@ def main() -> None:
     show("Rare events", rare_events())
     show("State in MB, by rows ahead", state_sizes())
     show("One spike", spiked(series.real() + series.synthetic()))
+    show("Among 23 other predictions", forecasting.table(among_others, series.real()))
+    for own in series.real()[2:4]:
+        time_many(own)
     show("Error without one part, long patterns", ablation(made_up()))
     show("Error without one part, real series", ablation(series.real()))
-    show("Error without one part, synthetic series", ablation(series.synthetic()))
 
 
 if __name__ == "__main__":
