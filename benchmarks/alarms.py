@@ -1,8 +1,10 @@
 """False alarms on noise, and faults that are labelled or planted: `python -m benchmarks.alarms`."""
 
 import json
+import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,18 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import nexting as nx
-from benchmarks.recordings import RECORDINGS
+from benchmarks.recordings import RECORDINGS, Recording
 from benchmarks.series import data_folder, show
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Bools, Floats, Ints
 
 PERIODS = (300, 3000, 30_000)  # rows
 EXPECTED_ALARMS = 20  # in each run on noise
 N_SEEDS = 3
-LABELLED_PERIODS = (150, 200, 300, 500, 1000, 2000, 3000, 10_000)  # rows
-PLANTED_PERIOD = 10_000  # rows
+LABELLED_PERIODS = (300, 1000, 2000, 3000, 10_000)  # rows
+REAL_PERIODS = (300, 1000, 3000, 10_000)  # rows
+LONG_PERIOD = 10_000  # rows
+SKAB_START = 400  # Earlier rows are not scored.
+TENNESSEE_ONSET = 160
 
 Noise = Callable[[np.random.Generator, tuple[int, int]], Floats]
 NOISES: dict[str, Noise] = {
@@ -97,23 +102,105 @@ def nab(period: int) -> float:
     return 100 * (total + n_windows) / (2 * n_windows)
 
 
-def skab(period: int) -> dict[str, float]:
-    """Onsets with an alarm in the next 60 s, and false alarms from row 400 until the onset."""
-    counts = {"onsets": 0.0, "alarm is on": 0.0, "alarm starts": 0.0, "false alarms": 0.0}
+def alarm_column(frame: pd.DataFrame, period: int, frozen_from: int | None = None) -> Bools:
+    """Whether an alarm is on in each row."""
+    predictor = nx.Predictor(list(frame), alarm=period, time=False)
+    parts = [predictor.run(frame[:frozen_from])]
+    if frozen_from:
+        parts.append(predictor.run(frame[frozen_from:], learn=False))
+    return np.asarray(pd.concat(parts)["alarm"] > 0)
+
+
+def skab(period: int, frozen: bool) -> dict[str, float]:
+    """F1 over the rows of all files, and the share of normal rows in alarm."""
+    found, labels = [], []
     for path in sorted((data_folder() / "faults" / "skab").glob("*/*.csv")):
-        frame = pd.read_csv(path, sep=";", parse_dates=["datetime"])
-        if "anomaly" not in frame:
-            continue
-        onset = int(frame["anomaly"].to_numpy().argmax())
-        alarms = alarms_in(frame.drop(columns=["datetime", "anomaly", "changepoint"]), period)
-        starts = np.array([alarm["start_row"] for alarm in alarms], np.int64)
-        ends = np.array([alarm["end_row"] for alarm in alarms], np.int64)
-        seconds = (frame["datetime"] - frame["datetime"][onset]).dt.total_seconds().to_numpy()
-        counts["onsets"] += 1
-        counts["alarm is on"] += ((ends >= onset) & (seconds[starts] <= 60)).any()
-        counts["alarm starts"] += ((starts >= onset) & (seconds[starts] <= 60)).any()
-        counts["false alarms"] += np.count_nonzero((starts >= 400) & (starts < onset))
-    return counts
+        frame = pd.read_csv(path, sep=";")
+        if "anomaly" in frame:
+            signals = frame.drop(columns=["datetime", "anomaly", "changepoint"])
+            found.append(alarm_column(signals, period, SKAB_START if frozen else None)[SKAB_START:])
+            labels.append(frame["anomaly"].to_numpy(bool)[SKAB_START:])
+    on, is_faulty = np.concatenate(found), np.concatenate(labels)
+    name = "SKAB, frozen" if frozen else "SKAB"
+    return {
+        f"{name}: F1": 2 * (on & is_faulty).sum() / (on.sum() + is_faulty.sum()),
+        f"{name}: normal rows in alarm": on[~is_faulty].mean(),
+    }
+
+
+def tennessee() -> pd.DataFrame:
+    """The share of rows in alarm, before each fault and during it."""
+    folder = data_folder() / "faults" / "tennessee"
+    normal = pd.read_csv(folder / "normal.csv.gz")
+    table = {}
+    for path in sorted(folder.glob("fault_*")):
+        frame = pd.concat([normal, pd.read_csv(path)], ignore_index=True)
+        before, during = np.split(alarm_column(frame, LONG_PERIOD), [len(normal) + TENNESSEE_ONSET])
+        table[path.name.split(".")[0]] = {"before": before.mean(), "during": during.mean()}
+    return pd.DataFrame(table).assign(mean=lambda shares: shares.mean(axis=1))
+
+
+def disagreements(onset: int = 4000, within: int = 400) -> pd.DataFrame:
+    """Rows until the faulty one of five related sensors is blamed first. NaN if it is not."""
+    table = pd.DataFrame()
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        shared = lfilter([1], [1, -0.98], rng.normal(size=(onset + within, 1)), axis=0)
+        values = shared / shared.std() * rng.uniform(0.7, 1.3, 5)
+        values += 0.1 * rng.normal(size=values.shape)
+        later = values[onset:, seed]
+        faults = {"offset": later + 0.5, "gain": 0.6 * later, "swap": later[::-1]}
+        for fault, faulty in faults.items():
+            frame = pd.DataFrame(values.copy()).add_prefix("y")
+            frame.loc[onset:, f"y{seed}"] = faulty
+            found = [a for a in alarms_in(frame, LONG_PERIOD) if a["start_row"] >= onset]
+            is_right = found and found[0]["signal"] == f"y{seed}"
+            table.loc[fault, seed] = found[0]["start_row"] - onset if is_right else np.nan
+    return table
+
+
+def moving_signals(log: Recording, most: int) -> pd.DataFrame:
+    """A log's target, and the other signals that change most often."""
+    whole = log.read().select_dtypes("number")[1:]
+    moving = whole.diff().ne(0).mean().drop([log.target, *log.not_signals], errors="ignore")
+    is_signal = [not whole[name].is_monotonic_increasing for name in moving.index]
+    return whole[[log.target, *moving[is_signal].nlargest(most - 1).index]]
+
+
+def normal_logs() -> dict[str, pd.DataFrame]:
+    """Real logs in which nobody has labelled a fault."""
+    folder = data_folder() / "faults"
+    logs = {log.name: moving_signals(log, 8) for log in RECORDINGS}
+    circuit = next((folder / "skab" / "anomaly-free").glob("*.csv"))
+    logs["SKAB"] = pd.read_csv(circuit, sep=";").drop(columns="datetime")
+    for name, labels in json.loads((folder / "nab" / "combined_windows.json").read_text()).items():
+        if name.startswith("real") and not labels:
+            logs[Path(name).stem] = pd.read_csv(folder / "nab" / name)[["value"]]
+    return logs
+
+
+def real_false_alarms() -> pd.DataFrame:
+    """Alarms of the kind "unexpected" over the number asked for, in each log and in all."""
+    logs = normal_logs()
+    counts = pd.DataFrame()
+    for name, frame in logs.items():
+        for period in REAL_PERIODS:
+            kinds = [alarm["kind"] for alarm in alarms_in(frame, period)]
+            counts.loc[name, period] = kinds.count("unexpected")
+    rows = pd.Series({name: len(frame) for name, frame in logs.items()})
+    counts.loc["all"], rows["all"] = counts.sum(), rows.sum()
+    return counts.div(rows, axis=0) * REAL_PERIODS
+
+
+def row_times(n_rows: int = 20_000) -> pd.DataFrame:
+    """Microseconds for each row, by the number of targets."""
+    times = {}
+    for n_signals in (1, 8, 50, 200, 800):
+        values = np.random.default_rng(0).normal(size=(n_rows, n_signals))
+        start = time.process_time()
+        alarm_column(pd.DataFrame(values).add_prefix("y"), LONG_PERIOD)
+        times[n_signals] = [1e6 * (time.process_time() - start) / n_rows]
+    return pd.DataFrame(times)
 
 
 def with_fault(y: Floats, fault: str, onset: int) -> Floats:
@@ -138,17 +225,14 @@ def planted(within: int = 500) -> pd.DataFrame:
     """Rows until an alarm blames the faulty one of three signals. NaN if none does in time."""
     table = pd.DataFrame()
     for log in RECORDINGS:
-        whole = log.read().select_dtypes("number")[1:10_000]
-        moving = whole.diff().ne(0).mean().drop([log.target, *log.not_signals], errors="ignore")
-        is_signal = [not whole[name].is_monotonic_increasing for name in moving.index]
-        frame = whole[[log.target, *moving[is_signal].nlargest(2).index]]
+        frame = moving_signals(log, 3)[:10_000]
         onset = int(0.7 * len(frame))
         for fault in ("step", "drift", "tripled noise", "stuck", "dead"):
             faulty = frame.copy()
             faulty[log.target] = with_fault(frame[log.target].to_numpy(float), fault, onset)
             delays = [
                 alarm["start_row"] - onset
-                for alarm in alarms_in(faulty, PLANTED_PERIOD)
+                for alarm in alarms_in(faulty, LONG_PERIOD)
                 if alarm["signal"] == log.target and 0 <= alarm["start_row"] - onset <= within
             ]
             table.loc[log.name, fault] = min(delays, default=np.nan)
@@ -158,8 +242,12 @@ def planted(within: int = 500) -> pd.DataFrame:
 def main() -> None:
     """Print the tables."""
     show("False alarms over those asked for, by noise, signals and period", false_alarms())
-    labelled = {period: {"NAB": nab(period), **skab(period)} for period in LABELLED_PERIODS}
-    show("NAB's score and SKAB's counts, by period", pd.DataFrame(labelled))
+    show("The same in real logs with no labelled fault", real_false_alarms())
+    labelled = {p: {"NAB": nab(p), **skab(p, False), **skab(p, True)} for p in LABELLED_PERIODS}
+    show("Labelled faults, by period", pd.DataFrame(labelled))
+    show("Tennessee Eastman: the share of rows in alarm", tennessee())
+    show("Rows until a sensor that disagrees is blamed first, by seed", disagreements())
+    show("Microseconds for each row, by targets", row_times())
     show("Rows until a planted fault is found", planted())
 
 

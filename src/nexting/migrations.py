@@ -163,11 +163,31 @@ def _reading_to_format_3(reading: State) -> None:
 
 
 def _detector_to_format_3(detector: State) -> None:
-    """Format 2 had one alarm at a time. Now each signal is a member of a numbered one."""
-    kinds = detector["monitors"]["kind"]
-    detector["members"] = {"alarm": kinds, "kind": kinds, "blame": detector["monitors"]["strength"]}
-    detector["alarm"] |= dict.fromkeys(["period", "latest", "joined", "rows"])
+    """Format 2 had one alarm at a time, one view of each signal, and no patterns or groups."""
+    monitors, trackers, tails = detector["monitors"], detector["trackers"], detector["tails"]
+    kinds = monitors["kind"]
+    detector["alarm"] |= dict.fromkeys(["latest", "joined", "rows"])
     detector["alarm"]["count"] = kinds.max(keepdims=True)
+    detector["members"] = {"alarm": kinds, "kind": kinds, "blame": None, "disagrees": None}
+    detector |= dict.fromkeys(["patterns", "scales", "groups"])
+    monitors |= dict.fromkeys(["ending", "best_view", "excursion", "is_explained"])
+    monitors["level"] = trackers["means"][:, 3]
+
+    examples = np.minimum(trackers["learned"], 4000)  # Its ridge held means, not sums.
+    trackers["ridge"] = {
+        "A": trackers.pop("products") * examples[:, None, None],
+        "b": trackers.pop("products_with_step") * examples[:, None],
+        "w": trackers.pop("weights"),
+        "prior": None,
+    }
+    trackers["must_restart"] = monitors.pop("must_restart")
+    trackers["spread"] = np.maximum(trackers["usual_step"], tails["start"][:, 2])
+    trackers |= {"distance": None, "predicted": trackers["last"]}
+    tails["chance"] = None
+    for part in (trackers, trackers["ridge"], tails):
+        for name, array in part.items():
+            if isinstance(array, np.ndarray):
+                part[name] = np.stack([array, np.zeros_like(array)], axis=1)
 
 
 def _predictor_to_format_3(state: State) -> None:

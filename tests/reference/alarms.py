@@ -27,7 +27,7 @@ def threshold(peaks, chance):
     *largest, base = np.sort(peaks)[::-1][: k + 1]
     ratios = np.array(largest) / base
     sums = np.array([boxcox(ratios, shape).sum() for shape in SHAPES])
-    prior = (k / np.log(ratios).sum() / 5) ** np.minimum(SHAPES, 2)
+    prior = (k / np.log(ratios).sum() / 5) ** (np.minimum(SHAPES, 2) / 2)
     weights = prior * sums**-k * np.prod(ratios) ** (SHAPES - 1)
     weights /= weights.sum()
 
@@ -35,3 +35,19 @@ def threshold(peaks, chance):
         return k / len(peaks) * weights @ (1 + boxcox(ratio, SHAPES) / sums) ** -k - chance
 
     return base * brentq(excess, 1, 1e6)
+
+
+def misfit(x, scored, penalty=10.0):
+    """eᵀPe / n of the last row's `scored` signals, by a ridge fitted to all rows before it."""
+    n_rows, n = x.shape
+    recent = [x[0]]
+    for row in x[:-1]:
+        recent.append(recent[-1] + (row - recent[-1]) / 8)
+    samples = np.hstack([np.vstack([x[0], x[:-1]]), recent, x])
+    samples = (samples - samples[:-1].mean(axis=0)) / np.tile(x[:-1].std(axis=0), 3)
+    X, Y, learned = samples[:-1, : 2 * n], samples[:-1, 2 * n :], n_rows - 1
+    weights = np.linalg.solve(X.T @ X + penalty * np.eye(2 * n), X.T @ Y)
+    covariance = Y.T @ (Y - X @ weights) / learned + (1e-4 + 0.5 / learned) * np.eye(n)
+    covariance /= (1 - 2 * n / learned) ** 2 * (1 - n / learned)
+    errors = (samples[-1, 2 * n :] - samples[-1, : 2 * n] @ weights)[scored]
+    return errors @ np.linalg.solve(covariance[np.ix_(scored, scored)], errors) / len(scored)

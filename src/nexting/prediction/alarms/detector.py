@@ -1,12 +1,18 @@
 """Alarms over all signals, at the asked rate of false alarms.
 
-With P rows for each false alarm and n signals, each of the 4n statistics gets a threshold that it
-should pass at the rate exp(−c)/(4nP). The statistics are not independent, and their tails are only
-estimates, so the correction c follows the alarms themselves:
+On each row, every signal is checked by itself (`monitor`) and against its pattern (`patterns`),
+and then against the rest of its group (`agreement`). Signals that fail together share an alarm.
+
+With P rows for each false alarm, the statistics share the rate exp(−c)/P. They are not independent,
+and their tails are only estimates, so the correction c follows the alarms themselves:
 
     c ← c + η (1[an alarm starts] − 1/P)
 
 This is adaptive conformal inference: Gibbs and Candès (2021), https://arxiv.org/abs/2106.00170
+
+Over a long period, a real signal does things that its first rows give no sign of. So after N rows,
+a signal's own statistics have their rate divided by the *caution*, 1 + min(P/2000, 7)² exp(−N/P).
+An alarm that still comes is a strong hint of such a signal, so it raises c by more.
 """
 
 import math
@@ -18,22 +24,33 @@ from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.compiled import helper, kernel
 from nexting.errors import InputError
+from nexting.prediction.alarms.agreement import Group, check_group, group_at, groups
 from nexting.prediction.alarms.monitor import (
-    ACCEPTED,
-    BLOCKS,
+    IGNORED_VALUES,
+    N_STATISTICS,
+    N_VIEWS,
+    VALUES,
+    check_runs,
+    check_value,
+    expected_value,
+    monitors,
+    start_episode,
+    trackers,
+    update_thresholds,
+)
+from nexting.prediction.alarms.patterns import doubt, expect, patterns, remember, scales
+from nexting.prediction.alarms.thresholds import (
+    KIND,
     NO_DATA,
     NORMAL,
     RECOVERED,
     REPLACED,
+    UNEXPECTED,
     Rules,
-    check_runs,
-    check_value,
-    monitors,
+    runs,
+    tails,
 )
-from nexting.prediction.alarms.runs import runs
-from nexting.prediction.alarms.statistics import N_STATISTICS, SHIFT_REFERENCE, trackers
-from nexting.prediction.alarms.tail import fit, has_threshold, tails
-from nexting.state import Records, between, record_type, records, restore, stored
+from nexting.state import Records, record_type, records, restore, stored
 
 MIN_PERIOD = 100  # rows
 MAX_PERIOD = 10**12  # rows
@@ -43,6 +60,13 @@ MIN_HOLD = 200  # rows
 MAX_HOLD = 10_000  # rows
 CORRECTION_STEP = 0.15  # η
 MAX_CORRECTION = 3.0  # in both directions
+CAUTIOUS_PERIOD = 2000  # rows
+MAX_CAUTION = 7.0  # before it is squared
+CAUTION_STEP = 0.35  # What an alarm adds to c, for each unit of ln(caution).
+JOINT_SHARE = 1 / 3  # of the false alarms, for the groups
+BLAMED = 0.7  # of the most blame. A group's alarm names each signal that has had this much.
+LEAST_BLAME = 1e-3  # on each row of an alarm
+LARGEST_VALUE = 1e100  # Products of two values must not overflow.
 SAME_EVENT = 30  # rows. A signal that fails so soon after another is part of the same alarm.
 
 WATCHED = record_type(
@@ -57,16 +81,19 @@ WATCHED = record_type(
 """What the detector says about one target on one row."""
 
 
-class _Records(NamedTuple):
-    """`alarm` is one record. `tails` is indexed [signal, statistic], and the others [signal]."""
+class _State(NamedTuple):
+    """Each is indexed by signal first, but for the one `alarm` and the groups."""
 
     alarm: Records
     members: Records
     monitors: Records
     gaps: Records
     repeats: Records
-    trackers: Records
-    tails: Records
+    trackers: Records  # [signal, view]
+    tails: Records  # [signal, view, statistic]
+    patterns: Records
+    scales: Records  # [signal, scale]
+    groups: Group
 
 
 class Detector:
@@ -75,10 +102,7 @@ class Detector:
     Attributes:
         period: Rows for each false alarm.
         hold: Rows after which a lasting, unexpected change is accepted as normal.
-        warm_up: Rows to learn from before an alarm can start.
     """
-
-    warm_up = WARM_UP
 
     def __init__(self, targets: Ints, period: float) -> None:
         if not MIN_PERIOD <= period <= MAX_PERIOD:
@@ -89,31 +113,44 @@ class Detector:
         self.hold = round(min(max(HOLD_SHARE * period, MIN_HOLD), MAX_HOLD))
         self._targets = np.array(targets, np.int64)
         n = len(targets)
-        alarm = records(
-            1,
-            rows_learned=np.int64,
-            correction=float,
-            period=float,
-            count=np.int64,
-            latest=(np.int64, NO_DATA + 1),
-            joined=(np.int64, NO_DATA + 1),
-            rows=np.int64,
-        )
-        members = records(n, alarm=np.int64, kind=between(NORMAL, NO_DATA), blame=float)
-        self._records = _Records(
-            alarm, members, monitors(n), runs(n), runs(n), trackers(n), tails((n, N_STATISTICS))
+        for_each_kind = np.int64, NO_DATA + 1
+        self._state = _State(
+            alarm=records(
+                1,
+                rows=np.int64,
+                rows_learned=np.int64,
+                correction=float,
+                count=np.int64,
+                latest=for_each_kind,  # The number of the latest alarm,
+                joined=for_each_kind,  # and the row on which a signal last joined it.
+            ),
+            members=records(
+                n,
+                alarm=np.int64,
+                kind=KIND,
+                blame=float,
+                disagrees=bool,  # Whether its group's alarm blames it.
+            ),
+            monitors=monitors(n),
+            gaps=runs(n),
+            repeats=runs(n),
+            trackers=trackers(n),
+            tails=tails((n, N_VIEWS, N_STATISTICS)),
+            patterns=patterns(n),
+            scales=scales(n),
+            groups=groups(n),
         )
 
     @property
     def is_ready(self) -> bool:
         """Whether the warm-up is over."""
-        return bool(self._records.alarm["rows_learned"][0] >= WARM_UP)
+        return bool(self._state.alarm["rows_learned"][0] >= WARM_UP)
 
     def last_row(self) -> Records:
         """The alarms that are on now, as `WATCHED` records."""
         row = np.zeros(len(self._targets), WATCHED)
         for name in ("alarm", "kind", "blame"):
-            row[name] = self._records.members[name]
+            row[name] = self._state.members[name]
         return row
 
     def fill(
@@ -126,22 +163,22 @@ class Detector:
             watched: Is filled with `WATCHED` records, `[row, target]`.
         """
         settings = self._targets, self.period, self.hold
-        _detect(*self._records, *settings, values, starts, learn, on, watched)
+        _detect(self._state, *settings, values, starts, learn, on, watched)
 
     def state(self) -> State:
         """What a checkpoint stores."""
-        return stored(self._records)
+        return stored(self._state)
 
     def load_state(self, state: Section) -> None:
         """Continue from a `state`, which may be that of a detector with another period."""
-        restore(self._records, state)
+        restore(self._state, state)
 
 
 @helper
-def _join(alarm: Any, members: Records, i: int, kind: int) -> bool:
+def _join(alarm: Any, members: Records, i: int, kind: int, is_same_event: bool) -> bool:
     """Put a signal that has just failed into an alarm. Return whether that alarm is new."""
     is_new = True
-    if alarm.rows - alarm.joined[kind] <= SAME_EVENT:
+    if is_same_event or alarm.rows - alarm.joined[kind] <= SAME_EVENT:
         for other in range(len(members)):
             if members[other].kind == kind and members[other].alarm == alarm.latest[kind]:
                 is_new = False
@@ -154,15 +191,77 @@ def _join(alarm: Any, members: Records, i: int, kind: int) -> bool:
     return is_new
 
 
+@helper
+def _check_signal(
+    state: _State, i: int, value: float, starts: bool, rate: float, rules: Rules
+) -> float:
+    """Check a signal by itself. Return the value that its group should see, or NaN."""
+    monitor = state.monitors[i]
+    views = state.trackers[i]
+    pattern = state.patterns[i]
+    gap = state.gaps[i].length
+    if abs(value) > LARGEST_VALUE:
+        value = math.copysign(LARGEST_VALUE, value)
+    if starts:
+        start_episode(monitor, views)
+        doubt(pattern)
+    if gap > 2 * monitor.usual_gap:
+        pattern.rows_complete = 0
+    expect(pattern, state.scales[i])
+    is_moving = check_runs(monitor, state.gaps[i], state.repeats[i], value, rules)
+    if is_moving:
+        check_value(monitor, views, state.tails[i], pattern, value, gap, rules)
+    if is_moving and monitor.kind == NORMAL:
+        update_thresholds(monitor, views, state.tails[i], pattern, rate, rules)
+    if monitor.values <= IGNORED_VALUES:
+        return math.nan
+    remember(pattern, state.scales[i], value, monitor.kind != NORMAL, rules.learn)
+    return float(views[VALUES].last) if is_moving and not monitor.is_explained else math.nan
+
+
+@helper
+def _tell(state: _State, i: int, condition: Any, in_group: Any, out: Any) -> bool:
+    """Move a signal into or out of an alarm, and fill `out`. Return whether an alarm starts.
+
+    Args:
+        condition: Its group's.
+        in_group: Its record in that group.
+    """
+    monitor = state.monitors[i]
+    member = state.members[i]
+    joint_strength = in_group.blame * condition.strength if condition.kind == UNEXPECTED else 0.0
+    if member.disagrees and condition.kind == NORMAL:
+        member.disagrees = False
+        monitor.ending = max(monitor.ending, condition.ending)
+    if condition.kind == UNEXPECTED and condition.strength > 1 and in_group.blame > BLAMED:
+        member.disagrees = True
+    kind = max(monitor.kind, UNEXPECTED if member.disagrees else NORMAL)
+    out.ending = monitor.ending if kind == NORMAL else REPLACED
+
+    starts = False
+    if kind != member.kind:
+        member.alarm = 0
+        member.kind = NORMAL
+        member.blame = 0.0
+        monitor.ending = RECOVERED
+        if kind != NORMAL:
+            starts = _join(state.alarm[0], state.members, i, kind, monitor.kind == NORMAL)
+    if kind != NORMAL:
+        strength = max(monitor.strength, joint_strength) if kind == UNEXPECTED else 0.0
+        member.blame += max(strength, LEAST_BLAME)
+
+    out.expected = expected_value(monitor, state.trackers[i], state.patterns[i])
+    if member.disagrees and monitor.kind == NORMAL:
+        out.expected = in_group.expected
+    out.alarm = member.alarm
+    out.blame = member.blame
+    out.kind = member.kind
+    return starts
+
+
 @kernel
 def _detect(
-    alarms: Records,
-    members: Records,
-    all_monitors: Records,
-    gaps: Records,
-    repeats: Records,
-    all_trackers: Records,
-    all_tails: Records,
+    state: _State,
     targets: Ints,
     period: float,
     hold: int,
@@ -172,46 +271,46 @@ def _detect(
     on: Floats,
     watched: Records,
 ) -> None:
-    alarm = alarms[0]
+    alarm = state.alarm[0]
+    n = len(targets)
+    n_groups, size = state.groups.signals.shape
+    joint_share = JOINT_SHARE if n > 1 else 0.0
+    first_caution = min(period / CAUTIOUS_PERIOD, MAX_CAUTION) ** 2
     for t in range(len(values)):
         is_ready = alarm.rows_learned >= WARM_UP
-        rate = math.exp(-alarm.correction) / (N_STATISTICS * len(targets) * period)
-        rules = Rules(period, hold, period / (alarm.rows_learned + 1), rate, is_ready, learn)
-        n_started = 0
+        caution = 1 + first_caution * math.exp(-alarm.rows_learned / period)
+        rules = Rules(period, hold, period / (alarm.rows_learned + 1), caution, is_ready, learn)
+        rate = math.exp(-alarm.correction) / period
+        own_rate = (1 - joint_share) * rate / n
+        has_started = False
         on[t, 0] = 0.0
-        for i in range(len(targets)):
-            monitor = all_monitors[i]
-            member = members[i]
-            out = watched[t, i]
-            for j in range(N_STATISTICS if alarm.period not in (0.0, period) else 0):
-                if has_threshold(all_tails[i, j]):
-                    fit(all_tails[i, j], rate * BLOCKS[j] * (1 + monitor.usual_gap))
-            value = values[t, targets[i]]
-            gap = gaps[i].length
-            monitor.must_restart |= starts[t]
-            if check_runs(monitor, gaps[i], repeats[i], value, rules):
-                check_value(monitor, all_trackers[i], all_tails[i], value, gap, rules)
-            out.ending = ACCEPTED if monitor.relearning else RECOVERED
-            if monitor.kind != member.kind:
-                out.ending = out.ending if monitor.kind == NORMAL else REPLACED
-                member.alarm = 0
-                member.kind = NORMAL
-                member.blame = 0.0
-                if monitor.kind != NORMAL:
-                    n_started += _join(alarm, members, i, monitor.kind)
-            if member.alarm:
-                member.blame += max(monitor.strength, 1.0)
-                on[t, 0] = 1.0
-            out.value = value
-            out.expected = all_trackers[i].means[SHIFT_REFERENCE]
-            out.alarm = member.alarm
-            out.blame = member.blame
-            out.kind = member.kind
-            out.is_ready = is_ready
-        alarm.period = period
+        for g in range(n_groups):
+            group = group_at(state.groups, g)
+            first = g * size
+            is_calm = True
+            is_accepted = False
+            for i in range(first, min(first + size, n)):
+                monitor = state.monitors[i]
+                was_on = monitor.kind == UNEXPECTED
+                value = values[t, targets[i]]
+                watched[t, i].value = value
+                watched[t, i].is_ready = is_ready
+                seen = _check_signal(state, i, value, starts[t], own_rate, rules)
+                group.signals[i - first].value = seen
+                is_calm &= monitor.kind != UNEXPECTED
+                is_accepted |= was_on and monitor.relearning > 0
+            if n > 1:
+                check_group(
+                    group, starts[t], is_calm, is_accepted, joint_share * rate / n_groups, rules
+                )
+            for i in range(first, min(first + size, n)):
+                in_group = group.signals[i - first]
+                has_started |= _tell(state, i, group.condition[0], in_group, watched[t, i])
+                if state.members[i].alarm:
+                    on[t, 0] = 1.0
         alarm.rows += 1
-        if learn:
-            alarm.rows_learned += 1
+        alarm.rows_learned += learn
         if learn and is_ready:
-            correction = alarm.correction + CORRECTION_STEP * (min(n_started, 1) - 1 / period)
+            correction = alarm.correction + CORRECTION_STEP * (has_started - 1 / period)
+            correction += CAUTION_STEP * math.log(caution) if has_started else 0.0
             alarm.correction = min(max(correction, -MAX_CORRECTION), MAX_CORRECTION)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nexting.prediction.alarms.detector import WARM_UP, Detector
-from nexting.prediction.alarms.monitor import (
+from nexting.prediction.alarms.thresholds import (
     ACCEPTED,
     NO_DATA,
     RECOVERED,

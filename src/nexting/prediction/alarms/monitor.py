@@ -1,80 +1,246 @@
-"""The condition of one signal: normal, unexpected, stuck, or without data."""
+"""The condition of one signal: normal, unexpected, stuck, or without data.
+
+Four statistics each grow with one kind of fault. With m_M the running mean of memory M, and e the
+error of a linear one-step predictor:
+
+    error = |e|                       a spike, or the start of a step
+    noise = (m₁₆ of √|e|)²            more noise; the root keeps single spikes from counting much
+    shift = |m₆ − m₁₂₈|               a step
+    drift = |m₁₂₈ − m₂₀₄₈|            a slow change, or a step that is small beside a cycle
+
+The predictor regresses the next change on five differences: of the last two values, and down the
+chain x, m₃, m₆, m₃₂, m₁₂₈. Its least-squares weights get one Gauss-Seidel sweep for each value.
+
+There are two *views* of a signal, each with these statistics: its values, and what is left of them
+without its pattern, if it has one. A statistic of the values is *explained*, and raises no alarm,
+if it is less than half as large without the pattern.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nexting.compiled import helper
-from nexting.prediction.alarms.runs import MIN_RUNS, end_run, is_too_long
-from nexting.prediction.alarms.statistics import (
-    ERROR,
-    N_STATISTICS,
-    SIZE_MEMORY,
-    forget_fault,
-    learn_step,
-    restart,
-    toward,
-    track,
+from nexting.features.changes import undoes
+from nexting.prediction.alarms.patterns import doubt, is_trusted, score_pattern, without_pattern
+from nexting.prediction.alarms.thresholds import (
+    ACCEPTED,
+    KIND,
+    MAX_GROWTH,
+    MEMORY,
+    MIN_RUNS,
+    NO_DATA,
+    NORMAL,
+    RECOVERED,
+    STUCK,
+    UNEXPECTED,
+    Rules,
+    end_run,
+    forget,
+    generation_of,
+    has_threshold,
+    is_too_long,
+    judge,
+    raise_peak,
+    strength_of,
+    update_threshold,
 )
-from nexting.prediction.alarms.tail import MAX_GROWTH, end_block, fit, has_threshold, raise_peak
+from nexting.prediction.online import add_sample, predict, ridge_type, sweep, toward
 from nexting.state import Records, between, records
 
-# The kinds of alarm, from the least definite to the most.
-NORMAL = 0
-UNEXPECTED = 1
-STUCK = 2
-NO_DATA = 3
+# The views.
+VALUES = 0
+REMAINDER = 1
+N_VIEWS = 2
 
-# How a signal leaves an alarm, from the best way to the worst.
-RECOVERED = 0
-ACCEPTED = 1
-REPLACED = 2  # by an alarm of another kind
-
+# The statistics.
+ERROR = 0
+NOISE = 1
+SHIFT = 2
+DRIFT = 3
+N_STATISTICS = 4
 BLOCKS = (16, 32, 16, 128)  # values, for each statistic. Slower statistics have longer blocks.
+
+# The running means.
+MEMORIES = (3, 6, 32, 128, 2048, 128)  # values
+SHORT = 1
+MEDIUM = 2
+SHIFT_REFERENCE = 3
+DRIFT_REFERENCE = 4
+LONG = 5
+
+NOISE_MEMORY = 16  # values
+SIZE_MEMORY = 1000  # values
+REGRESSION_MEMORY = 4000  # values
+N_FEATURES = 5
+MAX_WEIGHT = 8.0
+MIN_GENERATION = 4096  # values
+PENALTY = 0.1  # squared usual sizes
+NEUTRAL_INDEX = 2.0  # See `thresholds.fit`.
+OUTLIER_SIZE = 3.0  # usual sizes. A larger example counts only as much as one of this size.
+STEPS_PER_MISSING_ROW = 3.0  # usual steps of error that are excused
+ROWS_MISSING_AT_RESTART = 8.0
+ROUNDING = 1e-12  # of the value
 IGNORED_VALUES = 8  # at the start, where loggers write placeholders
 SETTLING_VALUES = 24  # after those, before peaks are kept
 FIRST_MAX_ERROR = 30.0  # usual steps, until the error has a threshold
-CALM_VALUES = 20  # in a row, that end an alarm
-RELEARNING_VALUES = 64  # after a lasting fault is accepted
-MEMORY = 16.0  # periods
-LARGEST_VALUE = 1e100  # Products of two values must not overflow.
-MAX_STRENGTH = 1e9  # thresholds
+FAR = 8.0  # spreads from the reference
+UNUSUAL = 4.0  # spreads, or usual steps
+EXPLAINED = 0.5  # of a statistic of the values
+SHORTEST_DRIFT_CYCLE = 256  # rows. A shorter pattern soon follows a drift, so it cannot judge one.
 
 
-class Rules(NamedTuple):
-    """What all signals share on one row.
-
-    Attributes:
-        period: Rows for each false alarm.
-        hold: Rows after which a lasting fault is accepted as normal.
-        period_over_rows: The period over the rows learned so far.
-        rate: False alarms for each row, statistic and signal.
-        is_ready: Whether the warm-up is over.
-    """
-
-    period: float
-    hold: int
-    period_over_rows: float
-    rate: float
-    is_ready: bool
-    learn: bool
+def trackers(n_signals: int) -> Records:
+    """The state behind the statistics, `[signal, view]`."""
+    return records(
+        (n_signals, N_VIEWS),
+        age=np.int64,  # Values since the last restart.
+        must_restart=bool,
+        last=float,
+        last_step=float,
+        means=(float, len(MEMORIES)),
+        root_error=float,
+        rows_excused=float,
+        learned=np.int64,
+        usual_step=float,
+        usual_size=float,
+        spread=float,  # The usual distance from the shift's reference.
+        distance=float,  # The last value's.
+        predicted=float,
+        features=(float, N_FEATURES),
+        ridge=ridge_type(N_FEATURES),
+        statistics=(float, N_STATISTICS),
+    )
 
 
 def monitors(n_signals: int) -> Records:
-    """The condition of each signal. `strength` is its largest statistic, in thresholds."""
+    """The condition of each signal."""
     return records(
         n_signals,
-        kind=between(NORMAL, NO_DATA),
-        strength=float,
-        values=np.int64,
-        last_value=float,
-        usual_gap=float,
-        must_restart=bool,
+        kind=KIND,
+        strength=float,  # Its largest statistic, in thresholds.
+        ending=between(RECOVERED, ACCEPTED),  # Of its last alarm.
         rows_in_alarm=np.int64,
         calm_values=np.int64,
         relearning=np.int64,
+        values=np.int64,
+        last_value=float,
+        usual_gap=float,
+        best_view=between(VALUES, REMAINDER),  # The one with the lesser spread.
+        level=float,  # In that view, before the alarm.
+        excursion=float,  # The farthest move from that level.
+        is_explained=bool,  # Whether the last value is unusual, but its pattern expected it.
     )
+
+
+# The statistics of one view.
+
+
+@helper
+def restart(tracker: Any, value: float) -> None:
+    """Take `value` as the signal's level, and keep all that was learned."""
+    tracker.must_restart = False
+    tracker.age = 0
+    tracker.last = value
+    tracker.predicted = value
+    tracker.last_step = 0.0
+    tracker.distance = 0.0
+    tracker.rows_excused = ROWS_MISSING_AT_RESTART
+    for j in range(len(MEMORIES)):
+        tracker.means[j] = value
+    for j in range(N_STATISTICS):
+        tracker.statistics[j] = 0.0
+
+
+@helper
+def track(tracker: Any, value: float, rows_missed: float, max_error: float, in_alarm: bool) -> None:
+    """Take in a value, and set `tracker.statistics`.
+
+    Args:
+        rows_missed: How many more rows than usual were missing before it.
+        max_error: A value moves the state as if its error were at most this, so that the effect
+            of a spike soon ends.
+        in_alarm: Holds the two reference means, so that they do not follow a fault.
+    """
+    means = tracker.means
+    predicted_step = _predict_step(tracker)
+    tracker.predicted = tracker.last + predicted_step
+    tracker.distance = abs(value - means[SHIFT_REFERENCE])
+    tracker.rows_excused = max(toward(tracker.rows_excused, 0.0, 2.0), rows_missed)
+    excused = STEPS_PER_MISSING_ROW * tracker.rows_excused * tracker.usual_step
+    step = value - tracker.last
+    error = max(abs(step - predicted_step) - excused - ROUNDING * abs(value), 0.0)
+    max_step = abs(predicted_step) + excused + max_error
+    if abs(step) > max_step:
+        step = math.copysign(max_step, step)
+        value = tracker.last + step
+    tracker.last = value
+    tracker.last_step = step
+    tracker.age += 1
+
+    holds_references = in_alarm and tracker.age > MEMORIES[MEDIUM]
+    for j in range(len(MEMORIES)):
+        if not (holds_references and SHIFT_REFERENCE <= j <= DRIFT_REFERENCE):
+            means[j] = toward(means[j], value, min(tracker.age, MEMORIES[j]))
+    root = math.sqrt(min(error, max_error))
+    tracker.root_error = toward(tracker.root_error, root, min(tracker.learned + 1, NOISE_MEMORY))
+
+    drift = abs(means[LONG] - means[DRIFT_REFERENCE])
+    if in_alarm:  # The medium mean shows sooner that a fault is over.
+        drift = min(drift, abs(means[MEDIUM] - means[DRIFT_REFERENCE]))
+    tracker.statistics[ERROR] = error
+    tracker.statistics[NOISE] = tracker.root_error**2
+    tracker.statistics[SHIFT] = abs(means[SHORT] - means[SHIFT_REFERENCE])
+    tracker.statistics[DRIFT] = drift
+
+
+@helper
+def learn_step(tracker: Any) -> None:
+    """Fit the predictor to the value that `track` has just taken in."""
+    features = tracker.features
+    step = tracker.last_step
+    tracker.learned += 1
+    memory = min(tracker.learned, SIZE_MEMORY)
+    squared_size = step * step
+    for a in range(N_FEATURES):
+        squared_size += features[a] * features[a]
+    size = math.sqrt(squared_size)
+    tracker.usual_size = toward(tracker.usual_size, size, memory)
+    tracker.usual_step = toward(tracker.usual_step, abs(step), memory)
+    largest_distance = OUTLIER_SIZE * max(tracker.spread, tracker.usual_step)
+    tracker.spread = toward(tracker.spread, min(tracker.distance, largest_distance), memory)
+
+    largest = OUTLIER_SIZE * tracker.usual_size
+    importance = (largest / size) ** 2 if size > largest else 1.0
+    ridge = tracker.ridge
+    add_sample(ridge, features, importance, step, REGRESSION_MEMORY)
+    penalty = PENALTY * tracker.usual_size**2
+    if penalty > 0:
+        sweep(ridge, penalty)
+    for a in range(N_FEATURES):
+        ridge.w[a] = min(max(ridge.w[a], -MAX_WEIGHT), MAX_WEIGHT)
+
+
+@helper
+def _predict_step(tracker: Any) -> float:
+    features = tracker.features
+    features[0] = tracker.last_step
+    features[1] = tracker.last - tracker.means[0]
+    for a in range(2, N_FEATURES):
+        features[a] = tracker.means[a - 2] - tracker.means[a - 1]
+    return predict(tracker.ridge, features)
+
+
+@helper
+def _forget_fault(tracker: Any) -> None:
+    """When an alarm ends, take what is left of the fault out of the long mean."""
+    means = tracker.means
+    if abs(means[MEDIUM] - means[DRIFT_REFERENCE]) < abs(means[LONG] - means[DRIFT_REFERENCE]):
+        means[LONG] = means[MEDIUM]
+
+
+# The signal's condition.
 
 
 @helper
@@ -97,33 +263,113 @@ def check_runs(monitor: Any, gaps: Any, repeats: Any, value: float, rules: Rules
     if can_be_stuck and is_too_long(repeats, rules.period_over_rows):
         monitor.kind = STUCK
         return False
-    if monitor.kind > UNEXPECTED:
-        monitor.kind = NORMAL
-        monitor.must_restart = True
-        monitor.relearning = 0
     return True
 
 
 @helper
+def start_episode(monitor: Any, views: Records) -> None:
+    """A new episode may be at any level. But an alarm that is on has not recovered by that."""
+    if monitor.kind == NORMAL:
+        views[VALUES].must_restart = True
+        views[REMAINDER].must_restart = True
+
+
+@helper
 def check_value(
-    monitor: Any, tracker: Any, tails: Records, value: float, gap: int, rules: Rules
+    monitor: Any, views: Records, tails: Records, pattern: Any, value: float, gap: int, rules: Rules
 ) -> None:
     """Compare the statistics with their thresholds, and learn. `gap` rows were missing before."""
-    value = min(max(value, -LARGEST_VALUE), LARGEST_VALUE)
-    if monitor.must_restart or monitor.values <= IGNORED_VALUES:
-        monitor.must_restart = False
-        restart(tracker, value)
-        return
-    max_error = _max_error(monitor, tracker, tails[ERROR])
-    track(tracker, value, gap - monitor.usual_gap, max_error, monitor.kind == UNEXPECTED)
-    _judge(monitor, tracker, tails, gap, rules)
+    n_views = N_VIEWS if pattern.cycle else 1
+    remainder = _follow_pattern(monitor, views[REMAINDER], tails[REMAINDER], pattern, value)
+    if monitor.kind > UNEXPECTED:
+        _come_back(monitor, views, remainder if monitor.best_view else value)
+    if monitor.kind == NORMAL:
+        is_closer = is_trusted(pattern) and views[REMAINDER].spread < views[VALUES].spread
+        monitor.best_view = REMAINDER if is_closer else VALUES
+        monitor.level = views[monitor.best_view].means[SHORT]
+        monitor.excursion = 0.0
+
+    for view in range(n_views):
+        tracker = views[view]
+        seen = remainder if view else value
+        if tracker.must_restart or monitor.values <= IGNORED_VALUES:
+            restart(tracker, seen)
+        else:
+            max_error = _max_error(monitor, tracker, tails[view, ERROR])
+            track(tracker, seen, gap - monitor.usual_gap, max_error, monitor.kind == UNEXPECTED)
+    _judge(monitor, views, tails, pattern, remainder if monitor.best_view else value, gap, rules)
     if not rules.learn:
         return
-    if monitor.kind == NORMAL:
-        learn_step(tracker)
-        monitor.usual_gap = toward(monitor.usual_gap, gap, min(tracker.learned, SIZE_MEMORY))
-    if tracker.learned > SETTLING_VALUES:
-        _learn_peaks(monitor, tracker, tails, max_error, rules)
+    for view in range(n_views):
+        tracker = views[view]
+        if tracker.age == 0 or tracker.must_restart or (view and pattern.doubt):
+            continue
+        if monitor.kind == NORMAL:
+            learn_step(tracker)
+        for j in range(N_STATISTICS if tracker.learned > SETTLING_VALUES else 0):
+            raise_peak(tails[view, j], tracker.statistics[j], monitor.relearning == 0)
+    if monitor.kind == NORMAL and pattern.cycle and not pattern.doubt:
+        score_pattern(pattern, views[VALUES].distance, views[REMAINDER].distance)
+    if monitor.kind == NORMAL and views[VALUES].age:
+        memory = min(views[VALUES].learned, SIZE_MEMORY)
+        monitor.usual_gap = toward(monitor.usual_gap, gap, max(memory, 1))
+
+
+@helper
+def update_thresholds(
+    monitor: Any, views: Records, tails: Records, pattern: Any, rate: float, rules: Rules
+) -> None:
+    """After a normal value, keep the signal's false alarms at `rate` for each row."""
+    rows_per_value = 1 + monitor.usual_gap
+    period = rules.period / rows_per_value
+    rate *= rows_per_value / N_STATISTICS
+    for view in range(N_VIEWS if pattern.cycle else 1):
+        learned = views[view].learned
+        generation = generation_of(learned, period, MIN_GENERATION)
+        counts = rules.learn and learned > SETTLING_VALUES and not (view and pattern.doubt)
+        for j in range(N_STATISTICS):
+            tail = tails[view, j]
+            # The drift has so few peaks that its threshold is cautious already.
+            share = rate if j == DRIFT else rate / rules.caution
+            update_threshold(tail, counts, BLOCKS[j], share, NEUTRAL_INDEX, generation, period)
+
+
+@helper
+def expected_value(monitor: Any, views: Records, pattern: Any) -> float:
+    """The one-step prediction. During an alarm, which misleads that, the level before it."""
+    level = views[monitor.best_view].predicted if monitor.kind == NORMAL else monitor.level
+    return float(level + pattern.expected if monitor.best_view else level)
+
+
+@helper
+def _follow_pattern(
+    monitor: Any, tracker: Any, tails: Records, pattern: Any, value: float
+) -> float:
+    """The value without its pattern. With a new pattern, that view learns anew."""
+    if not pattern.cycle:
+        return 0.0
+    if pattern.is_new:
+        pattern.is_new = False
+        tracker.must_restart = True
+        tracker.learned = 0
+        for j in range(N_STATISTICS):
+            forget(tails[j])
+    tracker.must_restart |= pattern.doubt == 1
+    level = value - pattern.expected if tracker.must_restart else tracker.means[SHORT]
+    return without_pattern(pattern, value, level)
+
+
+@helper
+def _come_back(monitor: Any, views: Records, value: float) -> None:
+    """A signal moves again, after it was stuck or had no data. It may be far from where it was."""
+    tracker = views[monitor.best_view]
+    is_far = abs(value - monitor.level) > FAR * tracker.spread > 0
+    monitor.kind = UNEXPECTED if is_far else NORMAL
+    monitor.ending = RECOVERED
+    monitor.rows_in_alarm = 0
+    monitor.calm_values = 0
+    monitor.relearning = 0
+    start_episode(monitor, views)
 
 
 @helper
@@ -136,51 +382,50 @@ def _max_error(monitor: Any, tracker: Any, tail: Any) -> float:
 
 
 @helper
-def _judge(monitor: Any, tracker: Any, tails: Records, gap: int, rules: Rules) -> None:
-    """Start an alarm above a threshold. End it halfway down from there to the tail's start."""
-    is_calm = True
-    monitor.strength = 0.0
+def _strength(views: Records, tails: Records, pattern: Any) -> float:
+    """The largest statistic that is not explained, in thresholds."""
+    strength = 0.0
     for j in range(N_STATISTICS):
-        tail = tails[j]
-        statistic = tracker.statistics[j]
-        if has_threshold(tail) and statistic > (tail.start + tail.threshold) / 2:
-            is_calm = False
-            monitor.strength = max(monitor.strength, min(statistic / tail.threshold, MAX_STRENGTH))
-    if monitor.relearning > 0:
-        monitor.relearning -= 1
-    elif monitor.kind == UNEXPECTED:
-        monitor.rows_in_alarm += gap + 1
-        monitor.calm_values = monitor.calm_values + 1 if is_calm else 0
-        if monitor.calm_values >= CALM_VALUES:
-            monitor.kind = NORMAL
-            forget_fault(tracker)
-        elif monitor.rows_in_alarm >= rules.hold:
-            monitor.kind = NORMAL
-            monitor.must_restart = True
-            monitor.relearning = RELEARNING_VALUES
-    elif rules.is_ready and monitor.strength > 1:
-        monitor.kind = UNEXPECTED
-        monitor.rows_in_alarm = 0
-        monitor.calm_values = 0
+        whole = views[VALUES].statistics[j]
+        remainder = views[REMAINDER].statistics[j]
+        has_remainder = pattern.cycle > (SHORTEST_DRIFT_CYCLE if j == DRIFT else 0)
+        if not (has_remainder and remainder < EXPLAINED * whole):
+            strength = max(strength, strength_of(tails[VALUES, j], whole))
+        if has_remainder and is_trusted(pattern):
+            strength = max(strength, strength_of(tails[REMAINDER, j], remainder))
+    return strength
 
 
 @helper
-def _learn_peaks(
-    monitor: Any, tracker: Any, tails: Records, max_error: float, rules: Rules
+def _is_explained(whole: Any, remainder: Any) -> bool:
+    error = whole.statistics[ERROR]
+    if error > max(UNUSUAL * whole.usual_step, remainder.statistics[ERROR] / EXPLAINED):
+        return True
+    return bool(whole.distance > max(UNUSUAL * whole.spread, remainder.distance / EXPLAINED))
+
+
+@helper
+def _judge(
+    monitor: Any, views: Records, tails: Records, pattern: Any, value: float, gap: int, rules: Rules
 ) -> None:
-    """A block does not end during an alarm, so a whole alarm gives each statistic one peak."""
-    rows_per_value = 1 + monitor.usual_gap
-    period = rules.period / rows_per_value
-    for j in range(N_STATISTICS):
-        tail = tails[j]
-        statistic = tracker.statistics[j]
-        if j == ERROR:
-            statistic = min(statistic, max_error)
-        if not monitor.must_restart:
-            raise_peak(tail, statistic, monitor.relearning == 0)
-        if monitor.kind == NORMAL:
-            tail.values_in_block += 1
-        if tail.values_in_block >= BLOCKS[j]:
-            generation = min(tracker.learned / 2, MEMORY * period)
-            if end_block(tail, BLOCKS[j], generation, period):
-                fit(tail, rules.rate * BLOCKS[j] * rows_per_value)
+    """Start or end an alarm. It is not calm while it is far off, whatever its thresholds are."""
+    tracker = views[monitor.best_view]
+    monitor.strength = _strength(views, tails, pattern)
+    monitor.is_explained = pattern.cycle > 0 and _is_explained(views[VALUES], views[REMAINDER])
+    move = value - monitor.level
+    if abs(move) > abs(monitor.excursion):
+        monitor.excursion = move
+    is_far = min(abs(move), tracker.distance) > FAR * tracker.spread > 0
+    was_on = monitor.kind == UNEXPECTED
+    judge(monitor, monitor.strength == 0 and not is_far, gap + 1, rules)
+    if not was_on or monitor.kind == UNEXPECTED:
+        return
+    if monitor.relearning:
+        doubt(pattern)
+    for view in range(N_VIEWS):
+        views[view].must_restart |= monitor.relearning > 0
+        _forget_fault(views[view])
+    level = tracker.means[SHORT]
+    is_usual = abs(level - tracker.means[SHIFT_REFERENCE]) <= tracker.spread
+    if not (is_usual or undoes(level - monitor.level - monitor.excursion, monitor.excursion)):
+        monitor.ending = ACCEPTED

@@ -287,7 +287,7 @@ def ask_neighbours(searches: Records, s: int, past: Past, band: Band, ticks: Tic
 N_RANGES = 32
 
 _FIRST_SEASONAL = EXPERTS.index("seasonal change")
-_INTERVAL = 11  # ticks between updates. It is prime, so few periods are multiples of it.
+INTERVAL = 11  # ticks between updates. It is prime, so few periods are multiples of it.
 _UPDATES_A_CHOICE = 4
 _LEAST_SMOOTHING = 8.0  # ticks
 _SMOOTHING = 0.25  # horizons
@@ -317,26 +317,33 @@ def season_search(horizon: float) -> Records:
     """An array of one record."""
     seasons = aligned_zeros((1,), SEASONS)
     seasons["smoothing"] = max(_SMOOTHING * horizon, _LEAST_SMOOTHING)
-    seasons["memory"] = max(_MEMORY * horizon, _LEAST_MEMORY) / _INTERVAL
-    seasons["youth"] = max(_YOUTH * horizon, _LEAST_YOUTH) / _INTERVAL
+    seasons["memory"] = max(_MEMORY * horizon, _LEAST_MEMORY) / INTERVAL
+    seasons["youth"] = max(_YOUTH * horizon, _LEAST_YOUTH) / INTERVAL
     return seasons
 
 
 @helper
-def _compare_seasons(seasons: Any, copy: int, first: int, count: int) -> None:
-    """Update `count` distances. While frozen, each also moves to its new, shorter lag."""
-    shift = copy * _INTERVAL
-    smoothed = seasons.found[copy].smoothed
-    longest = seasons.memory
+def compare_lags(
+    x: float, past: Singles, distances: Singles, updates: Singles, count: int, M: float, shift: int
+) -> None:
+    """Update D for `count` lags, whose values are in `past`. Each moves down by `shift` places."""
     for i in range(0, count, LANES):
-        difference = smoothed - load(seasons.smoothed, first + i)
-        updates = load(seasons.updates, (copy, i + shift)) + 1.0
-        updates = if_less(updates, longest, updates, longest)
-        distance = load(seasons.distances, (copy, i + shift))
-        distance = distance + (difference * difference + _TINY - distance) / updates
-        store(seasons.distances, (copy, i), distance)
-        store(seasons.updates, (copy, i), updates)
-    store(seasons.updates, (copy, count), 0.0)  # These lags do not exist yet.
+        difference = x - load(past, i)
+        n = load(updates, i + shift) + 1.0
+        n = if_less(n, M, n, M)
+        distance = load(distances, i + shift)
+        store(distances, i, distance + (difference * difference + _TINY - distance) / n)
+        store(updates, i, n)
+    store(updates, count, 0.0)  # These lags do not exist yet.
+
+
+@helper
+def between_lags(distances: Singles, i: int) -> float:
+    """From lag i to the bottom of the parabola through it. NaN if i is no local minimum."""
+    before = distances[i - 1] - distances[i]
+    after = distances[i + 1] - distances[i]
+    is_minimum = before >= 0 and after >= 0 and before + after > 0
+    return float((before - after) / (2 * (before + after))) if is_minimum else math.nan
 
 
 @helper
@@ -344,7 +351,7 @@ def _choose_repeats(seasons: Any, copy: int, delay: int, count: int) -> None:
     distances = seasons.distances[copy]
     found = seasons.found[copy]
     while count > 0:  # A lag that has had few updates may match by chance.
-        needed = max(seasons.youth, _YOUTH_SHARE * (count - 1) / _INTERVAL)
+        needed = max(seasons.youth, _YOUTH_SHARE * (count - 1) / INTERVAL)
         if seasons.updates[copy, count - 1] >= min(needed, seasons.memory - 1):
             break
         count -= 1
@@ -356,11 +363,9 @@ def _choose_repeats(seasons: Any, copy: int, delay: int, count: int) -> None:
             if distances[i] < lowest:
                 best = i
                 lowest = distances[i]
-        before = distances[best - 1] - lowest
-        after = distances[best + 1] - lowest
-        is_minimum = before >= 0 and after >= 0 and before + after > 0
-        between = (before - after) / (2 * (before + after)) if is_minimum else 0.0
-        found.lags[r] = delay + best + between
+        offset = between_lags(distances, best) if lowest < math.inf else math.nan
+        is_minimum = not math.isnan(offset)
+        found.lags[r] = delay + best + (offset if is_minimum else 0.0)
         found.weights[r] = lowest + _TINY if is_minimum else math.inf
         least = min(least, found.weights[r])
     for r in range(N_RANGES):
@@ -398,9 +403,12 @@ def search_seasons(seasons: Any, n_stored: int, delay: int, level: float, frozen
     for r in range(N_RANGES if frozen else 0):
         found.lags[r] = max(found.lags[r] - 1, 0.0)
     count = min(n_stored - delay, SEASON_LAGS)
-    if found.ticks % _INTERVAL == 0 and count > 0:
-        _compare_seasons(seasons, copy, newest + delay, count)
-        if found.ticks % (_INTERVAL * _UPDATES_A_CHOICE) == 0:
+    if found.ticks % INTERVAL == 0 and count > 0:
+        past = seasons.smoothed[newest + delay :]
+        learned = seasons.distances[copy], seasons.updates[copy]
+        shift = copy * INTERVAL  # While frozen, each distance moves to its new, shorter lag.
+        compare_lags(found.smoothed, past, *learned, count, seasons.memory, shift)
+        if found.ticks % (INTERVAL * _UPDATES_A_CHOICE) == 0:
             _choose_repeats(seasons, copy, delay, count)
 
 
