@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
@@ -35,8 +36,11 @@ LINE = 8
 SINGLE_LINE = 16
 """The length of a line of `float32`."""
 
-TILE_ROWS = 4
-"""The rows of a matrix product that `product_tile` computes."""
+TILE_ROWS = 4 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 2
+"""The rows of a matrix product that `product_tile` computes. Their sums fill eight registers.
+
+With more, the sums would be kept in memory, which takes twice as long.
+"""
 
 _VECTOR_BITS = 1024
 _LINE_BITS = 512
@@ -205,11 +209,13 @@ def _multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
 
 
 def _whole_part(_: Any, vector: Any) -> Any:
-    """`whole_part(vector)`: `vector.astype(np.uint64)`, for `float64` from 0 to 2⁶³."""
+    """`whole_part(vector)`: `vector.astype(np.uint64)`, for `float64` from 0 to 2³¹."""
     whole = _Vector(types.uint64, vector.bits)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fptosi(arguments[0], context.get_value_type(whole))
+        # Most processors convert a vector at once only to 32 bits.
+        narrow = builder.fptosi(arguments[0], ir.VectorType(_INT32, whole.lanes))
+        return builder.zext(narrow, context.get_value_type(whole))
 
     return whole(vector), generate
 
@@ -264,27 +270,26 @@ _define_operator(operator.rshift, "", "lshr")
 
 @helper
 def product_tile(left: Any, row: int, right: Any, column: int) -> tuple[Any, Any, Any, Any]:
-    """Four vectors of `left @ right`: from `column` on, in `row` and in the three rows below."""
+    """`TILE_ROWS` vectors of `left @ right`: from `column` on, in `row` and in the rows below."""
     first = second = third = fourth = filled(right, 0.0)
     for k in range(left.shape[1]):
         entries = load(right, (k, column))
         first = first + repeat(left, (row, k)) * entries
         second = second + repeat(left, (row + 1, k)) * entries
-        third = third + repeat(left, (row + 2, k)) * entries
-        fourth = fourth + repeat(left, (row + 3, k)) * entries
+        if TILE_ROWS == 4:
+            third = third + repeat(left, (row + 2, k)) * entries
+            fourth = fourth + repeat(left, (row + 3, k)) * entries
     return first, second, third, fourth
 
 
 @helper
 def multiply(left: Singles, right: Singles, product: Singles) -> None:
-    """`product = left @ right`. Its shape is a multiple of `(TILE_ROWS, LANES)`."""
+    """`product = left @ right`. Its shape is a multiple of `(4, LANES)`."""
     for column in range(0, product.shape[1], LANES):
         for row in range(0, product.shape[0], TILE_ROWS):
             tile = product_tile(left, row, right, column)
-            store(product, (row, column), tile[0])
-            store(product, (row + 1, column), tile[1])
-            store(product, (row + 2, column), tile[2])
-            store(product, (row + 3, column), tile[3])
+            for i in range(TILE_ROWS):
+                store(product, (row + i, column), tile[i])
 
 
 # Hints, which change no result.
