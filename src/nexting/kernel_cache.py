@@ -212,7 +212,7 @@ def _feed(worker: Any, jobs: collections.deque[Any]) -> None:
 
 
 def _work() -> None:
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         module, name, signatures = pickle.load(sys.stdin.buffer)
         for signature in signatures:
             getattr(importlib.import_module(module), name).dispatcher.compile(signature)

@@ -249,7 +249,7 @@ class SwiftTD(PlainLearner):
     ) -> None:
         rates = {"alpha": checks.finite("alpha", alpha, _SMALLEST), "gamma": gamma, "lam": lam}
         settings = resolve(n_features, n_predictions, independent, on_divergence, **rates)
-        check_size("numbers", len(_FEATURE) * settings.n_features * settings.n_predictions)
+        check_size("numbers", _FEATURE.itemsize // 8 * settings.n_features * settings.n_predictions)
         self._constants = _Options(
             checks.number("meta_step_size", meta_step_size, 0),
             checks.positive("eta", eta),

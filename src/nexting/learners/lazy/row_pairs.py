@@ -197,7 +197,7 @@ def dot_with_next(buffer: Buffer, pair: RowPair, rows: Rows, t: int) -> float:
 
 
 @strict_helper
-def _is_at(buffer: Buffer, i: Any, place: Any, start: int, end: int) -> bool:
+def _is_at(buffer: Buffer, i: Any, place: Any, start: Any, end: Any) -> bool:
     """Whether feature i's entry is at `place`, within the row from `start` to `end`."""
     return bool((start <= place) & (place < end) & (buffer.indices[place] == i))
 

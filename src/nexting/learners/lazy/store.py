@@ -175,7 +175,7 @@ class Store:
 
     def _list_features(self) -> None:
         memory = self.memory
-        memory.is_listed[:] = memory.traces.any(axis=2)[:, None]
+        memory.is_listed[:] = np.expand_dims(memory.traces.any(axis=2), 1)
         memory.is_listed[:, VISITED:] |= memory.weights[:, 1:].any(axis=3)
         memory.scalars["n_listed"] = memory.is_listed.sum(axis=2)
         for place in np.ndindex(memory.is_listed.shape[:2]):
