@@ -82,6 +82,8 @@ WRITERS = {
     "events.jsonl": lambda name: ["predict", "log.csv", *ASKED, "--alarm", 1000, "--events", name],
     "each/log.csv": lambda _: ["predict", "log.csv", *ASKED, "--each", "--out", "each"],
     "each/log.nx": lambda _: ["predict", "log.csv", *ASKED, "--each", "--save", "each"],
+    "forecast.csv": lambda name: ["forecast", "path.nx", "--out", name],
+    "forecast.png": lambda name: ["forecast", "path.nx", "--figure", name],
     "answers.csv": lambda name: [*WORLD, "--out", name],
     "network.png": lambda name: [*WORLD, "--figure", name],
     "network.nx": lambda name: [*WORLD, "--save", name],
@@ -107,6 +109,8 @@ def test_force_replaces_it_and_then_the_command_can_be_run_again(command, refuse
     arguments = WRITERS[name](name)
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text(LOG)
+    if "path.nx" in arguments:
+        nx.run("log.csv", nx.Predictor("x", path=3, learner="fast"), save="path.nx")
     assert command(*arguments, "--force").code == 0
     assert Path(name).read_bytes() != LOG.encode()
     if name.endswith(".nx"):
@@ -149,6 +153,7 @@ def test_an_output_of_another_kind_is_not_replaced(command, refused):
         refused("predict", "log.csv", *ASKED, flag, name)
     refused(*SWEEP, "--out", "p.csv")
     refused(*WORLD, "--out", "p.csv")
+    assert "an earlier forecast" in refused("forecast", "m.nx", "--out", "p.csv")
 
 
 @pytest.mark.parametrize(
@@ -218,6 +223,9 @@ def test_force_never_replaces_an_input(command, refused):
     resumed = ["predict", "other.csv", "--config", "run.toml", "--resume", "m.nx"]
     for name in ("other.csv", "run.toml", "m.nx"):
         assert "overwrite the input" in refused(*resumed, "--out", name)
+    for name in ("other.csv", "m.nx"):
+        forecast = ["forecast", "m.nx", "--plan", "other.csv", "--force", "--out", name]
+        assert "overwrite the input" in refused(*forecast)
     assert "inside the input" in refused("predict", ".", *ASKED, "--each", "--out", "o", "--force")
     with Path("log.csv").open() as stream, pytest.raises(nx.InputError, match="the input"):
         nx.run(stream, predictor(), out="log.csv", overwrite=True)

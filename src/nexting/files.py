@@ -316,7 +316,13 @@ def csv_file(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def write_csv(frame: "pd.DataFrame", path: PathLike) -> None:
-    """Write a table without its index, whole or not at all. Booleans are `true` and `false`."""
+    """Write a table's `csv_text`, whole or not at all."""
+    with csv_file(path) as stream:
+        stream.write(csv_text(frame).encode())
+
+
+def csv_text(frame: "pd.DataFrame") -> str:
+    """A table without its index. Booleans are `true` and `false`."""
 
     def cell(value: object) -> object:
         if isinstance(value, bool):
@@ -325,8 +331,7 @@ def write_csv(frame: "pd.DataFrame", path: PathLike) -> None:
 
     text_columns = frame.select_dtypes(exclude="number").columns
     shown = frame.assign(**{name: frame[name].map(cell) for name in text_columns})
-    with csv_file(path) as stream:
-        shown.rename(columns=as_text).to_csv(stream, index=False, lineterminator="\n")
+    return shown.rename(columns=as_text).to_csv(index=False, lineterminator="\n")
 
 
 def as_text(cell: str) -> str:

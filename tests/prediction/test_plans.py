@@ -118,6 +118,28 @@ def test_a_path_counts_against_the_limit_by_its_memory():
         nx.Predictor([f"x{i}" for i in range(100)], path=48)
 
 
+def test_each_step_is_scored_as_its_forecasts_would_be(tmp_path):
+    log = house(160)[["y"]].assign(z=lambda log: np.cos(log["y"]))
+    asked = {"targets": ["z", "y"], "path": 3, "interval": 0.8, "limits": "y>1"}
+    scores = nx.run(log, nx.Predictor(**asked), report=tmp_path / "report.html")
+    predictor = nx.Predictor(**asked)
+    forecasts = []
+    for row in log.to_dict("records"):
+        predictor.step(row)
+        forecasts.append(predictor.forecast())
+    steps = {step["name"]: step for step in scores.json["steps"]}
+    assert list(steps) == ["z+1", "z+2", "z+3", "y+1", "y+2", "y+3"]
+    for name, step in steps.items():
+        target, rows = name[0], int(name[2])
+        made = pd.DataFrame([forecast.loc[rows] for forecast in forecasts[:-rows]])
+        truth = log[target].to_numpy()[rows:]
+        is_held = (made[f"{target}:low"] <= truth) & (truth <= made[f"{target}:high"])
+        assert step["mae"] == pytest.approx((made[target] - truth).abs().mean())
+        assert step["coverage"] == pytest.approx(is_held.mean())
+    assert scores.sentences[-1].startswith("The path of y beats the best simple rule at")
+    assert (tmp_path / "report.html").read_text().count('<section class="path">') == 2
+
+
 # Known inputs
 
 
@@ -234,7 +256,70 @@ def test_frames_with_forecast_rows_follow_one_another(learned, plan):
     assert_array_equal(predictor.forecast(), learned.forecast(plan))
 
 
+@pytest.fixture
+def forecast_of(command, learned, tmp_path):
+    """Run `nexting forecast` on a plan that is written as CSV."""
+    learned.save(tmp_path / "model.nx")
+
+    def run(plan, *flags, **layout):
+        plan.to_csv(tmp_path / "plan.csv", index=False, **layout)
+        return command("forecast", tmp_path / "model.nx", "--plan", tmp_path / "plan.csv", *flags)
+
+    return run
+
+
+@pytest.mark.parametrize("layout", [{}, {"sep": ";", "decimal": ","}])
+@pytest.mark.parametrize("n_rows", [1, PATH])
+def test_the_command_gives_the_same_forecast(forecast_of, learned, plan, layout, n_rows):
+    plan = plan.iloc[:n_rows]
+    result = forecast_of(plan, **layout)
+    assert (result.code, result.err) == (0, "")
+    written = pd.read_csv(io.StringIO(result.out))
+    assert list(written) == ["rows ahead", "time", "y", "y:low", "y:high"]
+    assert_array_equal(pd.to_datetime(written["time"]), plan["time"])
+    assert_allclose(written.iloc[:, 2:], learned.forecast(plan), rtol=1e-9)
+
+
+def test_the_command_keeps_names_and_labels_as_text(command, tmp_path):
+    log = house(100).rename(columns={"y": "=$y^$", "outside": "hour"}).drop(columns="time")
+    log["mode"] = log["mode"].replace({"idle": "on", "boost": "off", "away": r"$\x$"})
+    log["lamp"] = np.where(log["noise"] > 0, "on", "off")
+    predictor = nx.Predictor("=$y^$", path=PATH, known=["hour", "mode", "lamp"], time=False)
+    predictor.run(log)
+    predictor.save(tmp_path / "model.nx")
+    plan = pd.DataFrame({"hour": [0.1, 0.2, 0.3], "mode": ["on", "off", r"$\x$"], "lamp": "on"})
+    for n_rows in (2, 3):
+        plan.iloc[:n_rows].to_csv(tmp_path / "plan.csv", index=False)
+        flags = "--plan", tmp_path / "plan.csv", "--figure", tmp_path / "plan.png"
+        written = pd.read_csv(io.StringIO(command("forecast", tmp_path / "model.nx", *flags).out))
+        assert_allclose(written["'=$y^$"], predictor.forecast(plan.iloc[:n_rows])["=$y^$"])
+
+
 # Bad input
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda plan: plan.drop(columns="mode"), "no column 'mode'"),
+        (lambda plan: plan.assign(outside=[1, 1, None, 1, 1, 1]), "gap: 'outside'"),
+        (lambda plan: plan.assign(outside="warm"), "'outside'"),
+        (lambda plan: plan.drop(index=802), "gap or an odd step"),
+        (lambda _: house(), "longer than the path of 6"),
+    ],
+)
+def test_the_command_refuses_a_bad_plan(forecast_of, plan, change, cause, tmp_path):
+    result = forecast_of(change(plan), "--out", tmp_path / "out.csv")
+    assert result.code == 2
+    assert cause in result.err.splitlines()[-1]
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_the_command_needs_a_model_with_a_path(command, tmp_path):
+    for model, cause in [(nx.Predictor("y", 3), "--path"), (nx.TrueOnlineTD(2), "not a Predictor")]:
+        model.save(tmp_path / "model.nx")
+        result = command("forecast", tmp_path / "model.nx")
+        assert (result.code, cause in result.err) == (2, True)
 
 
 @pytest.mark.parametrize(

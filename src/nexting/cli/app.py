@@ -40,6 +40,12 @@ _TARGET_HELP = (
     "By default this machine, with all that its processor can do."
 )
 
+_PLAN_HELP = (
+    "The coming rows: each known input, and perhaps the controls and the time. "
+    "By default, the rows with empty targets at the end of the model's log."
+)
+
+Model = Annotated[str, typer.Argument(help="A checkpoint of `nexting predict --save`.")]
 Json = Annotated[
     bool, flag(None, None, "Print the rows, rate, time and signals as JSON.", "--json")
 ]
@@ -81,22 +87,30 @@ def inspect(file: Files, *, json: Json = False, options: ReadOptions) -> None:
         print_lines("", "Try:", f"  {command}")
 
 
+def forecast(
+    model: Model,
+    plan: Annotated[str | None, flag(None, "FILE", _PLAN_HELP)] = None,
+    out: Annotated[str, flag(None, "FILE", "Where to write the CSV; - for standard output.")] = "-",
+    figure: Annotated[str | None, flag(None, "FILE.png", "Draw the forecast.")] = None,
+    force: Force = False,
+) -> None:
+    """Give each target's coming values, from a model that was saved with --path."""
+    from nexting.pipeline.forecasting import run_forecast
+
+    run_forecast(model, plan, out, figure, overwrite=force)
+
+
 def export(
-    model: Annotated[Path, typer.Argument(help="A checkpoint of `nexting predict --save`.")],
+    model: Model,
     out: Annotated[Path, flag(None, "FOLDER", "Where to write the three files.")] = Path(),
     name: Annotated[str, flag(None, "NAME", "The start of each name in C.")] = "model",
     target: Annotated[str | None, flag(None, "MACHINE", _TARGET_HELP, "--for")] = None,
     force: Force = False,
 ) -> None:
     """Write a saved model as a C header and an object file, which go on learning without Python."""
-    from nexting.loading import load
-    from nexting.prediction.predictor import Predictor
+    from nexting.pipeline.configured import load_predictor
 
-    predictor = load(model)
-    if not isinstance(predictor, Predictor):
-        kind = type(predictor).__name__
-        raise InputError(f"{model} holds a {kind}, and only a predictor can be exported")
-    print(*predictor.export(out, name, target=target, overwrite=force), sep="\n")
+    print(*load_predictor(model).export(out, name, target=target, overwrite=force), sep="\n")
 
 
 def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
@@ -122,7 +136,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (demo, predict, export, inspect, sweep, network, reproduce):
+for command in (demo, predict, forecast, export, inspect, sweep, network, reproduce):
     app.command()(_with_exit_codes(command))
 
 

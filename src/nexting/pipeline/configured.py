@@ -9,7 +9,7 @@ from typing import Any
 from nexting.checkpoint import is_checkpoint
 from nexting.data.names import select_columns
 from nexting.errors import InputError
-from nexting.files import check_not_inputs
+from nexting.files import PathLike, check_not_inputs
 from nexting.loading import load
 from nexting.options import checked, given
 from nexting.pipeline.notes import logger
@@ -89,12 +89,15 @@ def predictor_of(config: Config, short_name: str | None = None) -> Predictor:
     if is_saved_there and not options.frozen and not path.exists():
         logger.info("%s does not exist yet, so a new model starts", path)
         return Predictor(**config.asked)
+    return _resumed(load_predictor(path), config.asked)
+
+
+def load_predictor(path: PathLike) -> Predictor:
+    """Refuse a checkpoint of anything else."""
     saved = load(path)
     if not isinstance(saved, Predictor):
-        raise InputError(
-            f"cannot resume from {path}: it holds a {type(saved).__name__}, not a Predictor"
-        )
-    return _resumed(saved, config.asked)
+        raise InputError(f"cannot use {path}: it holds a {type(saved).__name__}, not a Predictor")
+    return saved
 
 
 def _resumed(saved: Predictor, asked: dict[str, Any]) -> Predictor:

@@ -361,7 +361,9 @@ class Result(NamedTuple):
 
 
 class Scoreboard:
-    """Scores every prediction of an engine, and keeps what the report shows.
+    """Scores every prediction of an engine and every step of its paths.
+
+    It also keeps what the report shows.
 
     Rows are gathered into batches of one fixed size, so the scores do not depend on the blocks in
     which the rows came, and adding a single row only copies it.
@@ -387,6 +389,8 @@ class Scoreboard:
             Tally(prediction, engine.columns.rate, drawn=drawn and k < MAX_DRAWN)
             for k, prediction in enumerate(engine.predictions)
         ]
+        steps = engine.paths.steps if engine.paths else ()
+        self._step_tallies = [Tally(step, engine.columns.rate) for step in steps]
         self.histories = [tally.history for tally in self._tallies if tally.history]
         self._is_drawn = drawn
         targets = [engine.columns.find(name) for name in engine.settings.targets]
@@ -401,7 +405,8 @@ class Scoreboard:
         shortest = min((history.horizon for history in self.histories), default=0)
         self.moments = Moments(max(math.ceil(_MOMENTS_APART * shortest), _FEWEST_ROWS_APART))
 
-        self._batch_rows = min(BATCH_ROWS, _BATCH_NUMBERS // max(len(self._tallies), len(targets)))
+        width = max(len(self._tallies) + len(steps), len(targets))
+        self._batch_rows = min(BATCH_ROWS, _BATCH_NUMBERS // width)
         self._batch = engine.empty_rows(self._batch_rows)
         self._n_gathered = 0
         self._stamps: list[object] = []
@@ -410,6 +415,8 @@ class Scoreboard:
             self._fields += ["ends", "mean_so_far"]
         if engine.n_intervals:
             self._fields += ["low", "high"]
+        if steps:
+            self._fields += ["steps", "steps_low", "steps_high"]
         if drawn:
             self._fields.append("surprise")
 
@@ -456,7 +463,7 @@ class Scoreboard:
         """The run has ended: score the rows that are still waiting."""
         if self._n_gathered:
             self._score_batch()
-        for tally in self._tallies:
+        for tally in (*self._tallies, *self._step_tallies):
             tally.finish()
         if self._is_drawn and not self.explanations:
             self.explanations = self.engine.explain()
@@ -471,20 +478,29 @@ class Scoreboard:
         """Each prediction with its score."""
         return [Result(tally.prediction, tally.score()) for tally in self._tallies]
 
+    def paths(self) -> dict[str, list[Result]]:
+        """For each target that has a path, each learned step with its score."""
+        paths: dict[str, list[Result]] = {}
+        for tally in self._step_tallies:
+            step = tally.prediction
+            paths.setdefault(str(step.target), []).append(Result(step, tally.score()))
+        return paths
+
     def scores(self) -> dict[str, Score]:
         """Each prediction's score, by its name."""
         return {result.prediction.name: result.score for result in self.results()}
 
     def _score_batch(self) -> None:
         batch = self._batch.rows(slice(self._n_gathered))
-        first_of_target: dict[str | None, TallyRows] = {}
+        first_of_target: dict[str | None, tuple[TallyRows, Ints]] = {}
         for k, tally in enumerate(self._tallies):
             prediction = tally.prediction
             rows = TallyRows(
                 batch.signal[:, k].copy(), batch.predicted[:, k].copy(), batch.cuts[:, k].copy()
             )
             if not prediction.question:  # One copy of a signal serves all its predictions.
-                shared = first_of_target.setdefault(prediction.target, rows)
+                own = rows, batch.circle[:, k]
+                shared, _ = first_of_target.setdefault(prediction.target, own)
                 rows = shared._replace(predicted=rows.predicted)
             if prediction.is_sum:
                 rows = rows._replace(
@@ -493,6 +509,13 @@ class Scoreboard:
             if k < self.engine.n_intervals:
                 rows = rows._replace(low=batch.low[:, k].copy(), high=batch.high[:, k].copy())
             tally.add(rows, batch.circle[:, k])
+        for k, tally in enumerate(self._step_tallies):
+            shared, circles = first_of_target[tally.prediction.target]
+            rows = shared._replace(predicted=batch.steps[:, k].copy())
+            if self.engine.n_intervals:
+                low, high = batch.steps_low[:, k].copy(), batch.steps_high[:, k].copy()
+                rows = rows._replace(low=low, high=high)
+            tally.add(rows, circles)
         if self.histories:
             self.surprise.add(np.fmax.reduce(batch.surprise, axis=1, keepdims=True))
             self.moments.add(batch.surprise, self._stamps or None)
@@ -506,6 +529,8 @@ def _check_memory(engine: Engine, most_rows: int | None) -> None:
         waiting_bytes(prediction, k < engine.n_intervals, most_rows)
         for k, prediction in enumerate(engine.predictions)
     )
+    for step in engine.paths.steps if engine.paths else ():
+        needed += waiting_bytes(step, engine.n_intervals > 0, most_rows)
     if needed > MAX_WAITING_BYTES:
         longest = max(engine.predictions, key=lambda prediction: prediction.rows_to_settle)
         raise InputError(
@@ -538,7 +563,7 @@ def score(
         signal: One value for each row, NaN or infinite where it is missing.
         predicted: The prediction made on each row, NaN where there is none.
         horizon: A number of rows, or a duration such as `"0.5s"`.
-        rate: TallyRows a second, for a duration and for the daily and weekly rules.
+        rate: Rows a second, for a duration and for the daily and weekly rules.
         episode: Each row's episode label. No return crosses a change of label.
         starts: Or a mask of the rows that open episodes.
         ahead: In place of `horizon`, for predictions of the value exactly that much later.

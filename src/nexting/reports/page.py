@@ -17,9 +17,10 @@ from nexting import checks, files
 from nexting.files import PathLike
 from nexting.prediction.history import N_MOMENTS, History
 from nexting.prediction.predictor import Predictor
-from nexting.prediction.scores import Result, Score, Scoreboard
+from nexting.prediction.scores import MAX_DRAWN, Result, Score, Scoreboard
 from nexting.reports import summary
 from nexting.reports.alarm_figure import draw_alarms
+from nexting.reports.path_figures import draw_path_errors
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
 
 _MOST_NAMED = 8  # predictions
@@ -88,6 +89,12 @@ def render_page(
         if board.rows:
             source = _png(draw_prediction(history, result, times))
             pictures.append(_Picture(result, _caption(history, result.score), source))
+    coverage = board.engine.settings.interval
+    paths = [
+        (target, summary.path_verdict(steps), _png(draw_path_errors(steps, coverage)))
+        for target, steps in list(board.paths().items())[:MAX_DRAWN]
+        if steps[0].score.scored_rows
+    ]
     alarm_picture = None
     if board.alarms and board.rows:
         figure = draw_alarms(board.alarms, board.alarm_time_labels.labels)
@@ -104,6 +111,8 @@ def render_page(
         summary=summary,
         most_named=_MOST_NAMED,
         pictures=pictures,
+        paths=paths,
+        has_known=bool(board.engine.settings.known),
         alarms=board.alarms,
         alarm_picture=alarm_picture,
         most_alarms=_MOST_ALARMS,

@@ -16,6 +16,8 @@ def json_document(board: Scoreboard) -> dict[str, Any]:
     has_interval = board.engine.n_intervals > 0
     entries = [_json_entry(result, has_interval) for result in board.results()]
     document = {"rows": board.rows, "predictions": entries}
+    if steps := [step for path in board.paths().values() for step in path]:
+        document["steps"] = [_json_entry(step, has_interval) for step in steps]
     if board.alarms:
         document["alarms"] = [alarm.as_json() for alarm in board.alarms.alarms]
     return document
@@ -56,6 +58,9 @@ def sentences(board: Scoreboard) -> list[str]:
         for prediction, score in results
         if score.note or not wins(score) or len(results) <= _MOST_WINS_TOLD
     ]
+    for target, steps in list(board.paths().items())[:_MOST_WINS_TOLD]:
+        if steps[0].score.scored_rows:
+            lines.append(f"The path of {target} {path_verdict(steps)}")
     if board.alarms:
         alarms = board.alarms.alarms
         lines.append(board.alarms.summary())
@@ -100,6 +105,17 @@ def full_verdict(score: Score) -> str:
     margin = f", with {percent_less_error(score)}% less error" if wins(score) else ""
     note = f" ({score.note})" if score.note else ""
     return verdict(score) + margin + note
+
+
+def path_verdict(steps: Sequence[Result]) -> str:
+    """Whether to trust a path, of which some steps were scored."""
+    scores = [step.score for step in steps if step.score.scored_rows]
+    which = "steps" if len(scores) == len(steps) else "steps that could be scored"
+    text = f"beats the best simple rule at {sum(map(wins, scores))} of {len(scores)} {which}"
+    if shares := [score.coverage for score in scores if score.coverage is not None]:
+        span = " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"]))
+        text += f", and its intervals held {span} of the values"
+    return text
 
 
 def _cells(result: Result) -> list[str]:
