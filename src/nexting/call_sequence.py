@@ -48,10 +48,10 @@ class CallSequence:
         with recorded_calls() as calls:
             function()
         compile_ahead(calls)
-        self._calls = calls  # They keep the arrays alive.
         words = [word for call in calls for word in _call_words(machine_call(call))]
         array = np.array(words, np.int64)
         self.run: Callable[[], bool] = functools.partial(entry_point(_run_calls, array), array)
+        vars(self.run)["calls"] = calls  # They keep the arrays alive for as long as `run` is.
 
     def __call__(self) -> None:
         """Make the calls, on whatever the arrays hold now."""

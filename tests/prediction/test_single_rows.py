@@ -12,6 +12,7 @@ import pytest
 import nexting as nx
 from nexting.call_sequence import CallSequence
 from nexting.compiled import kernel
+from nexting.prediction.single_rows import SingleRows
 from tests.prediction.signals import assert_same, stepped, untidy
 
 
@@ -50,6 +51,47 @@ def test_a_copy_goes_on_by_itself(copied):
     other = copied(predictor)
     assert_same(stepped(other, frame[200:]), expected)
     assert_same(stepped(predictor, frame[200:]), expected)
+
+
+@pytest.mark.parametrize("with_clock", [False, True])
+def test_usual_rows_give_what_the_general_path_gives(with_clock, monkeypatch):
+    frame = untidy().assign(switch=np.arange(600) // 50 % 3)
+    frame.loc[480:, "time"] += np.arange(120) / 40  # The rate halves.
+    rows = frame.drop(columns=[] if with_clock else ["time", "trial"]).to_dict("records")
+    for t, cell in enumerate([-9999, None, 7, np.inf, 1e200, "0.5", True, 10**400, 40.0, 40.0]):
+        rows[100 + 9 * t]["x1"] = cell
+    rows[200] = dict(reversed(rows[200].items()))
+    rows[210]["unused"] = 1.0
+
+    def everything():
+        predictor, outputs = nx.Predictor("y", "0.1s", rate=40, missing=7, learner="fast"), []
+        for t, row in enumerate(rows):
+            if t == 220:
+                predictor.start()
+            if t == 230:
+                predictor.run(pd.DataFrame([row | {"x1": 60.0}]))
+            elif t == 240:
+                with pytest.raises(nx.InputError):
+                    predictor.step(row | {"x0": "text"})
+            else:
+                outputs.append(predictor.step(row, learn=t % 100 < 90))
+        return pd.DataFrame(outputs), pickle.dumps(predictor._snapshot())
+
+    answered, step = [], SingleRows.step_if_usual
+
+    def counted(*given):
+        answered.append(step(*given))
+        return answered[-1]
+
+    monkeypatch.setattr(SingleRows, "step_if_usual", counted)
+    with pytest.warns(nx.LogWarning, match="is far outside"):
+        found = everything()
+    assert sum(answered) > 500
+    monkeypatch.setattr(SingleRows, "step_if_usual", lambda *_: False)
+    with pytest.warns(nx.LogWarning, match="is far outside"):
+        expected = everything()
+    assert_same(found[0], expected[0])
+    assert found[1] == expected[1]
 
 
 def test_warming_up_changes_nothing():

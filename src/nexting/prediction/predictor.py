@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -19,7 +18,6 @@ from numpy.typing import ArrayLike
 
 from nexting import checks
 from nexting.arrays import Floats, Ints
-from nexting.call_sequence import CallSequence
 from nexting.checkpoint import Saveable, Section, State
 from nexting.data.cells import canonical_missing
 from nexting.data.formats.table import as_frame, as_row, frame_sample
@@ -29,7 +27,7 @@ from nexting.data.names import listed
 from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions
 from nexting.data.python_rows import PythonRows, first_reading, row_sample
-from nexting.data.repeats import LearnedRows, Repeats, episode_number, remember
+from nexting.data.repeats import LearnedRows, Repeats
 from nexting.data.schema import Block, Sample, Schema, stored_names, stored_positive
 from nexting.data.ticks import at_ticks, count_ticks, new_pace
 from nexting.errors import InputError
@@ -57,6 +55,7 @@ from nexting.prediction.known import (
 from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.scores import Scoreboard
 from nexting.prediction.settings import Settings
+from nexting.prediction.single_rows import SingleRows
 from nexting.state import ANY_FLOAT, Records, restore, stored
 
 if TYPE_CHECKING:
@@ -119,7 +118,7 @@ class Predictor(Saveable):
     _reading: ReadingState
     _learned: LearnedRows
     _pace: Records | None  # None if no horizon is a duration.
-    _single_rows: "SingleRows"
+    _single_rows: SingleRows
     _waiting: WaitingRows
     _python_rows: PythonRows | None = None
     _what_if: "WhatIf | None" = None
@@ -149,36 +148,16 @@ class Predictor(Saveable):
         if learn is not True:
             learn = checks.flag("learn", learn)
         with self._lock:  # Quicker than `@locked`.
-            cells = row if type(row) is dict else as_row(row, self._array_order())
+            cells = row if type(row) is dict else dict(as_row(row, self._array_order()))
             engine = self._engine
             if engine is None:
                 again = partial(self.step, cells, learn=learn, known=known)
                 return self._first_call(row_sample(cells), again)
-            line = self._rows_seen
-            decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
-            values = as_read = decoder.numbers(cells, line)
-            columns = engine.columns
-            if columns.label_places:
-                values = columns.widened(np.array([values], float))[0].tolist()
-            answers = engine.answers
-            rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
-            coming = None if known is None else self._known_values(known, "known")
-            starts = decoder.starts(cells, line)
-            clock = self._reading.clock
             single_rows = self._single_rows
-            ticks = single_rows.note(as_read, clock.second, clock.episode, starts, learn)
-            if codes := self._reading.codes:
-                values = codes.of_row(values, columns.readings, line, "row")
-            if engine.reach and self._step_waits(values, rho, ticks, learn, coming):
+            if known is None and single_rows.step_if_usual(cells, learn, self._rows_seen):
                 self._rows_seen += 1
-                return dict(zip(engine.output_names, self._waiting_outputs().tolist(), strict=True))
-            if ticks > 1:
-                single_rows.wait(ticks - 1, learn)
-            if ticks:
-                single_rows.advance(values, single_rows.starts[0], rho, learn)
-            self._rows_seen += 1
-            outputs = single_rows.outputs.tolist()
-        return dict(zip(engine.output_names, outputs))  # noqa: B905 (`strict` is slow.)
+                return single_rows.named_outputs()
+            return self._general_step(engine, cells, learn, known)
 
     @locked
     def warm_up(self, row: Row) -> None:
@@ -304,6 +283,7 @@ class Predictor(Saveable):
         """Start an episode at the next row. Traces and moving averages restart; weights stay."""
         if self._engine:
             self._reading.clock.start()
+            self._single_rows.expect_nothing()
 
     @locked
     def export(
@@ -342,6 +322,32 @@ class Predictor(Saveable):
 
     # Frames and rows that a program passes
 
+    def _general_step(
+        self, engine: Engine, cells: dict[Any, Any], learn: bool, known: Any
+    ) -> dict[str, float]:
+        single_rows = self._single_rows
+        single_rows.expect_nothing()
+        line = self._rows_seen
+        decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
+        values = as_read = decoder.numbers(cells, line)
+        columns = engine.columns
+        if columns.label_places:
+            values = columns.widened(np.array([values], float))[0].tolist()
+        answers = engine.answers
+        rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
+        coming = None if known is None else self._known_values(known, "known")
+        starts = decoder.starts(cells, line)
+        clock = self._reading.clock
+        ticks = single_rows.note(as_read, clock.second, clock.episode, starts, learn)
+        if codes := self._reading.codes:
+            values = codes.of_row(values, columns.readings, line, "row")
+        self._rows_seen += 1
+        if engine.reach and self._step_waits(values, rho, ticks, learn, coming):
+            return dict(zip(engine.output_names, self._waiting_outputs().tolist(), strict=True))
+        single_rows.take(values, rho, learn)
+        single_rows.expect(cells, decoder, self._reading)
+        return single_rows.named_outputs()
+
     def _run(self, rows: object, learn: bool = True, repeat: bool = False) -> Iterator[Answers]:
         """Check a frame, and then predict it part by part. One that is refused changes nothing."""
         learn = checks.flag("learn", learn)
@@ -352,6 +358,7 @@ class Predictor(Saveable):
         engine = self._engine
         if engine is None:
             return self._first_call(frame_sample(frame), partial(self._run, frame, learn, repeat))
+        self._single_rows.expect_nothing()
         clock_before = self._reading.clock.state()
         ending = ForecastRows(engine, self._reading.clock.second)
         learned_before = copy.deepcopy(self._learned.state())
@@ -505,6 +512,7 @@ class Predictor(Saveable):
             self._waiting = WaitingRows(engine)
         self._reading = reading
         self._python_rows = self._what_if = None
+        self._single_rows.expect_nothing()
 
     def _advance(
         self,
@@ -765,93 +773,6 @@ class Predictor(Saveable):
         if state.get("ticks") and settings.output_names != self._settings.output_names:
             state["ticks"]["outputs"] = None
         self._load_state(Section(state))
-
-
-class SingleRows:
-    """The quick path for one row at a time, with arrays that are made only once.
-
-    Attributes:
-        predicted: That of the last row. The next row overwrites it.
-        outputs: Its one row of outputs.
-        coming: The known values that the next tick gets.
-    """
-
-    def __init__(
-        self,
-        engine: Engine,
-        learned: LearnedRows,
-        pace: Records | None,
-        outputs: Floats | float = np.nan,
-    ) -> None:
-        self.engine = engine
-        self._learned = learned
-        self._pace = pace
-        self._values = np.zeros((1, len(engine.columns.numeric)))
-        self._set_values = _setter(self._values)
-        self._row = np.zeros((1, len(engine.columns.read) + 2))
-        self._set_row = _setter(self._row)
-        self._ticks = np.ones(1, np.int64)
-        self._rho = np.ones((1, len(engine.settings.questions)))
-        self._notes: dict[bool, Callable[[], None]] = {}
-        self._advances: dict[bool, Callable[[], None]] = {}
-        self.starts = np.zeros(1, bool)
-        self.coming = np.full((engine.reach, len(engine.columns.known_places)), np.nan)
-        self.predicted = engine.empty_rows(1)
-        self.outputs: Floats = self.predicted.outputs[0]
-        self.outputs[:] = outputs
-
-    def note(
-        self, values: Sequence[float], second: float, episode: str, starts: bool, learn: bool
-    ) -> int:
-        """Remember a row, set `starts`, and return the ticks since the row before."""
-        if learn not in self._notes:
-            self._notes[learn] = CallSequence(partial(self._note, learn))
-        self._set_row(second, episode_number(episode) if episode else 0.0, *values)
-        self.starts[0] = starts
-        self._notes[learn]()
-        return self._ticks.item()
-
-    def wait(self, n_ticks: int, learn: bool) -> None:
-        """Let ticks pass that have no values."""
-        no_values = [math.nan] * self._values.size
-        self._rho[0] = 1
-        for _ in range(n_ticks):
-            self.advance(no_values, False, None, learn)
-
-    def advance(
-        self, values: Sequence[float], starts: bool, rho: Sequence[float] | None, learn: bool
-    ) -> None:
-        """Take in one tick, with the same results as `Engine.advance`."""
-        sequence = self._advances.get(learn) or self.prepare(learn)
-        self._set_values(*values)
-        self.starts[0] = starts
-        if rho is not None:
-            self._rho[0] = rho
-        sequence()
-
-    def prepare(self, learn: bool) -> Callable[[], None]:
-        """Record, and so compile, the engine's calls for one tick. Nothing changes."""
-        engine = self.engine
-        row = self._values, self.starts, self._rho
-        coming = self.coming if engine.reach else None
-        fill = partial(engine.fill, self.predicted, *row, learn, coming)
-        self._advances[learn] = CallSequence(fill) if engine.uses_only_kernels else fill
-        return self._advances[learn]
-
-    def _note(self, learn: bool) -> None:
-        remember(self._learned, self._row[:, 2:], self._row[:, :2], self.starts, learn)
-        if self._pace is not None:
-            seconds = self._row[0, :1]
-            count_ticks(self._pace, seconds, self.starts, self._ticks)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy records its calls again, because its arrays have other addresses."""
-        return SingleRows, (self.engine, self._learned, self._pace, self.outputs)
-
-
-def _setter(array: Floats) -> Callable[..., None]:
-    """A function that fills an array with its arguments. It is quicker than NumPy's assignment."""
-    return partial(struct.Struct(f"{array.size}d").pack_into, array.data, 0)
 
 
 def warm_up(engine: Engine) -> None:
