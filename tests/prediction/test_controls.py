@@ -1,7 +1,9 @@
 import copy
+import json
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -342,6 +344,22 @@ def test_bad_settings_are_refused(log):
 
 
 # The command
+
+
+def test_the_command_scores_the_rollouts_and_draws_the_step_response(log, command, tmp_path):
+    log.to_csv(source := tmp_path / "log.csv", index=False)
+    flags = ["--target", "y", "--path", 20, "--control", "u", "--learner", "fast"]
+    page = tmp_path / "report.html"
+    run = command("predict", source, *flags, "--report", page, "--json")
+    (rollouts,) = json.loads(run.out)["rollouts"]
+    assert rollouts["rows_ahead"] == list(range(1, 21))
+    assert rollouts["mae"][-1] < 0.15 * rollouts["persistence_mae"][-1]
+    assert "step response" in page.read_text("utf-8")
+    log.assign(u=1).to_csv(source, index=False)
+    with warnings.catch_warnings(action="ignore"):
+        run = command("predict", source, *flags, "--report", page)
+    assert "never moved" in run.out
+    assert "never moved" in page.read_text("utf-8")
 
 
 def test_a_predictor_without_controls_or_estimates_imports_neither():

@@ -10,7 +10,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,9 @@ from nexting.prediction.targets import (
     Question,
     ValueAhead,
 )
+
+if TYPE_CHECKING:
+    from nexting.prediction.controls.effects import RolloutScore
 
 BATCH_ROWS = 8192
 """Rows are scored in batches of at most this many."""
@@ -377,6 +380,7 @@ class Scoreboard:
         surprise: The greatest surprise of any prediction, over the run.
         alarms: The run's alarms, if the engine has a detector.
         explanations: If it is drawn and has finished, what each prediction then rested on.
+        rollouts: If there are controls and it has finished, each target's score under them.
     """
 
     def __init__(
@@ -396,6 +400,9 @@ class Scoreboard:
         targets = [engine.columns.find(name) for name in engine.settings.targets]
         self.alarms = engine.detector and AlarmLog(targets, engine.detector, drawn=drawn)
         self.explanations: list[Explanation] = []
+        self.rollouts: list[RolloutScore] = []
+        if engine.controls:
+            engine.controls.clear_scores()
         self.time_labels = TimeLabels()
         self.alarm_time_labels = TimeLabels()
         self._last_watched = engine.empty_rows(1).watched
@@ -467,6 +474,8 @@ class Scoreboard:
             tally.finish()
         if self._is_drawn and not self.explanations:
             self.explanations = self.engine.explain()
+        if self.engine.controls and self.rows:  # Another thread may be using its working space.
+            self.rollouts = copy.deepcopy(self.engine.controls).scores()
 
     def copy(self) -> "Scoreboard":
         """A copy that another thread can finish and draw, while this one and its engine go on."""

@@ -20,6 +20,7 @@ from nexting.prediction.predictor import Predictor
 from nexting.prediction.scores import MAX_DRAWN, Result, Score, Scoreboard
 from nexting.reports import summary
 from nexting.reports.alarm_figure import draw_alarms
+from nexting.reports.control_figures import draw_rollouts
 from nexting.reports.path_figures import draw_path_errors
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
 
@@ -95,6 +96,11 @@ def render_page(
         for target, steps in list(board.paths().items())[:MAX_DRAWN]
         if steps[0].score.scored_rows
     ]
+    rollouts = [
+        (score, _experts(score.weights), _png(draw_rollouts(score)))
+        for score in board.rollouts[:MAX_DRAWN]
+        if len(score.rows)
+    ]
     alarm_picture = None
     if board.alarms and board.rows:
         figure = draw_alarms(board.alarms, board.alarm_time_labels.labels)
@@ -112,6 +118,8 @@ def render_page(
         most_named=_MOST_NAMED,
         pictures=pictures,
         paths=paths,
+        rollouts=rollouts,
+        refusal=summary.plans_refused(board),
         has_known=bool(board.engine.settings.known),
         alarms=board.alarms,
         alarm_picture=alarm_picture,

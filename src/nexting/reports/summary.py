@@ -1,9 +1,12 @@
 """A run's scores as a JSON document, as a table, and in sentences."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nexting.prediction.scores import Result, Score, Scoreboard
+
+if TYPE_CHECKING:
+    from nexting.prediction.controls.effects import RolloutScore
 
 _CLEAR_WIN = 0.98  # The error over the best simple rule's must be below this.
 _MOST_WINS_TOLD = 8  # predictions
@@ -18,6 +21,8 @@ def json_document(board: Scoreboard) -> dict[str, Any]:
     document = {"rows": board.rows, "predictions": entries}
     if steps := [step for path in board.paths().values() for step in path]:
         document["steps"] = [_json_entry(step, has_interval) for step in steps]
+    if board.rollouts:
+        document["rollouts"] = list(map(_json_rollouts, board.rollouts))
     if board.alarms:
         document["alarms"] = [alarm.as_json() for alarm in board.alarms.alarms]
     return document
@@ -61,6 +66,11 @@ def sentences(board: Scoreboard) -> list[str]:
     for target, steps in list(board.paths().items())[:_MOST_WINS_TOLD]:
         if steps[0].score.scored_rows:
             lines.append(f"The path of {target} {path_verdict(steps)}")
+    for score in board.rollouts[:_MOST_WINS_TOLD]:
+        if len(score.rows):
+            lines.append(f"Given the controls, the path of {score.target} {rollout_verdict(score)}")
+    if refusal := plans_refused(board):
+        lines.append(refusal)
     if board.alarms:
         alarms = board.alarms.alarms
         lines.append(board.alarms.summary())
@@ -112,10 +122,28 @@ def path_verdict(steps: Sequence[Result]) -> str:
     scores = [step.score for step in steps if step.score.scored_rows]
     which = "steps" if len(scores) == len(steps) else "steps that could be scored"
     text = f"beats the best simple rule at {sum(map(wins, scores))} of {len(scores)} {which}"
-    if shares := [score.coverage for score in scores if score.coverage is not None]:
-        span = " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"]))
-        text += f", and its intervals held {span} of the values"
-    return text
+    return text + _held([score.coverage for score in scores if score.coverage is not None])
+
+
+def rollout_verdict(score: "RolloutScore") -> str:
+    """Whether to trust a target's answers to plans, of which some steps were scored."""
+    n_wins = (score.mae < _CLEAR_WIN * score.persistence_mae).sum()
+    errors = f"error {_figure(score.mae[-1])} against {_figure(score.persistence_mae[-1])}"
+    text = f"beats persistence at {n_wins} of {len(score.rows)} steps ({errors} at the last)"
+    return text + _held([] if score.coverage is None else score.coverage.tolist())
+
+
+def plans_refused(board: Scoreboard) -> str | None:
+    """The sentence that says why a model with controls cannot answer plans, if it cannot."""
+    refusal = board.rollouts[0].refusal if board.rollouts else None
+    return refusal and f"Plans will be refused: {refusal}"
+
+
+def _held(shares: Sequence[float]) -> str:
+    if not shares:
+        return ""
+    span = " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"]))
+    return f", and its intervals held {span} of the values"
 
 
 def _cells(result: Result) -> list[str]:
@@ -144,6 +172,16 @@ def _json_entry(result: Result, with_interval: bool) -> dict[str, Any]:
         fields.append("note")
     entry = {"name": prediction.name, "target": prediction.target, "horizon": prediction.horizon}
     return entry | {field: getattr(score, field) for field in fields}
+
+
+def _json_rollouts(score: "RolloutScore") -> dict[str, Any]:
+    """Each list has an entry for each of `rows_ahead`."""
+    by_step = {"rows_ahead": score.rows, "scored_rows": score.counts, "mae": score.mae}
+    by_step["persistence_mae"] = score.persistence_mae
+    if score.coverage is not None:
+        by_step["coverage"] = score.coverage
+    lists = {name: values.tolist() for name, values in by_step.items()}
+    return {"target": score.target, **lists, "refusal": score.refusal}
 
 
 def _figure(value: float | None) -> str:

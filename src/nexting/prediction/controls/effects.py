@@ -1,6 +1,5 @@
 """What the controls do: whether a log can show it, a plan's path, and what a report shows."""
 
-import copy
 import math
 from typing import Any, NamedTuple
 
@@ -160,7 +159,7 @@ class Controls:
         """One for each target."""
         try:
             self.check()
-            responses = copy.deepcopy(self)._step_responses()  # A `what_if` may be at work.
+            responses = self._step_responses()
             refusal = None
         except InputError as error:
             responses = []
