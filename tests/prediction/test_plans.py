@@ -330,6 +330,8 @@ def test_the_command_needs_a_model_with_a_path(command, tmp_path):
         (lambda plan: plan.assign(outside=np.inf), "gap"),
         (lambda plan: plan.assign(outside="warm"), "'warm' in 'outside'"),
         (lambda plan: plan.drop(index=802), "gap or an odd step in 'time': its row 3 is 2 h"),
+        (lambda plan: plan.iloc[2:], "its row 1 is 3 h after the model's last row"),
+        (lambda plan: plan.set_index("time").shift(-2, "h"), "1 h before the model's last row"),
         (lambda plan: pd.concat([plan, plan]), "longer than the path of 6"),
         (lambda plan: plan.iloc[:0], "no rows"),
         (lambda plan: plan.to_numpy(), "no column names"),
@@ -363,11 +365,6 @@ def test_a_far_plan_is_named_and_its_interval_widens(learned, plan):
         far = learned.forecast(plan.assign(outside=[*plan["outside"][:2], 9, 9, 9, 9]))
     widths = (far["y:high"] - far["y:low"]) / (usual["y:high"] - usual["y:low"])
     assert (widths.iloc[2:] > 3).all()
-
-
-def test_a_plan_for_another_time_is_named(learned, plan):
-    with pytest.warns(nx.LogWarning, match="begins 1 d after"):
-        learned.forecast(plan.assign(time=plan["time"] + pd.Timedelta("23h")))
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,8 @@ def check_plan(plan: PlanColumns, engine: Engine, reading: ReadingState) -> int:
         raise InputError("the plan has no rows")
     if n_rows > engine.paths.length:
         raise InputError(
-            f"the plan has {n_rows:,} rows, so it is longer than the path of "
-            f"{engine.paths.length:,}; shorten it, or learn a longer path (--path)"
+            f"the plan is longer than the path of {engine.paths.length:,} rows; "
+            "shorten it, or learn a longer path (--path)"
         )
     if not len(engine.spans):
         warn("the model has no known inputs or controls, so only the plan's length is used")
@@ -67,22 +67,15 @@ def _check_times(plan: PlanColumns, engine: Engine, reading: ReadingState) -> No
     seconds = read_seconds(plan[found[0]], reading)
     steps = np.diff(seconds, prepend=reading.clock.second)
     is_uneven = np.abs(steps * rate - 1) > _UNEVEN
-    if is_uneven[1:].any():
-        row = int(is_uneven[1:].argmax()) + 1
+    if is_uneven.any():
+        row = int(is_uneven.argmax())
+        side = "before" if steps[row] < 0 else "after"
+        earlier = f"its row {row}" if row else "the model's last row"
         raise InputError(
             f"the plan has a gap or an odd step in {time.name!r}: its row {row + 1} is "
-            f"{_distance(steps[row])} the one before, and the model has a row every "
-            f"{duration_in_words(1 / rate)}; give every row, or leave out that column"
+            f"{duration_in_words(abs(steps[row]))} {side} {earlier}, and the model has a row every "
+            f"{duration_in_words(1 / rate)}; give each of the coming rows, or leave out that column"
         )
-    if is_uneven[0]:
-        warn(
-            f"the plan begins {_distance(steps[0])} the model's last row, but it is taken for "
-            f"the next row, {duration_in_words(1 / rate)} after"
-        )
-
-
-def _distance(seconds: float) -> str:
-    return f"{duration_in_words(abs(seconds))} {'before' if seconds < 0 else 'after'}"
 
 
 def widths_for(planned: Floats, engine: Engine) -> Floats:
