@@ -55,8 +55,9 @@ def _read_plan(path: str, engine: Engine, reading: ReadingState) -> pd.DataFrame
     time = reading.schema.time
     options = ReadOptions(day_first=time.day_first) if time else ReadOptions(time=False)
     options = replace(reading.completed(options), resample=None, series=None)
-    labelled = [name for name in engine.columns.known if name in reading.schema.labelled]
-    numeric = [name for name in engine.columns.known if name not in labelled]
+    planned = engine.columns.holding(engine.columns.planned_places)
+    labelled = [name for name in planned if name in reading.schema.labelled]
+    numeric = [name for name in planned if name not in labelled]
     request = Request(known=numeric, optional_labels=labelled, max_magnitude=math.inf)
     parts = []
     with open_as_file(path, options, request) as log:

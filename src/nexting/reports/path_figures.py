@@ -55,7 +55,8 @@ def draw_forecast(forecast: pd.DataFrame, plan: pd.DataFrame | None, engine: Eng
     targets = engine.settings.targets[:MAX_DRAWN]
     coverage = engine.settings.interval
     plan = pd.DataFrame() if plan is None else plan
-    used = [name for name in engine.columns.known if is_known(name, plan.columns)]
+    planned = engine.columns.holding(engine.columns.planned_places)
+    used = [name for name in planned if is_known(name, plan.columns)]
     plan = plan[[find_column(name, plan) for name in used[:_MOST_PLANNED]]]
     x = np.arange(1, len(forecast) + 1)
     times = {row: t for row, t in enumerate(forecast.index, start=1) if isinstance(t, str)}
