@@ -16,15 +16,6 @@ Command = Callable[..., None]
 READING = "Reading the log"
 REPEATS = "Can be given more than once."
 
-Files = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="FILE...",
-        help="The log: text, JSON, Parquet, Excel, NumPy, ROS, MCAP, ULog, EDF, XDF, HDF5 or "
-        "MATLAB; - for standard input. Several are episodes, or are joined on time.",
-    ),
-]
-
 
 def flag(panel: str | None, metavar: str | None, help: str, *names: str) -> Any:
     """A flag that `--help` shows under the heading `panel`. By default its argument names it."""

@@ -1,5 +1,6 @@
 """What `nexting inspect` finds out about a log in one pass, and the command that it suggests."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -8,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from nexting.arrays import Floats
 from nexting.data.channel_log import ChannelLog
 from nexting.data.log import Log
 from nexting.data.log_warnings import Topic
 from nexting.data.opening import open_as_file
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import SAMPLE_ROWS, Block
+from nexting.data.schema import SAMPLE_ROWS, Schema
 from nexting.data.time import rate_in_words
 from nexting.options import declared, flag_name, given
 
 _INPUT_ROLES = ("signal", "signal (constant)", "label")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ColumnSummary:
-    """One numeric column over the whole log.
+    """One numeric column over the rows so far.
 
     Attributes:
         rate: The column's own rate, if the source has several clocks.
@@ -31,20 +33,36 @@ class ColumnSummary:
     """
 
     name: str
-    role: str
     rate: float | None
     unit: str
-    lowest: float
-    highest: float
-    missing: int
-    rises: int
-    falls: int
-    rises_by_one: int
+    role: str = ""
+    lowest: float = math.nan
+    highest: float = math.nan
+    latest: float = math.nan
+    missing: int = 0
+    rises: int = 0
+    falls: int = 0
+    rises_by_one: int = 0
+    is_blank_at_first: bool = True
 
     @property
     def changes(self) -> int:
         """How many values differ from the one before."""
         return self.rises + self.falls
+
+    def add(self, values: Floats, rows_before: int) -> None:
+        """Take in the next rows."""
+        is_missing = np.isnan(values)
+        present = np.append(self.latest, values[~is_missing])
+        steps = np.diff(present)
+        self.lowest = np.fmin.reduce(present, initial=self.lowest)
+        self.highest = np.fmax.reduce(present, initial=self.highest)
+        self.latest = present[-1]
+        self.missing += int(is_missing.sum())
+        self.rises += int((steps > 0).sum())
+        self.falls += int((steps < 0).sum())
+        self.rises_by_one += int((steps == 1).sum())
+        self.is_blank_at_first &= bool(is_missing[: max(SAMPLE_ROWS - rows_before, 0)].all())
 
 
 class Inspection:
@@ -55,19 +73,29 @@ class Inspection:
         columns: A summary of each numeric column.
     """
 
-    def __init__(self, log: Log, progress: Callable[[float], object] | None = None) -> None:
+    def __init__(self, log: Log, progress: Callable[[float], object] | None) -> None:
         self.schema = log.schema
-        counts = _Counts(len(self.schema.numbers))
+        self.rows = 0
+        self.columns = []
+        for name in self.schema.numbers:
+            rate = log.channels.channel(name).rate if isinstance(log, ChannelLog) else None
+            self.columns.append(ColumnSummary(name, rate, log.units.get(name, "")))
+        first = last = ""
         for block in log.blocks_without_codes():
-            counts.add(block)
+            for column, values in zip(self.columns, block.values.T, strict=True):
+                column.add(values, self.rows)
+            self.rows += len(block.values)
+            if stamps := block.rows(slice(None, None, max(len(block.values) - 1, 1))).stamp_texts():
+                first = first or stamps[0]
+                last = stamps[-1]
             if progress:
                 progress(block.progress)
-        self.rows = counts.rows
-        span = f", from {counts.first} to {counts.last}" if counts.last else ""
+        for column in self.columns:
+            column.role = _role(column, self.schema)
+        span = f", from {first} to {last}" if last else ""
         self.notes = [*log.notes(), f"rows: {self.rows:,}{span}"]
         if self.schema.time:
             self.notes.append(f"long gaps: {log.warnings.count(Topic.GAP) or 'none'}")
-        self.columns = [_summary(log, counts, place) for place in range(len(self.schema.numbers))]
 
     @property
     def signals(self) -> list[ColumnSummary]:
@@ -106,63 +134,13 @@ def inspect_log(
         return Inspection(log, progress)
 
 
-class _Counts:
-    """Running figures for each column, as arrays `[column]`."""
-
-    def __init__(self, n_columns: int) -> None:
-        self.rows = 0
-        self.first = ""
-        self.last = ""
-        self.lowest = np.full(n_columns, np.nan)
-        self.highest = np.full(n_columns, np.nan)
-        self.missing = np.zeros(n_columns, np.int64)
-        self.rises = np.zeros(n_columns, np.int64)
-        self.falls = np.zeros(n_columns, np.int64)
-        self.rises_by_one = np.zeros(n_columns, np.int64)
-        self.blank_at_first = np.ones(n_columns, bool)
-        self._latest = np.full(n_columns, np.nan)
-
-    def add(self, block: Block) -> None:
-        values = block.values
-        if stamps := block.rows(slice(None, None, max(len(values) - 1, 1))).stamp_texts():
-            self.first = self.first or stamps[0]
-            self.last = stamps[-1]
-        is_missing = np.isnan(values)
-        self.lowest = np.fmin(self.lowest, np.fmin.reduce(values))
-        self.highest = np.fmax(self.highest, np.fmax.reduce(values))
-        self.missing += is_missing.sum(axis=0)
-        self.blank_at_first &= is_missing[: max(SAMPLE_ROWS - self.rows, 0)].all(axis=0)
-        for place, column in enumerate(values.T):
-            known = np.append(self._latest[place], column[~is_missing[:, place]])
-            self.rises[place] += np.count_nonzero(known[1:] > known[:-1])
-            self.falls[place] += np.count_nonzero(known[1:] < known[:-1])
-            self.rises_by_one[place] += np.count_nonzero(np.diff(known) == 1)
-            self._latest[place] = known[-1]
-        self.rows += len(values)
-
-
-def _summary(log: Log, counts: _Counts, place: int) -> ColumnSummary:
-    schema = log.schema
-    name = schema.numbers[place]
-    if name in schema.signals:
-        role = "label" if name in schema.labelled else "signal"
-        role += "" if counts.rises[place] or counts.falls[place] else " (constant)"
-    elif name in schema.excluded:
-        role = "excluded"
-    else:
-        role = "blank at first" if counts.blank_at_first[place] else "counter"
-    return ColumnSummary(
-        name=name,
-        role=role,
-        rate=log.channels.channel(name).rate if isinstance(log, ChannelLog) else None,
-        unit=log.units.get(name, ""),
-        lowest=float(counts.lowest[place]),
-        highest=float(counts.highest[place]),
-        missing=int(counts.missing[place]),
-        rises=int(counts.rises[place]),
-        falls=int(counts.falls[place]),
-        rises_by_one=int(counts.rises_by_one[place]),
-    )
+def _role(column: ColumnSummary, schema: Schema) -> str:
+    if column.name in schema.signals:
+        role = "label" if column.name in schema.labelled else "signal"
+        return role if column.changes else f"{role} (constant)"
+    if column.name in schema.excluded:
+        return "excluded"
+    return "blank at first" if column.is_blank_at_first else "counter"
 
 
 def _cells(column: ColumnSummary) -> dict[str, str]:

@@ -70,12 +70,10 @@ def output_columns(
     for k, prediction in enumerate(predictions):
         columns.append(OutputColumn(prediction.name, "predicted", k))
         if interval and prediction.has_interval:
-            low, high = prediction.bound_names
-            columns.append(OutputColumn(low, "low", k))
-            columns.append(OutputColumn(high, "high", k))
+            columns += [OutputColumn(f"{prediction.name}:{end}", end, k) for end in ("low", "high")]
     for k, prediction in enumerate(predictions):
         if surprise and prediction.has_surprise:
-            columns.append(OutputColumn(prediction.surprise_name, "surprise", k))
+            columns.append(OutputColumn(f"{prediction.name}:surprise", "surprise", k))
     if alarm:
         columns.append(OutputColumn("alarm", "alarm", 0))
     return columns

@@ -240,16 +240,6 @@ class Prediction(ABC):
         return not (self.is_chance or self.is_estimate)
 
     @property
-    def bound_names(self) -> tuple[str, str]:
-        """The names of the output columns for its interval."""
-        return f"{self.name}:low", f"{self.name}:high"
-
-    @property
-    def surprise_name(self) -> str:
-        """The name of the output column for its surprise."""
-        return f"{self.name}:surprise"
-
-    @property
     def table_cells(self) -> tuple[str, str]:
         """What is predicted and how far ahead, for the first two cells of a table."""
         return self.name if self.question else str(self.target), self.horizon or "–"
@@ -409,7 +399,7 @@ class Limit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LimitChance(Prediction):
+class LimitChance(ValueAhead):
     """The probability that any of y[t + 1], ..., y[t + n] is past the limit.
 
     A row is scored if those n rows lie in its episode, and at least one of them has a value.
@@ -430,18 +420,9 @@ class LimitChance(Prediction):
             for n in aheads
         ]
 
-    def at_rate(self, rate: float | None, days_a_week: int = 7) -> Self:
-        return replace(
-            self, rows=Horizon.parse(self.horizon, "ahead").whole_rows(rate, days_a_week)
-        )
-
     @property
     def table_cells(self) -> tuple[str, str]:
         return self.limit.label, f"within {self.horizon}"
-
-    @property
-    def rows_to_score(self) -> int:
-        return int(self.rows)
 
     @property
     def label_sign(self) -> float:
