@@ -22,6 +22,7 @@ from nexting.data.cells import (
     mark_missing,
     missing_numbers,
     parse_numbers,
+    plain_numbers,
     to_number,
 )
 from nexting.data.log_warnings import Topic
@@ -287,10 +288,13 @@ class RowDecoder:
         """The row's values, with NaN where one is missing. The clock does not move."""
         get = self._get_numbers
         cells: Sequence[Any] = get(row) if get else [row[key] for key in self.number_keys]
+        is_text = self.decimal.mark and cells and type(cells[0]) is str
+        plain = plain_numbers(cells, self.decimal.mark) if is_text else None
+        values = cells if plain is None else [value + 0.0 for value in plain.tolist()]
         try:
             # The usual case in one call: all are numbers, and none is NaN, infinite or too large.
-            if math.hypot(*cells) <= self._max_magnitude and self.markers.isdisjoint(cells):
-                return self._with_labels(cells, row) if self._labelled else cells
+            if math.hypot(*values) <= self._max_magnitude and self.markers.isdisjoint(values):
+                return self._with_labels(values, row) if self._labelled else values
         except (OverflowError, TypeError):
             pass
         if self.decimal.mark is None:

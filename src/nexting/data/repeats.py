@@ -12,7 +12,7 @@ count. Rows are held back while that is open, and in doubt they are new.
 import functools
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ import pandas as pd
 
 from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
-from nexting.compiled import helper, kernel, strict_helper
+from nexting.compiled import entry_point, helper, kernel, strict_helper
 from nexting.data.log import Log
 from nexting.data.resampling import Resampler
 from nexting.data.schema import Block, Schema
@@ -230,6 +230,7 @@ class Repeats:
         if log and isinstance(log.reading.resampler, Resampler):
             log.reading.resampler.skips_overlap = learn and not repeat
             self._unsettled_rows = _UNSETTLED_TICKS
+        self._remember: Callable[..., None] | None = None
         self._held: list[Block] = []
         self._n_held = 0
         self._n_when_searched = 0
@@ -350,8 +351,10 @@ class Repeats:
         if self._has_repeated:
             is_old = block.seconds[-1] <= self._learned.summary["latest"][0]
             self._has_repeated = bool(self._has_clock and is_old and not starts_episode)
-        values = np.ascontiguousarray(block.values)
-        remember(self._learned, values, self._times(block), opens, self._learn)
+        rows = np.ascontiguousarray(block.values), self._times(block), np.ascontiguousarray(opens)
+        if self._remember is None:  # A live row has no time for the check of the types.
+            self._remember = entry_point(remember, self._learned, *rows, self._learn)
+        self._remember(self._learned, *rows, self._learn)
         self._run = None
         self._is_first = False
         self._second = block.seconds[-1]

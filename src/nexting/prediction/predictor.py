@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -83,11 +83,13 @@ class Answers:
     outputs: Floats
     predicted: PredictedRows
     ticks: Ints | None
+    _stamps: list[str] | None = None  # `cached_property` takes a lock, which is slow.
 
-    @cached_property
+    @property
     def stamps(self) -> list[str] | None:
         """Each row's time as text, if there is a clock."""
-        return self.rows.stamp_texts()
+        self._stamps = self._stamps or self.rows.stamp_texts()
+        return self._stamps
 
     def add_to(self, board: Scoreboard) -> list[Any]:
         """Score the rows, and return the alarm events to announce."""
@@ -529,15 +531,19 @@ class Predictor(Saveable):
             names = engine.columns.readings
             place = self._reading.clock.warnings.place
             if is_live and len(values) == 1:
-                values = np.array([codes.of_row(values[0].tolist(), names, rows.lines[0], place)])
+                row = values[0].tolist()
+                if (cleaned := codes.of_row(row, names, rows.lines[0], place)) is not row:
+                    values = np.array([cleaned])
             else:
                 values = codes.of_rows(values, names, rows.lines, place)
         rho = _ratios(engine, rows)
         starts = rows.starts.copy()
-        ticks = np.empty(len(values), np.int64)
-        seconds = np.array(rows.seconds, float)
-        is_even = self._pace is None or count_ticks(self._pace, seconds, starts, ticks)
-        ready = EngineRows(rows, values, starts, rho, None if is_even else ticks, learn, is_scored)
+        ticks = None
+        if self._pace is not None:
+            counted = np.empty(len(values), np.int64)
+            is_even = count_ticks(self._pace, np.array(rows.seconds, float), starts, counted)
+            ticks = None if is_even else counted
+        ready = EngineRows(rows, values, starts, rho, ticks, learn, is_scored)
         self._rows_seen += len(values)
         if engine.reach:
             self._waiting.add(ready)
@@ -808,8 +814,9 @@ def _pieces(log: Log, engine: Engine, blocks: Iterable[Block]) -> Iterator[Block
     """A log's rows with the engine's columns, in pieces whose outputs are small."""
     places = np.array(engine.columns.places_in(log.schema), np.int64)
     n_rows = _piece_rows(engine)
+    takes_all = log.is_live and np.array_equal(places, range(len(log.schema.numbers)))
     for block in blocks:
-        rows = block._replace(values=block.values.take(places, axis=1))
+        rows = block if takes_all else block._replace(values=block.values.take(places, axis=1))
         try:
             _ratios(engine, rows)
         except InputError as error:

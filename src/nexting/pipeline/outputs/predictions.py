@@ -119,7 +119,10 @@ def lines(stamps: Sequence[str] | None, values: Floats) -> bytes:
 
 def _numbers(values: Floats) -> bytes:
     """JSON's shortest exact digits come several times faster than `repr`'s."""
-    text = np.frombuffer(to_json(values.ravel().tolist())[1:-1] + b",", np.uint8).copy()
+    cells = to_json(values.ravel().tolist())[1:-1]
+    if len(values) == 1:
+        return cells + b"\n"
+    text = np.frombuffer(cells + b",", np.uint8).copy()
     width = values.shape[1]
     text[np.flatnonzero(text == ord(","))[width - 1 :: width]] = ord("\n")
     return text.tobytes()
@@ -128,7 +131,7 @@ def _numbers(values: Floats) -> bytes:
 def _are_plain(stamps: Sequence[str]) -> bool:
     """A quick test, on all the cells at once, that none needs quotes or might be a formula."""
     together = "\0" + "\0".join(stamps)
-    return not any(sign in together for sign in _SIGNS_TO_LOOK_AT)
+    return not any(map(together.__contains__, _SIGNS_TO_LOOK_AT))
 
 
 def _cell(text: str) -> str:
