@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nexting.data.decoding import Chunk, Decoder, RowDecoder
+from nexting.data.decoding import Decoder, RowDecoder
 from nexting.data.detection import decide_schema
 from nexting.data.log_warnings import WarningCounter
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import Sample
+from nexting.data.schema import Chunk, Sample
 from nexting.data.time import Clock
 from nexting.data.values import LabelNumbers
 

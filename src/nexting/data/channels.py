@@ -6,11 +6,12 @@ time, so the memory stays flat:
     drop wild stamps → cut where the clock is reset → sort → merge with the other groups
 """
 
+import io
 import itertools
 import math
 import re
 import tempfile
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -18,8 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Bools, Floats, Ints
-from nexting.data.log_warnings import handled_by, warn
-from nexting.data.names import find_column, is_known, listed
+from nexting.data.log_warnings import naming_warnings, warn
+from nexting.data.names import find_column, is_known, is_pattern, listed, select_columns
 from nexting.data.resampling import Samples
 from nexting.data.time import longest_step, measure_rate, measure_timing
 from nexting.errors import InputError
@@ -36,7 +37,7 @@ Batch = list[Samples]
 _ITEM = re.compile(r"(?P<array>.+)\.(?P<number>[0-9]{1,12})")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Channel:
     """One signal with its own clock.
 
@@ -46,6 +47,10 @@ class Channel:
         first: The seconds of its earliest sample, if they are known.
         last: The seconds of its latest sample, if they are known.
         optional: Whether it is left out unless it is named, as a counter or a stamp is.
+        group: What the channels that share its clock have in common.
+        key: Tells its source where it is in its group.
+        n_items: The size of a long array, whose items are channels only once they are named. Its
+            `key` is then a function from an item's place to that item's key.
     """
 
     name: str
@@ -55,6 +60,9 @@ class Channel:
     first: float | None = None
     last: float | None = None
     optional: bool = False
+    group: Any = None
+    key: Any = None
+    n_items: int = 0
 
     @property
     def seconds(self) -> float:
@@ -62,27 +70,21 @@ class Channel:
         return self.count / self.rate if self.rate else 0.0
 
 
-def stamped_channel(seconds: Floats) -> Channel:
+def stamped_channel(seconds: Floats, group: Hashable) -> Channel:
     """A channel without a name, which has the rate and the span of some stamps."""
     known = seconds[np.isfinite(seconds)]
     if not len(known):
-        return Channel("")
-    first = float(known.min())
-    return Channel("", measure_rate(known), count=len(known), first=first, last=float(known.max()))
+        return Channel("", group=group)
+    span = float(known.min()), float(known.max())
+    return Channel("", measure_rate(known), "", len(known), *span, group=group)
 
 
 class Selection(NamedTuple):
-    """The channels to read from one group: the source's keys, and their places in a row."""
+    """The channels to read from one group: their keys, and their places in a row."""
 
+    group: Any
     keys: list[Any]
     columns: Ints
-
-
-class _LongArray(NamedTuple):
-    channel: Channel
-    size: int
-    group: Hashable
-    key_of_item: Callable[[int], Any]
 
 
 class Channels:
@@ -100,8 +102,7 @@ class Channels:
         self.channels: list[Channel] = []
         self._notes: list[str] = []
         self._by_name: dict[str, Channel] = {}
-        self._origins: dict[str, tuple[Any, Any]] = {}
-        self._long_arrays: dict[str, _LongArray] = {}
+        self._long_arrays: dict[str, Channel] = {}
         self._left_out: dict[str, str] = {}  # The reason, for what cannot be read.
 
     @property
@@ -121,18 +122,28 @@ class Channels:
 
     def find(self, name: str) -> str:
         """The full name of the channel that a user means."""
-        if is_known(name, self._by_name):
-            return find_column(name, self._by_name)
-        item = _ITEM.fullmatch(name)
-        if item and is_known(item["array"], self._long_arrays):
-            array = find_column(item["array"], self._long_arrays)
-            return self._add_item(array, int(item["number"]))
-        self._explain_if_left_out(name)
+        if not is_known(name, self._by_name):
+            item = _ITEM.fullmatch(name)
+            if item and is_known(item["array"], self._long_arrays):
+                return self._add_item(item["array"], int(item["number"]))
+            self._explain_if_left_out(name)
         return find_column(name, self._by_name)
+
+    def select(self, names: Sequence[str] | None) -> list[str]:
+        """The channels that some names and patterns mean. None means all that are not optional."""
+        every = [channel.name for channel in self.channels]
+        usual = [channel.name for channel in self.channels if not channel.optional]
+        if names is None:
+            return usual
+        found = [name if is_pattern(name) else self.find(name) for name in names]
+        return select_columns(found, self._by_name, usual or every)
 
     def channel(self, name: str) -> Channel:
         """The channel with this full name."""
         return self._by_name[name]
+
+    def fastest_rate(self, names: Sequence[str]) -> float | None:
+        return max(filter(None, (self.channel(name).rate for name in names)), default=None)
 
     def no_channel(self, that: str) -> InputError:
         """The error for a source with nothing to use. It says why anything was left out."""
@@ -141,7 +152,7 @@ class Channels:
 
     def count_samples(self, names: Sequence[str]) -> int:
         """The samples of some channels. Those of one group count once."""
-        return sum({self._origins[name][0]: self._by_name[name].count for name in names}.values())
+        return sum({channel.group: channel.count for channel in map(self.channel, names)}.values())
 
     def is_table(self, names: Sequence[str]) -> bool:
         """Whether these channels and all the usual ones are the columns of one table."""
@@ -153,56 +164,46 @@ class Channels:
 
     def groups(self, places: Mapping[str, int]) -> list[Iterator[Samples]]:
         """The samples of some channels, for each group in time order."""
-        members: dict[Hashable, list[str]] = {}
-        for name in places:
-            members.setdefault(self._origins[name][0], []).append(name)
-        selections = {
-            group: Selection(
-                keys=[self._origins[name][1] for name in names],
-                columns=np.array([places[name] for name in names]),
-            )
-            for group, names in members.items()
-        }
-        return [
-            in_time_order(chunks, self._by_name[names[0]])
-            for names, chunks in zip(members.values(), self._read(selections), strict=True)
+        groups: dict[Hashable, list[Channel]] = {}
+        for channel in map(self.channel, places):
+            groups.setdefault(channel.group, []).append(channel)
+        selections = [
+            Selection(group, [c.key for c in members], np.array([places[c.name] for c in members]))
+            for group, members in groups.items()
         ]
+        self._prepare(selections)
+        return [in_time_order(self._chunks(its), groups[its.group][0]) for its in selections]
 
-    def _read(self, selections: Mapping[Any, Selection]) -> Sequence[Iterable[Samples]]:
-        """The chunks of each group, in the order of `selections`."""
+    def _prepare(self, selections: Sequence[Selection]) -> None:
+        """Do what must be done for all groups together, before any is read."""
+
+    def _chunks(self, selection: Selection) -> Iterator[Samples]:
+        """The samples of one group, as they are stored."""
         raise NotImplementedError
 
-    def _add(self, channel: Channel, group: Hashable, key: Any = None) -> None:
-        """List a channel. `key` tells the subclass where it is in its group."""
-        name = channel.name
-        repeats = 0
-        while name in self._by_name:
-            repeats += 1
-            name = f"{channel.name}.{repeats}"
-        self.channels.append(replace(channel, name=name))
-        self._by_name[name] = self.channels[-1]
-        self._origins[name] = (group, key)
-
-    def _add_long_array(
-        self, channel: Channel, size: int, group: Hashable, key_of_item: Callable[[int], Any]
-    ) -> None:
-        """Let the items of an array be named. `key_of_item` counts them from 0."""
-        self._long_arrays[channel.name] = _LongArray(channel, size, group, key_of_item)
+    def _add(self, channel: Channel) -> None:
+        if channel.n_items:
+            self._long_arrays[channel.name] = channel
+            return
+        spellings = (f"{channel.name}.{n}" if n else channel.name for n in itertools.count())
+        name = next(name for name in spellings if name not in self._by_name)
+        self._by_name[name] = replace(channel, name=name)
+        self.channels.append(self._by_name[name])
 
     def _add_item(self, array_name: str, number: int) -> str:
-        array = self._long_arrays[array_name]
-        if not 1 <= number <= array.size:
-            raise InputError(f"the items of {array_name!r} count from 1 to {array.size}")
-        name = f"{array_name}.{number}"
-        self._by_name[name] = replace(array.channel, name=name, optional=True)
-        self._origins[name] = (array.group, array.key_of_item(number - 1))
+        array = self._long_arrays[find_column(array_name, self._long_arrays)]
+        if not 1 <= number <= array.n_items:
+            raise InputError(f"the items of {array.name!r} count from 1 to {array.n_items}")
+        name = f"{array.name}.{number}"
+        key = array.key(number - 1)
+        self._by_name[name] = replace(array, name=name, optional=True, key=key, n_items=0)
         return name
 
     def _explain_if_left_out(self, name: str) -> None:
         plain = name.strip("/")
         if is_known(name, self._long_arrays):
             array = find_column(name, self._long_arrays)
-            size = self._long_arrays[array].size
+            size = self._long_arrays[array].n_items
             raise InputError(f"{array!r} has {size:,} items; name one, such as '{array}.1'")
         if fields := [other for other in self._by_name if _is_part(other, plain)]:
             raise InputError(f"{name!r} has several channels; name one of {listed(fields)}")
@@ -225,31 +226,22 @@ class JoinedChannels(Channels):
             source.discover(None)
             self._notes += [f"{file}: {note}" for note in source.notes]
             for channel in source.channels:
-                self._add(replace(channel, name=f"{file}/{channel.name}"), file, channel.name)
+                self._add(
+                    replace(channel, name=f"{file}/{channel.name}", group=file, key=channel.name)
+                )
 
     def groups(self, places: Mapping[str, int]) -> list[Iterator[Samples]]:
         """The groups of all the files. A warning names its file."""
         wanted: dict[str, dict[str, int]] = {}
         for name, place in places.items():
-            file, column = self._origins[name]
-            wanted.setdefault(file, {})[column] = place
+            channel = self.channel(name)
+            wanted.setdefault(channel.group, {})[channel.key] = place
         check_overlap({file: map(self._files[file].channel, wanted[file]) for file in wanted})
         return [
             naming_warnings(file, chunks)
             for file in wanted
             for chunks in self._files[file].groups(wanted[file])
         ]
-
-
-def naming_warnings(file: str, items: Iterator[Any]) -> Iterator[Any]:
-    """The same items. A warning that arises while one is made begins with the file's name."""
-
-    def next_item() -> Any:
-        with handled_by(lambda message: outer(f"{file}: {message}")) as outer:
-            return next(items, None)
-
-    while (item := next_item()) is not None:
-        yield item
 
 
 def check_overlap(sources: Mapping[str, Iterable[Channel]], allows_pause: bool = False) -> None:
@@ -280,19 +272,18 @@ class SampleStore:
 
     def __init__(self, stack: ExitStack) -> None:
         self._file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._size = 0
-        self._tables: dict[Hashable, list[_Stored]] = {}
+        # For each table, the lowest value in its first column, its offset in bytes, and its shape.
+        self._tables: dict[Hashable, list[tuple[float, int, tuple[int, ...]]]] = {}
 
     def add(self, key: Hashable, table: Floats) -> None:
         """Store a table `[row, column]` that is not empty."""
-        entry = _Stored(float(table[:, 0].min()), self._size, table.shape)
-        self._tables.setdefault(key, []).append(entry)
-        self._file.seek(self._size)
-        self._size += self._file.write(table.tobytes())
+        offset = self._file.seek(0, io.SEEK_END)
+        self._file.write(table.tobytes())
+        self._tables.setdefault(key, []).append((float(table[:, 0].min()), offset, table.shape))
 
     def tables(self, key: Hashable) -> Iterator[Floats]:
         """A key's tables, as they were added."""
-        return map(self._load, self._tables.get(key, ()))
+        return (self._load(offset, shape) for _, offset, shape in self._tables.get(key, ()))
 
     def sorted_tables(self, key: Hashable) -> Iterator[Floats]:
         """A key's rows, sorted by their first column. Equal ones keep their order.
@@ -300,10 +291,10 @@ class SampleStore:
         Only the tables that overlap are in memory together.
         """
         entries = sorted(self._tables.get(key, ()))
-        next_lowest = [*(entry.lowest for entry in entries[1:]), math.inf]
+        next_lowest = [*(lowest for lowest, _, _ in entries[1:]), math.inf]
         waiting: dict[int, Floats] = {}
-        for entry, limit in zip(entries, next_lowest, strict=False):
-            waiting[entry.offset] = _by_first_column(self._load(entry))
+        for (_, new, shape), limit in zip(entries, next_lowest, strict=False):
+            waiting[new] = _by_first_column(self._load(new, shape))
             finished = []
             for offset, table in sorted(waiting.items()):
                 end = np.searchsorted(table[:, 0], limit)
@@ -312,17 +303,11 @@ class SampleStore:
             waiting = {offset: table for offset, table in waiting.items() if len(table)}
             yield _by_first_column(np.concatenate(finished))
 
-    def _load(self, entry: "_Stored") -> Floats:
-        table = np.empty(entry.shape)
-        self._file.seek(entry.offset)
+    def _load(self, offset: int, shape: tuple[int, ...]) -> Floats:
+        table = np.empty(shape)
+        self._file.seek(offset)
         self._file.readinto(table.data)
         return table
-
-
-class _Stored(NamedTuple):
-    lowest: float  # in the first column
-    offset: int  # bytes
-    shape: tuple[int, ...]
 
 
 def _by_first_column(table: Floats) -> Floats:

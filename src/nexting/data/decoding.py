@@ -6,13 +6,11 @@ Both follow a schema, and a property test shows that they agree.
 import math
 import re
 import reprlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats
 from nexting.data.cells import (
@@ -26,7 +24,7 @@ from nexting.data.cells import (
     to_number,
 )
 from nexting.data.log_warnings import Topic
-from nexting.data.schema import Block, Schema
+from nexting.data.schema import Block, Chunk, Schema
 from nexting.data.stamps import ParsedStamps
 from nexting.data.time import Clock
 from nexting.data.values import LabelNumbers
@@ -37,22 +35,6 @@ SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average)\b", re.IGNORECA
 
 Words = dict[str, dict[int, str]]
 """By column and then by row, the text that stood where a number or a time should be."""
-
-
-class Chunk(NamedTuple):
-    """Some rows of a table, as its format gave them.
-
-    Attributes:
-        columns: The cells of each column, by its position in a row.
-        lines: What messages call each row.
-        progress: The fraction of the source that has been read.
-        frame: The frame that the cells came from, if any. Its stamps still have their time zone.
-    """
-
-    columns: Sequence[NDArray[Any]] | Mapping[int, NDArray[Any]]
-    lines: Any
-    progress: float = 0.0
-    frame: pd.DataFrame | None = None
 
 
 class Decoder:

@@ -9,25 +9,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import PurePath
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nexting.arrays import Bools
 from nexting.checkpoint import Section, State
 from nexting.data.cells import lost_its_start, to_number
-from nexting.data.decoding import Chunk, Decoder, RowDecoder
+from nexting.data.decoding import Decoder, RowDecoder
 from nexting.data.detection import advise_on_time, decide_schema
-from nexting.data.formats.stream import Rows, RowStream
+from nexting.data.formats.stream import RowStream
 from nexting.data.formats.table import TableReader
 from nexting.data.log_warnings import Topic, WarningCounter, warn
-from nexting.data.names import find_column, is_known, listed, matches, select_columns
+from nexting.data.names import find_column, listed, matches, select_known
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import (
-    Block,
-    Sample,
-    Schema,
-)
+from nexting.data.resampling import Resampler
+from nexting.data.schema import Block, Chunk, Sample, Schema
 from nexting.data.series_check import SeriesCheck
 from nexting.data.time import Clock, rate_in_words
 from nexting.data.values import KEEP_ALL, Codes, LabelNumbers
@@ -40,12 +36,6 @@ _LASTING = (
 )  # fmt: skip
 _REVIEW_ROWS = 100
 _NUMBER_WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?([^\d\s.,:+-]\S*)")
-
-
-class HasState(Protocol):
-    """A part of reading that a checkpoint stores."""
-
-    def state(self) -> State: ...
 
 
 @dataclass
@@ -67,7 +57,7 @@ class ReadingState:
     codes: Codes | None
     options: ReadOptions | None = None
     before_resampling: "ReadingState | None" = None
-    resampler: HasState | State | None = None
+    resampler: Resampler | State | None = None
 
     @classmethod
     def first(cls, schema: Schema, warnings: WarningCounter) -> Self:
@@ -84,13 +74,6 @@ class ReadingState:
         """These options, with the lasting ones that they leave out taken from the earlier part."""
         earlier = {name: getattr(self.options, name, None) for name in _LASTING}
         return replace(options, **(earlier | given(options)))
-
-    def continued_clock(self, schema: Schema, warnings: WarningCounter) -> Clock:
-        """A new clock that stands where this one does."""
-        clock = Clock(schema, warnings)
-        clock.load_state(Section(self.clock.state()))
-        clock.may_go_back = True
-        return clock
 
     def state(self) -> State:
         """All of it, as JSON values and arrays."""
@@ -127,6 +110,30 @@ class ReadingState:
         return restored
 
 
+class Opening(NamedTuple):
+    """What a log is opened with. `earlier` says how the rows before its own were read."""
+
+    options: ReadOptions
+    request: Request
+    earlier: ReadingState | None = None
+
+    def for_channels(self) -> "Opening":
+        """The same for a table whose columns become channels. All of it is read."""
+        if self.options.time is False:
+            raise InputError("its signals are joined on time, so --no-time cannot be used")
+        options = replace(self.options, rate=None, exclude=None)
+        return Opening(options, Request(max_magnitude=self.request.max_magnitude))
+
+    def for_table(self) -> "Opening":
+        """The same for the table itself, whose columns or rate may not be the log's."""
+        if self.options.series:
+            return self.for_channels()
+        if not self.options.resample:
+            return self
+        earlier = self.earlier and self.earlier.before_resampling
+        return Opening(replace(self.options, rate=None), self.request, earlier)
+
+
 class Log:
     """An iterator of blocks, whose values are the columns `schema.numbers`.
 
@@ -140,13 +147,18 @@ class Log:
         most_rows: An upper bound on the number of rows, if one is known.
     """
 
-    name: str
     description: str
     reading: ReadingState
-    warnings: WarningCounter
-    units: dict[str, str]
-    is_live = False
     most_rows: int | None = None
+
+    def __init__(
+        self, name: str, opening: Opening, warnings: WarningCounter, is_live: bool = False
+    ) -> None:
+        self.name = name
+        self.warnings = warnings
+        self.is_live = is_live
+        self.units: dict[str, str] = {}
+        self._options, self._request, self._earlier = opening
 
     @property
     def title(self) -> str:
@@ -188,11 +200,7 @@ class Log:
         """Leave out a live row that its reader refused. The next row starts what it started."""
         if block.starts.any():
             self.reading.clock.start()
-        self.report_skipped(block.lines[0], cause)
-
-    def report_skipped(self, line: int, cause: InputError) -> None:
-        """Warn of a live row that gets no answer."""
-        warn(f"{self.warnings.place} {line} was skipped: {cause}")
+        warn(f"{self.warnings.place} {block.lines[0]} was skipped: {cause}")
 
     def notes(self) -> list[str]:
         """What was decided, in a few lines."""
@@ -212,31 +220,30 @@ class Log:
         }
         return [f"{topic}: {line}" for topic, line in lines.items() if line]
 
-    def _begin(self, schema: Schema, options: ReadOptions, earlier: ReadingState | None) -> None:
+    def _begin(self, schema: Schema) -> None:
         """Take a schema, and start the clock or continue the earlier one."""
-        if earlier is None:
+        options = self._options
+        if (earlier := self._earlier) is None:
             self.reading = replace(ReadingState.first(schema, self.warnings), options=options)
             return
-        _check_continues(schema, earlier.schema, options)
+        before = earlier.schema
+        if before.time and not schema.time and options.time is not False:
+            raise InputError(
+                f"it has no column {before.time.name!r}, which was the time; give it, or --no-time"
+            )
+        if before.episode and not schema.episode:
+            raise InputError(f"it has no column {before.episode!r}, which was the episode")
         schema = replace(
             schema,
-            rate=options.rate or earlier.schema.rate,
-            signals=tuple(name for name in earlier.schema.signals if name in schema.numbers),
-            excluded=tuple(dict.fromkeys(earlier.schema.excluded + schema.excluded)),
+            rate=options.rate or before.rate,
+            signals=tuple(name for name in before.signals if name in schema.numbers),
+            excluded=tuple(dict.fromkeys(before.excluded + schema.excluded)),
         )
-        clock = earlier.continued_clock(schema, self.warnings)
+        clock = Clock(schema, self.warnings)
+        clock.load_state(Section(earlier.clock.state()))
+        clock.may_go_back = True
         codes = None if KEEP_ALL in schema.missing else earlier.codes
         self.reading = ReadingState(schema, clock, earlier.label_numbers, codes, options)
-
-
-def _check_continues(schema: Schema, earlier: Schema, options: ReadOptions) -> None:
-    """Refuse a later part in which episodes would be missed."""
-    if earlier.time and not schema.time and options.time is not False:
-        raise InputError(
-            f"it has no column {earlier.time.name!r}, which was the time; give it, or --no-time"
-        )
-    if earlier.episode and not schema.episode:
-        raise InputError(f"it has no column {earlier.episode!r}, which was the episode")
 
 
 def _time_in_words(schema: Schema) -> str:
@@ -277,30 +284,22 @@ MAX_REVERSED_CELLS = 50_000_000
 class TableLog(Log):
     """Decides the schema from the table's sample, and decodes its chunks."""
 
-    marked_starts: Bools | None = None  # For each row of a frame, if `read_log` marked it.
-
     def __init__(
-        self,
-        name: str,
-        table: TableReader,
-        warnings: WarningCounter,
-        options: ReadOptions,
-        request: Request,
-        earlier: ReadingState | None,
+        self, name: str, table: TableReader, warnings: WarningCounter, opening: Opening
     ) -> None:
-        self.name = name
+        super().__init__(name, opening, warnings)
         self.description = table.description
-        self.warnings = warnings
+        self.most_rows = table.most_rows
         self.warnings.place = table.place
         self._table = table
-        self._request = request
+        options, request, earlier = opening
         before = earlier.schema if earlier else None
         schema = decide_schema(table.sample, options, request, before, may_drop_rows=True)
         if len(schema.numbers) == len(schema.labelled) and not schema.labels:
             raise _no_numbers(table)
         units = zip(schema.columns, table.sample.units, strict=False)
         self.units = {column: unit.strip("()[] ") for column, unit in units if unit}
-        self._begin(schema, options, earlier)
+        self._begin(schema)
         self._series_check = SeriesCheck(schema, table.sample, request, options)
         if not earlier:
             advise_on_time(schema, table.sample, options)
@@ -317,17 +316,15 @@ class TableLog(Log):
             for chunk in _oldest_first(chunks, schema) if schema.newest_first else chunks:
                 self._series_check.add(chunk)
                 block = decoder.decode(chunk)
-                if self.marked_starts is not None:
-                    block = block._replace(starts=block.starts | self.marked_starts[block.lines])
+                if (marked := self._table.marked_starts) is not None:
+                    block = block._replace(starts=block.starts | marked[block.lines])
                 if len(block.lines):
                     n_rows += len(block.lines)
                     yield block
             if not n_rows:
                 raise InputError("it holds no rows")
-        if (parser := self.reading.clock.parser) and parser.only_date:
-            warn(
-                f"{parser.only_date!r} is read with the day first; if it is not, give --month-first"
-            )
+        if date := reading.clock.parser and reading.clock.parser.only_date:
+            warn(f"{date!r} is read with the day first; if it is not, give --month-first")
         self.warnings.discard(Topic.MISSING, n_rows)  # A column with no value is not a signal.
         self.warnings.report()
 
@@ -376,34 +373,21 @@ class StreamLog(Log):
     any difference becomes a warning that names the flag to give next time.
     """
 
-    is_live = True
-
-    def __init__(
-        self,
-        name: str,
-        stream: RowStream,
-        options: ReadOptions,
-        request: Request,
-        earlier: ReadingState | None,
-    ) -> None:
-        self.name = name
+    def __init__(self, name: str, stream: RowStream, opening: Opening) -> None:
+        super().__init__(name, opening, WarningCounter(stream.place, at_once=Topic), is_live=True)
         self.description = "live, a row at a time"
-        self.warnings = WarningCounter(stream.place, at_once=list(Topic))
-        self.units = {}
         self._stream = stream
-        self._rows: Rows = ((line, self._padded(cells)) for line, cells in stream.rows())
-        self._options = options
-        self._request = request
-        self._earlier = earlier
+        self._rows = stream.rows
         self._first_row: Sequence[Any] | None = None
-        self._blanks: list[None] = []
         self._decide([])
 
     def wait_for_first_row(self) -> None:
-        """Complete the schema."""
         if self._first_row is None and (first := next(self._rows, None)):
-            self._first_row = first[1]
+            blanks = [None] * len(self._absent_columns())
+            self._first_row = [*first[1], *blanks]
             self._rows = chain([first], self._rows)
+            if blanks:
+                self._rows = ((line, [*cells, *blanks]) for line, cells in self._rows)
             with naming(self.name):
                 self._decide([self._first_row])
 
@@ -418,27 +402,20 @@ class StreamLog(Log):
             try:
                 block = decoder.block(cells, line)
             except InputError as error:
-                self.report_skipped(line, error)
+                warn(f"{self.warnings.place} {line} was skipped: {error}")
                 continue
             yield block
             if len(first_rows) < _REVIEW_ROWS:
                 first_rows.append(cells)
-                if len(first_rows) == _REVIEW_ROWS:
+                if len(first_rows) == _REVIEW_ROWS and not self._earlier:
                     self._review(first_rows)
         self.warnings.report()
 
     def _absent_columns(self) -> list[str]:
         """The earlier rows' episode and labels, where this stream lacks them. They are blank."""
-        if self._earlier is None:
-            return []
-        schema = self._earlier.schema
+        schema = self._earlier.schema if self._earlier else Schema()
         optional = filter(None, [schema.episode, *schema.labelled])
         return [name for name in optional if not matches(name, self._stream.header)]
-
-    def _padded(self, cells: Sequence[Any]) -> Sequence[Any]:
-        if self._first_row is None:  # The header is final now.
-            self._blanks = [None] * len(self._absent_columns())
-        return [*cells, *self._blanks] if self._blanks else cells
 
     def _check_first_row(self, first: object, second: object) -> None:
         """The first row has had its answer. If it was cut, let nothing be learned from it."""
@@ -447,22 +424,20 @@ class StreamLog(Log):
             self.reading.clock.start()
 
     def _decide(self, rows: list[Sequence[Any]]) -> None:
-        self._begin(self._schema_from(rows), self._options, self._earlier)
+        self._begin(self._schema_from(self._sample(rows)))
         if parser := self.reading.clock.parser:
             parser.is_live = True
 
-    def _schema_from(self, rows: list[Sequence[Any]]) -> Schema:
+    def _schema_from(self, sample: Sample) -> Schema:
         earlier = self._earlier.schema if self._earlier else None
         try:
-            return decide_schema(self._sample(rows), self._options, self._request, earlier)
+            return decide_schema(sample, self._options, self._request, earlier)
         except InputError:
-            if not rows or self._options.decimal:
+            if not sample.n_rows or self._options.decimal:
                 raise
         # The first row may have an ambiguous number. It is skipped later, with that cause.
         as_points = replace(self._options, decimal=".")
-        return replace(
-            decide_schema(self._sample(rows), as_points, self._request, earlier), decimal=None
-        )
+        return replace(decide_schema(sample, as_points, self._request, earlier), decimal=None)
 
     def _sample(self, rows: list[Sequence[Any]]) -> Sample:
         header = [*self._stream.header, *self._absent_columns()]
@@ -473,8 +448,7 @@ class StreamLog(Log):
         """Text is refused only in a column that is in use, and that began with a number."""
         schema = self.schema
         request = self._request
-        names = [name for name in request.named if is_known(name, schema.numbers)]
-        in_use = set(select_columns(names, schema.numbers))
+        in_use = set(select_known(request.named, schema.numbers))
         if request.inputs is None:
             in_use.update(schema.signals)
         first_row = dict(zip(schema.columns, self._first_row or (), strict=False))
@@ -488,28 +462,21 @@ class StreamLog(Log):
         )
 
     def _review(self, rows: list[Sequence[Any]]) -> None:
-        if self._earlier:
-            return
         schema = self.schema
+        sample = self._sample(rows)
         try:
-            better = self._schema_from(rows)
+            better = self._schema_from(sample)
         except InputError:  # Such rows have been reported one by one.
             return
-        sample = self._sample(rows)
         with naming(self.name):
             SeriesCheck(better, sample, self._request, self._options)
         advise_on_time(better, sample, self._options)
         advice = []
-        if better.time and not schema.time:
-            advice.append(
-                f"{better.time.name!r} is the time (--time {shlex.quote(better.time.name)})"
-            )
-        if (
-            better.time
-            and better.time.counts_days
-            and not (schema.time and schema.time.counts_days)
-        ):
-            advice.append(f"{better.time.name!r} counts days (--time-unit d)")
+        time = better.time
+        if time and not schema.time:
+            advice.append(f"{time.name!r} is the time (--time {shlex.quote(time.name)})")
+        if time and time.counts_days and not (schema.time and schema.time.counts_days):
+            advice.append(f"{time.name!r} counts days (--time-unit d)")
         for name, labels in schema.labelled.items():
             if name in better.numbers and name not in {*better.labelled, *better.switches}:
                 advice.append(f"{name!r} holds numbers (--missing {shlex.quote(labels[0])})")

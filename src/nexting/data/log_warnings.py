@@ -2,7 +2,7 @@
 
 import reprlib
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -44,9 +44,9 @@ class WarningCounter:
         at_once: The topics whose cases are also reported when they first occur, as a stream needs.
     """
 
-    def __init__(self, place: str = "line", at_once: Collection[Topic] = ()) -> None:
+    def __init__(self, place: str = "line", at_once: Iterable[Topic] = ()) -> None:
         self.place = place
-        self._at_once = at_once
+        self._at_once = list(at_once)
         self._cases: dict[Topic, dict[str, _Case]] = {topic: {} for topic in Topic}
         self._reported = False
 
@@ -125,3 +125,14 @@ def handled_by(handler: Callable[[str], object]) -> Iterator[Callable[[str], obj
         yield outer
     finally:
         _handler.reset(token)
+
+
+def naming_warnings(file: str, items: Iterator[Any]) -> Iterator[Any]:
+    """The same items. A warning that arises while one is made begins with the file's name."""
+
+    def next_item() -> Any:
+        with handled_by(lambda message: outer(f"{file}: {message}")) as outer:
+            return next(items, None)
+
+    while (item := next_item()) is not None:
+        yield item

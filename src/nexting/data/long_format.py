@@ -1,10 +1,10 @@
-"""Tables in long format, where one column names the signal that each row is a sample of."""
+"""Tables as channels. In long format, one column names the signal that each row is a sample of."""
 
 import itertools
 import math
 import shlex
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -25,16 +25,48 @@ from nexting.data.channels import (
 )
 from nexting.data.detection import VALUE_NAME
 from nexting.data.formats.table import MAX_COLUMNS
-from nexting.data.log import Log
-from nexting.data.log_warnings import warn
+from nexting.data.log import Log, Opening
+from nexting.data.log_warnings import naming_warnings, warn
 from nexting.data.names import find_column, is_known, is_pattern, listed
-from nexting.data.options import ReadOptions, Request
+from nexting.data.options import ReadOptions
 from nexting.data.resampling import NO_COLUMNS, Samples
 from nexting.data.schema import SAMPLE_ROWS, Block, Schema
 from nexting.data.time import measure_rate
 from nexting.errors import InputError, unknown
 
 _INFLUX_VALUE = "_value"  # Beside it, every other column is a tag, even one of numbers.
+
+
+class TableChannels(Channels):
+    """A wide table as channels that share one clock, so that it can be joined with other files."""
+
+    def __init__(self, table: Log, stack: ExitStack) -> None:
+        super().__init__(table.description)
+        schema = table.schema
+        if schema.time is None:
+            raise InputError(
+                "it has other columns than the rest, so it is joined with them on time, "
+                "but no time column was found in it; for a model for each file, give --each"
+            )
+        table.reading.clock.finds_gaps = False
+        if schema.text:
+            self._notes.append(f"left out as text: {listed(schema.text)}")
+        self._store = SampleStore(stack)
+        n_rows = 0
+        ends = []
+        for block in naming_warnings(table.title, table.blocks()):
+            self._store.add(None, np.column_stack([block.seconds, block.values]))
+            n_rows += len(block.seconds)
+            ends += [np.fmin.reduce(block.seconds), np.fmax.reduce(block.seconds)]
+        span = float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
+        for place, name in enumerate(schema.numbers, 1):
+            unit = table.units.get(name, "")
+            is_optional = name not in schema.signals
+            self._add(Channel(name, schema.rate, unit, n_rows, *span, is_optional, key=place))
+
+    def _chunks(self, selection: Selection) -> Iterator[Samples]:
+        for table in self._store.tables(None):
+            yield Samples(table[:, 0], table[:, selection.keys], selection.columns, is_sparse=True)
 
 
 class _LongTable:
@@ -108,16 +140,11 @@ class _LongTable:
 
 
 class LongFile(Channels):
-    """The table is read once, into a temporary file. Its rows may come in any order.
+    """The table is read once, into a temporary file. Its rows may come in any order."""
 
-    Args:
-        expected: The signals of an earlier part of the log. This part may have no sample of some.
-    """
-
-    def __init__(
-        self, table: Log, options: ReadOptions, stack: ExitStack, expected: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, table: Log, opening: Opening, stack: ExitStack) -> None:
         super().__init__(f"long format, {table.description}")
+        options, _, earlier = opening
         long_table = _LongTable(table, options)
         self._store = SampleStore(stack)
         # For each signal, by the resets of the clock before them, the key of its samples.
@@ -131,12 +158,13 @@ class LongFile(Channels):
         for signal in sorted(self._keys):
             if resets is not None:
                 self._cut_at_resets(signal, resets)
-            self._add(self._describe(signal, names[signal]), signal)
+            self._add(self._describe(signal, names[signal]))
+        expected = earlier.schema.numbers if earlier else ()
         absent = [name for name in expected if name not in self._by_name]
         if 0 < len(absent) < len(expected):
             warn(f"this part of the log has no sample of {listed(absent)}")
             for name in absent:
-                self._add(Channel(name), name)
+                self._add(Channel(name, group=name))
         used = {signal // len(long_table.value_names) for signal in self._keys}
         if unused := [label for label, series in long_table.labels.items() if series not in used]:
             self._notes.append(f"left out, because they hold no numbers: {listed(unused)}")
@@ -162,9 +190,8 @@ class LongFile(Channels):
             steps, stretch = stretches.add(block.seconds, series, by_series)
             check.add(block, by_series, series[by_series], steps)
             for signal, rows, values in long_table.signals(block.values, series):
-                self._store.add(
-                    signal, np.column_stack([block.seconds[rows], values, stretch[rows]])
-                )
+                samples = np.column_stack([block.seconds[rows], values, stretch[rows]])
+                self._store.add(signal, samples)
                 if not np.isnan(values).all():
                     self._keys[signal] = {0: signal}
         check.finish(list(long_table.labels))
@@ -182,7 +209,7 @@ class LongFile(Channels):
         rate = None
         count = 0
         ends: list[float] = []
-        every_chunk = self._chunks(signal, np.zeros(1, int))
+        every_chunk = self._chunks(Selection(signal, [], NO_COLUMNS))
         for _, chunks in itertools.groupby(every_chunk, lambda chunk: chunk.resets):
             first_stamps = np.empty(0)
             for chunk in chunks:
@@ -191,28 +218,25 @@ class LongFile(Channels):
                 count += len(chunk.seconds)
                 ends += chunk.seconds[[0, -1]].tolist()
             rate = rate or measure_rate(first_stamps)
-        return Channel(name, rate, count=count, first=min(ends), last=max(ends))
+        return Channel(name, rate, count=count, first=min(ends), last=max(ends), group=signal)
 
-    def _read(self, selections: Mapping[Any, Selection]) -> list[Iterator[Samples]]:
-        return [self._chunks(signal, selection.columns) for signal, selection in selections.items()]
-
-    def _chunks(self, signal: int, column: Ints) -> Iterator[Samples]:
-        for resets, key in sorted(self._keys.get(signal, {}).items()):
+    def _chunks(self, selection: Selection) -> Iterator[Samples]:
+        for resets, key in sorted(self._keys.get(selection.group, {}).items()):
             for table in filter(len, self._store.sorted_tables(key)):
-                yield Samples(table[:, 0], table[:, 1:2], column, resets=resets)
+                yield Samples(table[:, 0], table[:, 1:2], selection.columns, resets=resets)
 
 
 class LongStream(Channels):
     """A live stream cannot list its signals, so they are the ones that the reader names."""
 
-    def __init__(self, stream: Log, options: ReadOptions, request: Request) -> None:
+    def __init__(self, stream: Log, opening: Opening) -> None:
         super().__init__("long format, live")
+        self._options, request, _ = opening
         if any(map(is_pattern, request.named)):
             raise InputError("a live stream in long format needs each --input by its name")
         for name in dict.fromkeys(request.named):
-            self._add(Channel(name), name)
+            self._add(Channel(name, group=name))
         self._stream = stream
-        self._options = options
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         """Each sample as it arrives."""

@@ -1,10 +1,12 @@
-"""Column names: making them distinct, and finding the column that a user means."""
+"""Column names: finding the column that a user means, and naming the values of a source."""
 
 import fnmatch
+import functools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 from nexting.errors import InputError, unknown
 
@@ -59,6 +61,11 @@ def select_columns(
         else:
             raise InputError(f"no signal fits the pattern {name!r}; there are {listed([*columns])}")
     return list(dict.fromkeys(selected))
+
+
+def select_known(names: Iterable[str], columns: Collection[str]) -> list[str]:
+    """As `select_columns`. A name that means no column is left for its user to refuse."""
+    return select_columns([name for name in names if is_known(name, columns)], columns)
 
 
 def matches(name: object, names: Collection[str]) -> list[str]:
@@ -117,3 +124,58 @@ def _without_case(text: str) -> str:
 def _without_separators(text: str) -> str:
     """Also without the signs that some loggers put first, as in `- arm` and `%time`."""
     return re.sub(r"^[-#%]+(?=\s*[^\W\d])|[\s_']", "", _without_case(text))
+
+
+# Nested values as flat columns. JSON, Arrow, messages and MATLAB each say what the members of a
+# value are, and `leaves` does the rest.
+
+MAX_ITEMS = 64
+"""The items of a longer array, such as an image or a scan, are not signals unless named."""
+
+FieldPath = tuple[str | int, ...]
+"""The way to a value: names of fields, and places in arrays counted from 0."""
+
+Members = Iterable[tuple[str | int, Any]] | None
+"""The fields of a value by name, or its items by place. None if it is not nested."""
+
+_MAX_DEPTH = 32
+_PLAIN = frozenset({float, int, bool, str, type(None)})
+
+
+def json_members(value: Any) -> Members:
+    """The members of a dictionary or a list."""
+    if isinstance(value, dict):
+        return zip(map(str, value), value.values(), strict=True)
+    return enumerate(value) if isinstance(value, list) else None
+
+
+def leaves(
+    value: Any, members: Callable[[Any], Members] = json_members, path: FieldPath = ()
+) -> dict[FieldPath, Any]:
+    """Each value that is not nested, by its path."""
+    if len(path) > _MAX_DEPTH or (inner := members(value)) is None:
+        return {path: value}
+    found = {}
+    for step, member in inner:
+        if type(member) in _PLAIN:
+            found[*path, step] = member
+        else:
+            found |= leaves(member, members, (*path, step))
+    return found
+
+
+def flattened(value: Any, members: Callable[[Any], Members] = json_members) -> dict[str, Any]:
+    """Each value that is not nested, by its name.
+
+    >>> flattened({"t": 0, "imu": {"accel": [0.5, 9.8]}})
+    {'t': 0, 'imu.accel.1': 0.5, 'imu.accel.2': 9.8}
+    """
+    if type(value) is dict and _PLAIN.issuperset(map(type, value.values())):
+        return dict(zip(map(str, value), value.values(), strict=True))  # The usual row, quickly.
+    return {field_name(path): leaf for path, leaf in leaves(value, members).items()}
+
+
+@functools.lru_cache(maxsize=2**14)
+def field_name(path: FieldPath) -> str:
+    """The name of a path. Items count from 1."""
+    return ".".join(step if isinstance(step, str) else str(step + 1) for step in path)

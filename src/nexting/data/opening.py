@@ -5,27 +5,34 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from nexting.data.channel_log import ChannelLog, EpisodeFiles, ResampledTable, TableChannels
+from nexting.data.channel_log import ChannelLog, ResampledTable
 from nexting.data.channels import Channels, JoinedChannels
 from nexting.data.formats import text
-from nexting.data.formats.binary import WorkbookReader, open_feather, open_numpy, open_parquet
-from nexting.data.formats.delimited import DelimitedReader, open_text
+from nexting.data.formats.binary import open_feather, open_numpy, open_parquet, open_workbook
+from nexting.data.formats.delimited import open_text
 from nexting.data.formats.keyed import open_json
-from nexting.data.formats.stream import ObjectStream, RowStream, TextStream
-from nexting.data.formats.table import TableFile, TableReader, as_frame, frame_table, is_table
-from nexting.data.frame_marks import Marks, marked_starts, without_held
-from nexting.data.log import Log, ReadingState, StreamLog, TableLog, naming
-from nexting.data.log_warnings import WarningCounter, handled_by, warn
-from nexting.data.long_format import LongFile, LongStream
+from nexting.data.formats.stream import ObjectStream, TextStream
+from nexting.data.formats.table import FrameReader, TableFile, TableReader
+from nexting.data.frames import (
+    as_frame,
+    frame_sample,
+    is_table,
+    marked_starts,
+    put_marks,
+    without_held,
+)
+from nexting.data.log import Log, Opening, ReadingState, StreamLog, TableLog, naming
+from nexting.data.log_warnings import WarningCounter, handled_by, naming_warnings, warn
+from nexting.data.long_format import LongFile, LongStream, TableChannels
 from nexting.data.names import listed, select_columns
 from nexting.data.options import ReadOptions, Request, column_names
 from nexting.data.recordings import is_recording, open_recording
@@ -36,6 +43,7 @@ from nexting.files import PathLike
 from nexting.options import declared
 
 STANDARD_INPUT = "-"
+_FRAME = "the frame"
 
 
 @contextmanager
@@ -44,6 +52,8 @@ def open_log(
     options: ReadOptions,
     request: Request = Request(),
     earlier: ReadingState | None = None,
+    *,
+    as_file: bool = False,
 ) -> Iterator[Log]:
     """Open a source, and decide how to read it.
 
@@ -51,33 +61,21 @@ def open_log(
         source: A path; a list of paths; a frame; or, read live, `-` for standard input, an open
             stream of text or any iterable of rows.
         earlier: How the rows before these were read.
+        as_file: Read standard input as a file is read, for a reader that can wait.
     """
-    options = earlier.completed(options) if earlier else options
+    opening = Opening(earlier.completed(options) if earlier else options, request, earlier)
     paths = as_paths(source)
     with ExitStack() as stack:
-        if paths == [STANDARD_INPUT] or (paths is None and not is_table(source)):
-            log = _open_live(
-                sys.stdin.buffer if paths else source, options, request, earlier, stack
-            )
-        elif paths is None:
-            log = stack.enter_context(open_whole(source, options, request, earlier))
+        if paths is None:
+            log = (_open_whole if is_table(source) else _open_live)(source, opening, stack)
+        elif paths == [STANDARD_INPUT] and not as_file:
+            log = _open_live(sys.stdin.buffer, opening, stack)
+        elif len(paths) == 1:
+            log = _open_whole(paths[0], opening, stack)
         else:
-            log = _open_files(paths, options, request, earlier, stack)
+            log = _open_files(paths, opening, stack)
         yield log
         log.warnings.report()
-
-
-def open_as_file(
-    source: Any,
-    options: ReadOptions,
-    request: Request,
-    earlier: ReadingState | None = None,
-) -> AbstractContextManager[Log]:
-    """As `open_log`, but standard input is read as a file is, by a reader that can wait."""
-    if as_paths(source) != [STANDARD_INPUT]:
-        return open_log(source, options, request, earlier)
-    options = earlier.completed(options) if earlier else options
-    return open_whole(STANDARD_INPUT, options, request, earlier)
 
 
 def as_paths(source: Any) -> list[str] | None:
@@ -103,207 +101,162 @@ def short_names(paths: Sequence[str]) -> list[str]:
     raise InputError("a file is named twice; name each once")
 
 
-@contextmanager
-def open_whole(
-    source: Any, options: ReadOptions, request: Request, earlier: ReadingState | None
-) -> Iterator[Log]:
-    """One file, or one frame. Its first rows are seen before any is used."""
-    name = _name(source)
-    with ExitStack() as stack:
-        with naming(name):
-            log: Log
-            if channels := _own_channels(source, options, request, stack, earlier):
-                log = ChannelLog(name, channels, options, request, earlier)
-            else:
-                table = _table_log(source, *_before_resampling(options, request, earlier))
-                log = _resampled_if_asked(stack.enter_context(table), options, request, earlier)
-        yield log
-
-
-def _open_files(
-    paths: list[str],
-    options: ReadOptions,
-    request: Request,
-    earlier: ReadingState | None,
-    stack: ExitStack,
-) -> Log:
-    def open_file(path: str, before: ReadingState | None) -> Any:
-        return open_whole(path, options, request, before)
-
-    if STANDARD_INPUT in paths:
-        raise InputError("standard input cannot be read together with files")
-    if len(paths) == 1:
-        return stack.enter_context(open_whole(paths[0], options, request, earlier))
-    if len({_column_names(path, options) for path in paths}) == 1:
-        return EpisodeFiles(stack.enter_context(open_file(paths[0], earlier)), paths[1:], open_file)
-    files = {}
-    for name, path in zip(short_names(paths), paths, strict=True):
-        with naming(path):
-            files[name] = _as_channels(path, options, request, stack)
-    with naming(" and ".join(paths)):
-        return ChannelLog(" and ".join(paths), JoinedChannels(files), options, request, earlier)
-
-
-def _open_live(
-    source: Any,
-    options: ReadOptions,
-    request: Request,
-    earlier: ReadingState | None,
-    stack: ExitStack,
-) -> Log:
-    is_stream = hasattr(source, "readline")
-    if not is_stream and not isinstance(source, Iterable):
+def _open_live(source: Any, opening: Opening, stack: ExitStack) -> Log:
+    is_text = hasattr(source, "readline")
+    if not is_text and not isinstance(source, Iterable):
         raise InputError(
             f"the source is a {type(source).__name__}; give a path, a list of paths, a frame, "
             "an open text stream or an iterable of rows"
         )
     name = "standard input" if source is getattr(sys.stdin, "buffer", None) else "the stream"
-    inner = _before_resampling(options, request, earlier)
+    of_table = options, request, _ = opening.for_table()
+    if isinstance(source, io.BufferedIOBase | io.RawIOBase):
+        source = text.decoded(source, options.encoding, "replace")
+        stack.callback(source.detach)  # Whoever opened the stream closes it.
     with naming(name):
-        if is_stream:
-            stream: RowStream = TextStream(_as_text(source, options, stack), inner[0], inner[1])
-        else:
-            stream = ObjectStream(source, inner[1])
-        log = StreamLog(name, stream, *inner)
-        if not options.series:
-            return _resampled_if_asked(log, options, request, earlier)
-        channels = LongStream(log, options, request)
-        return ChannelLog(name, channels, options, request, earlier, is_live=True)
+        stream = TextStream(source, options, request) if is_text else ObjectStream(source, request)
+        log = StreamLog(name, stream, of_table)
+        if options.series:
+            return ChannelLog(name, LongStream(log, opening), opening, is_live=True)
+        return ResampledTable(log, opening) if options.resample else log
 
 
-def _as_text(stream: IO[Any], options: ReadOptions, stack: ExitStack) -> IO[str]:
-    if not isinstance(stream, io.BufferedIOBase | io.RawIOBase):
-        return stream
-    decoded = text.decoded(stream, options.encoding, "replace")
-    stack.callback(decoded.detach)  # Whoever opened the stream closes it.
-    return decoded
+def _open_whole(source: Any, opening: Opening, stack: ExitStack) -> Log:
+    """One file, or one frame. Its first rows are seen before any is used."""
+    name = source if isinstance(source, str) else _FRAME
+    with naming(name):
+        if channels := _open_channels(source, opening, stack):
+            return ChannelLog(name, channels, opening)
+        table = _open_table(source, opening.for_table(), stack)
+        return ResampledTable(table, opening) if opening.options.resample else table
 
 
-def _name(source: Any) -> str:
-    return source if isinstance(source, str) else "the frame"
-
-
-def _before_resampling(
-    options: ReadOptions, request: Request, earlier: ReadingState | None
-) -> tuple[ReadOptions, Request, ReadingState | None]:
-    """The arguments for reading the table itself, whose columns or rate may not be the log's."""
-    if options.series:
-        return _for_channels(options), Request(max_magnitude=request.max_magnitude), None
-    if options.resample:
-        return replace(options, rate=None), request, earlier and earlier.before_resampling
-    return options, request, earlier
-
-
-def _for_channels(options: ReadOptions) -> ReadOptions:
-    if options.time is False:
-        raise InputError("its signals are joined on time, so --no-time cannot be used")
-    return replace(options, rate=None, exclude=None)
-
-
-def _resampled_if_asked(
-    log: Log, options: ReadOptions, request: Request, earlier: ReadingState | None
-) -> Log:
-    return ResampledTable(log, options, request, earlier) if options.resample else log
-
-
-@contextmanager
-def _table_log(
-    source: Any, options: ReadOptions, request: Request, earlier: ReadingState | None
-) -> Iterator[Log]:
-    warnings = WarningCounter()
-    starts = None
-    with ExitStack() as stack:
-        if isinstance(source, str):
-            table = stack.enter_context(open_table(source, options, request, warnings))
-            is_file = source != STANDARD_INPUT and not Path(source).expanduser().is_fifo()
-            is_short = table.sample.n_rows < SAMPLE_ROWS // 2
-            if is_file and (request.targets or is_short):  # Only a model is worth a second pass.
-                read_all = partial(_all_cells, source, options, request)
-                table.sample = table.sample._replace(read_all=read_all)
-        else:
-            frame = as_frame(source, request.array_order)
-            table = frame_table(without_held(frame, request.targets))
-            starts = marked_starts(frame)
-        log = TableLog(_name(source), table, warnings, options, request, earlier)
-        log.marked_starts = starts
-        log.most_rows = _most_rows(source, table)
-        yield log
-
-
-def _all_cells(path: str, options: ReadOptions, request: Request, schema: Schema) -> Iterator[Any]:
-    with open_table(path, options, request, WarningCounter()) as table:
-        yield from (chunk.columns for chunk in table.chunks(schema))
-
-
-def _most_rows(source: Any, table: TableReader) -> int | None:
-    """A row of plain text takes at least one byte for each column."""
-    if not isinstance(source, str):
-        return len(source)
-    file = Path(source).expanduser()
-    if isinstance(table, DelimitedReader) and text.without_archive_suffix(source) == source:
-        return file.stat().st_size // len(table.sample.header) if file.is_file() else None
-    return None
-
-
-def _own_channels(
-    source: Any,
-    options: ReadOptions,
-    request: Request,
-    stack: ExitStack,
-    earlier: ReadingState | None = None,
-) -> Channels | None:
+def _open_channels(source: Any, opening: Opening, stack: ExitStack) -> Channels | None:
     """The channels of a source that has several clocks, or None for a plain table."""
+    options = opening.options
     if isinstance(source, str) and is_recording(source):
         unit = UNITS[options.time_unit] if options.time_unit else None
-        recording = open_recording(source, rate=options.rate, time=options.time, time_unit=unit)
-        return stack.enter_context(recording)
+        return stack.enter_context(open_recording(source, options.rate, options.time, unit))
     if options.series:
-        with _table_log(source, *_before_resampling(options, request, None)) as table:
-            return LongFile(table, options, stack, earlier.schema.numbers if earlier else ())
+        with ExitStack() as of_table:
+            return LongFile(_open_table(source, opening.for_channels(), of_table), opening, stack)
     return None
 
 
-def _as_channels(path: str, options: ReadOptions, request: Request, stack: ExitStack) -> Channels:
-    if channels := _own_channels(path, options, request, stack):
-        return channels
-    whole_table = Request(max_magnitude=request.max_magnitude)
-    with _table_log(path, _for_channels(options), whole_table, None) as table:
-        return TableChannels(table, stack)
-
-
-def _column_names(path: str, options: ReadOptions) -> frozenset[str]:
-    with ExitStack() as stack, naming(path), handled_by(lambda _: None):
-        if is_recording(path) and (channels := _own_channels(path, options, Request(), stack)):
-            return frozenset(channel.name for channel in channels.channels)
-        table = stack.enter_context(open_table(path, options, Request(), WarningCounter()))
-        return frozenset(name.casefold() for name in table.sample.header)
-
-
-# The formats of tables. A new one is one reader, and one line here.
+# Tables. A new format is one reader, and one line here.
 
 _FORMATS: dict[tuple[str, ...], Callable[[TableFile], TableReader]] = {
     (".jsonl", ".ndjson", ".json"): open_json,
     (".parquet", ".pq"): open_parquet,
     (".feather", ".arrow", ".ipc"): open_feather,
-    (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"): WorkbookReader,
+    (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"): open_workbook,
     (".npy", ".npz"): open_numpy,
 }
 
 
+def _open_table(source: Any, opening: Opening, stack: ExitStack) -> Log:
+    request = opening.request
+    warnings = WarningCounter()
+    if not isinstance(source, str):
+        frame = as_frame(source, request.array_order)
+        rows = without_held(frame, request.targets).reset_index(drop=True)
+        whole = FrameReader.whole(rows, "a frame")
+        whole.sample.read_all = frame_sample(rows).read_all
+        whole.marked_starts = marked_starts(frame)
+        return TableLog(_FRAME, whole, warnings, opening)
+    table = stack.enter_context(_reader(source, opening, warnings))
+    is_file = source != STANDARD_INPUT and not Path(source).expanduser().is_fifo()
+    is_short = table.sample.n_rows < SAMPLE_ROWS // 2
+    if is_file and (request.targets or is_short):  # Only a model is worth a second pass.
+        table.sample.read_all = partial(_all_cells, source, opening)
+    return TableLog(source, table, warnings, opening)
+
+
 @contextmanager
-def open_table(
-    path: str, options: ReadOptions, request: Request, warnings: WarningCounter
-) -> Iterator[TableReader]:
-    """Read as far as the sample. The extension names the format, and any other means delimited."""
-    suffix = text.format_suffix(path)
-    adapters = (adapter for suffixes, adapter in _FORMATS.items() if suffix in suffixes)
-    adapter = open_parquet if Path(path).expanduser().is_dir() else next(adapters, open_text)
-    if options.sheet is not None and adapter is not WorkbookReader:
+def _reader(path: str, opening: Opening, warnings: WarningCounter) -> Iterator[TableReader]:
+    """Read as far as the sample. The extension names the format, and any other means text."""
+    suffix = Path(text.without_archive_suffix(path)).suffix.lower()
+    fitting = (read for suffixes, read in _FORMATS.items() if suffix in suffixes)
+    read = open_parquet if Path(path).expanduser().is_dir() else next(fitting, open_text)
+    if opening.options.sheet is not None and read is not open_workbook:
         raise InputError("it is not a workbook, so it has no sheets; leave out --sheet")
-    with ExitStack() as stack:
-        yield adapter(
-            TableFile(path, stack.enter_context(text.open_bytes(path)), options, request, warnings)
-        )
+    with text.open_bytes(path) as stream:
+        yield read(TableFile(path, stream, opening.options, opening.request, warnings))
+
+
+def _all_cells(path: str, opening: Opening, schema: Schema) -> Iterator[Any]:
+    with _reader(path, opening, WarningCounter()) as table:
+        yield from (chunk.columns for chunk in table.chunks(schema))
+
+
+# Several files
+
+
+def _open_files(paths: list[str], opening: Opening, stack: ExitStack) -> Log:
+    """Files with the same columns follow one another. Others are joined on time."""
+    if STANDARD_INPUT in paths:
+        raise InputError("standard input cannot be read together with files")
+    if len({_column_names(path, opening.options) for path in paths}) == 1:
+        return _EpisodeFiles(paths, opening, stack)
+    files = {}
+    for name, path in zip(short_names(paths), paths, strict=True):
+        with naming(path), ExitStack() as of_table:
+            channels = _open_channels(path, opening._replace(earlier=None), stack)
+            if channels is None:
+                channels = TableChannels(_open_table(path, opening.for_channels(), of_table), stack)
+        files[name] = channels
+    with naming(" and ".join(paths)):
+        return ChannelLog(" and ".join(paths), JoinedChannels(files), opening)
+
+
+def _column_names(path: str, options: ReadOptions) -> frozenset[str]:
+    opening = Opening(options, Request())
+    with ExitStack() as stack, naming(path), handled_by(lambda _: None):
+        if is_recording(path) and (channels := _open_channels(path, opening, stack)):
+            return frozenset(channel.name for channel in channels.channels)
+        table = stack.enter_context(_reader(path, opening, WarningCounter()))
+        return frozenset(name.casefold() for name in table.sample.header)
+
+
+class _EpisodeFiles(Log):
+    """Each file starts an episode. The first one decides the columns and the rate."""
+
+    def __init__(self, paths: list[str], opening: Opening, stack: ExitStack) -> None:
+        first = self._file = _open_whole(paths[0], opening, stack)
+        super().__init__(f"{first.name} and {len(paths) - 1} more", opening, first.warnings)
+        self.description = f"{len(paths)} files as episodes; {first.description}"
+        self.units = first.units
+        self.reading = first.reading
+        self._schema = first.schema
+        self._paths = paths
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    def position(self, block: Block) -> str:
+        return f"{self._file.position(block)} of {self._file.name}"
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self._blocks_of_file(0)
+        for number, path in enumerate(self._paths[1:], 1):
+            for part in filter(None, (self.reading, self.reading.before_resampling)):
+                part.clock.restart()
+            opening = Opening(self._options, self._request, replace(self.reading, resampler=None))
+            with ExitStack() as stack:
+                self._file = _open_whole(path, opening, stack)
+                self.reading = self._file.reading
+                self.warnings = self._file.warnings
+                yield from self._blocks_of_file(number)
+
+    def _blocks_of_file(self, number: int) -> Iterator[Block]:
+        order = pd.Index(self._file.schema.numbers).get_indexer(pd.Index(self._schema.numbers))
+        for block in naming_warnings(self._file.name, self._file.blocks()):
+            # A column that this file lacks has the place −1.
+            values = np.column_stack([block.values, np.full(len(block.values), np.nan)])[:, order]
+            held = None if block.held is None else block.held[:, order] & (order >= 0)
+            progress = (number + block.progress) / len(self._paths)
+            yield block._replace(values=values, held=held, progress=progress)
 
 
 # A whole log as a frame
@@ -372,15 +325,18 @@ def read_log(
     request = Request(inputs=wanted, takes_labels=True, max_magnitude=math.inf)
     if (paths := as_paths(path)) is None:
         raise InputError(f"the log is a {type(path).__name__}; give a file's path")
-    with open_as_file(paths, options, request) as log:
+    with open_log(paths, options, request, as_file=True) as log:
         schema = log.schema
         names = list(schema.numbers)
         if wanted is not None:
             names = select_columns(wanted, [*schema.numbers, *filter(None, [schema.time_name])])
         names = [name for name in schema.numbers if name in names and name not in schema.excluded]
-        marks = Marks(schema.numbers, has_several_files=len(paths) > 1)
-        blocks = map(marks.add, log.blocks_without_codes())
-        frame = pd.concat([_frame(block, schema, names) for block in blocks], ignore_index=True)
+        pieces = []
+        marks = []
+        for block in log.blocks_without_codes():
+            pieces.append(_frame(block, schema, names))
+            marks.append((block.starts, block.held))
+    frame = pd.concat(pieces, ignore_index=True)
     empty = [name for name in names if not frame[name].count()]
     for name in schema.labelled.keys() & set(names) - {*empty, *schema.labels}:
         empty += [name] if wanted is None and frame[name].nunique(dropna=False) == 1 else []
@@ -390,7 +346,8 @@ def read_log(
     if unused := [*(schema.text if wanted is None else ()), *empty]:
         warn(f"columns of text, or with no value, are left out: {listed(unused)}")
     frame = frame.drop(columns=empty)
-    marks.put_on(frame)
+    if len(paths) > 1 or log.reading.resampler:  # One plain table shows all by itself.
+        put_marks(frame, marks, schema.numbers)
     frame.attrs["rate"] = schema.rate
     frame.attrs["notes"] = "\n".join(log.notes())
     return frame

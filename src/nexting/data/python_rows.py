@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nexting.arrays import Bools, Floats
 from nexting.data.decoding import Decoder, RowDecoder
 from nexting.data.detection import decide_schema
-from nexting.data.formats.table import frame_chunk, frame_sample
+from nexting.data.frames import frame_chunk, frame_sample
 from nexting.data.log import ReadingState
 from nexting.data.log_warnings import Topic, WarningCounter
 from nexting.data.options import ReadOptions, Request

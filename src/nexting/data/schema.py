@@ -21,7 +21,8 @@ SAMPLE_ROWS = 1000
 _OPTIONAL_TEXT = (str, type(None))
 
 
-class Sample(NamedTuple):
+@dataclass
+class Sample:
     """The first rows of a table, before any cell is parsed.
 
     Attributes:
@@ -174,6 +175,22 @@ def _restore_time(state: Section) -> TimeFormat:
         pattern=state.value("pattern", _OPTIONAL_TEXT),
         counts_days=state.value("counts_days", bool),
     )
+
+
+class Chunk(NamedTuple):
+    """Some rows of a table, as its format gave them.
+
+    Attributes:
+        columns: The cells of each column, by its position in a row.
+        lines: What messages call each row.
+        progress: The fraction of the source that has been read.
+        frame: The frame that the cells came from, if any. Its stamps still have their time zone.
+    """
+
+    columns: Sequence[NDArray[Any]] | Mapping[int, NDArray[Any]]
+    lines: Any
+    progress: float = 0.0
+    frame: pd.DataFrame | None = None
 
 
 class Block(NamedTuple):

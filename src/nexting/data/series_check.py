@@ -9,11 +9,10 @@ import pandas as pd
 
 from nexting.arrays import Floats
 from nexting.data.cells import Labels, Tag, column_labels
-from nexting.data.decoding import Chunk
 from nexting.data.detection import VALUE_NAME, repeats_rows, sample_numbers, sample_seconds
 from nexting.data.names import listed
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import Sample, Schema
+from nexting.data.schema import Chunk, Sample, Schema
 from nexting.errors import InputError
 
 _SERIES_NAME = re.compile(

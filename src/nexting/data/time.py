@@ -323,6 +323,12 @@ def usual_step(seconds: Floats, rate: float | None) -> float | None:
     return measured.step
 
 
+def count_gap(warnings: WarningCounter, step: float, line: Any, detail: str) -> None:
+    """Count a long gap before a line."""
+    what = "time jumps forward" if step > 0 else "time jumps backward"
+    warnings.add(Topic.GAP, what, line, example=f"by {duration_in_words(abs(step))}, {detail}")
+
+
 class Clock:
     """Starts an episode at a new episode label, after a long gap in time, or on request.
 
@@ -501,9 +507,7 @@ class Clock:
         return False
 
     def _count_gap(self, step: float, line: Any) -> None:
-        what = "time jumps forward" if step > 0 else "time jumps backward"
-        sizes = f"by {duration_in_words(abs(step))}, expected {duration_in_words(self._step)}"
-        self.warnings.add(Topic.GAP, what, line, example=sizes)
+        count_gap(self.warnings, step, line, f"expected {duration_in_words(self._step)}")
 
     def _count_start(self, step: float, line: Any) -> None:
         """Nothing is learned while every row starts an episode, so never let that pass silently."""

@@ -10,7 +10,7 @@ import pandas as pd
 from nexting import files
 from nexting.data.log import ReadingState
 from nexting.data.names import is_known
-from nexting.data.opening import open_as_file
+from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions, Request
 from nexting.errors import InputError
 from nexting.pipeline.configured import load_predictor
@@ -60,7 +60,7 @@ def _read_plan(path: str, engine: Engine, reading: ReadingState) -> pd.DataFrame
     numeric = [name for name in planned if name not in labelled]
     request = Request(known=numeric, optional_labels=labelled, max_magnitude=math.inf)
     parts = []
-    with open_as_file(path, options, request) as log:
+    with open_log(path, options, request, as_file=True) as log:
         schema = log.schema
         for block in log.blocks():
             columns: dict[str, Any] = dict(zip(schema.numbers, block.values.T, strict=True))

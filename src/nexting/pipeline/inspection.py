@@ -13,7 +13,7 @@ from nexting.arrays import Floats
 from nexting.data.channel_log import ChannelLog
 from nexting.data.log import Log
 from nexting.data.log_warnings import Topic
-from nexting.data.opening import open_as_file
+from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions, Request
 from nexting.data.schema import SAMPLE_ROWS, Schema
 from nexting.data.time import rate_in_words
@@ -130,7 +130,7 @@ def inspect_log(
     source: Any, options: ReadOptions, progress: Callable[[float], object] | None = None
 ) -> Inspection:
     """Read a log to its end, and summarise it."""
-    with open_as_file(source, options, Request(takes_labels=True)) as log:
+    with open_log(source, options, Request(takes_labels=True), as_file=True) as log:
         return Inspection(log, progress)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nexting.data.formats.table import is_table
+from nexting.data.frames import is_table
 from nexting.data.log_warnings import warn
 from nexting.data.names import is_pattern
 from nexting.data.opening import STANDARD_INPUT, as_paths

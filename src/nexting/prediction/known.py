@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
 from nexting.data.cells import cell_text, cells_of, mark_missing, missing_numbers, parse_numbers
-from nexting.data.formats.table import as_frame
+from nexting.data.frames import as_frame
 from nexting.data.log import ReadingState
 from nexting.data.names import find_column, is_known, listed
 from nexting.data.options import Request

@@ -20,8 +20,7 @@ from nexting import checks
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Saveable, Section, State
 from nexting.data.cells import canonical_missing
-from nexting.data.formats.table import as_frame, as_row, frame_sample
-from nexting.data.frame_marks import marked_starts, without_held
+from nexting.data.frames import as_frame, as_row, frame_sample, marked_starts, without_held
 from nexting.data.log import Log, ReadingState
 from nexting.data.names import listed
 from nexting.data.opening import open_log

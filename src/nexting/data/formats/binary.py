@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -12,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from nexting.data.cells import Tag, to_number
-from nexting.data.decoding import Chunk
 from nexting.data.formats import text
 from nexting.data.formats.layout import HEAD_LINES, decide_layout
 from nexting.data.formats.table import (
@@ -21,13 +21,11 @@ from nexting.data.formats.table import (
     TableReader,
     check_width,
     chunk_rows,
-    numbered,
-    reading_as,
+    row_ranges,
 )
 from nexting.data.log_warnings import Topic, WarningCounter
-from nexting.data.names import distinct, matches
-from nexting.data.nested import MAX_ITEMS, Members, flattened
-from nexting.data.schema import SAMPLE_ROWS, Sample, Schema
+from nexting.data.names import MAX_ITEMS, Members, distinct, flattened, matches
+from nexting.data.schema import SAMPLE_ROWS, Sample
 from nexting.errors import InputError, unknown
 from nexting.extras import require
 
@@ -38,16 +36,32 @@ _NUMBER_BYTES = 8
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
+@contextmanager
+def _reading_as(format_name: str) -> Iterator[None]:
+    """Turn another library's failure on a damaged file into a refusal."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0][:100]
+        raise InputError(
+            f"it is not {format_name} ({reason}); if it is text, name it .csv"
+        ) from error
+
+
+# Arrow
+
+
 def open_parquet(source: TableFile) -> TableReader:
     """A file, or the parts in a folder in the order of their names."""
     frames = _frames(_parquet_batches(source), "Parquet", source.warnings)
-    return FrameReader(numbered(frames), "Parquet", "row")
+    return FrameReader(frames, "Parquet", "row")
 
 
 def open_feather(source: TableFile) -> TableReader:
-    """A Feather file, which is Arrow's own format."""
     frames = _frames(_feather_batches(source.stream), "Feather", source.warnings)
-    return FrameReader(numbered(frames), "Feather", "row")
+    return FrameReader(frames, "Feather", "row")
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -79,7 +93,7 @@ def _parquet_batches(source: TableFile) -> Iterator[tuple[Any, dict[str, Tag]]]:
         return
     for part in _parts(folder):
         partition = _partition(part.relative_to(folder))
-        with reading_as(f"Parquet in {part.relative_to(folder)}"), part.open("rb") as stream:
+        with _reading_as(f"Parquet in {part.relative_to(folder)}"), part.open("rb") as stream:
             yield from ((batch, partition) for batch in _batches_in_file(stream))
 
 
@@ -112,7 +126,7 @@ def _frames(
     """The first batch decides the columns."""
     names: list[str] = []
     row = 1
-    with reading_as(format_name):
+    with _reading_as(format_name):
         for batch, partition in batches:
             arrays = dict(zip(distinct(batch.schema.names), batch.columns, strict=True))
             leaves = flattened(arrays, _arrow_members)
@@ -123,8 +137,9 @@ def _frames(
             check_width(len(names))
             if late := columns.keys() - set(names):
                 warnings.add_text(Topic.LATE_KEY, "a new column", row, min(late))
-            row += len(batch)
             frame = pd.DataFrame(columns, copy=False)
+            frame.index += row
+            row += len(batch)
             yield frame if list(columns) == names else frame.reindex(columns=names)
 
 
@@ -150,7 +165,7 @@ def _arrow_members(array: Any) -> Members:
 
 def open_numpy(source: TableFile) -> TableReader:
     """Rows by signals, a record array, or an archive with an array for each column."""
-    with reading_as("a NumPy file of numbers"):
+    with _reading_as("a NumPy file of numbers"):
         text.check_zip(source.stream)
         loaded = np.load(Path(source.path).expanduser(), mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
@@ -163,7 +178,7 @@ def open_numpy(source: TableFile) -> TableReader:
     for name, array in arrays.items():
         columns |= _columns(name if len(arrays) > 1 or array.ndim == 1 else "", array)
     check_width(len(columns))
-    return FrameReader(numbered(_array_frames(columns)), "NumPy", "row")
+    return FrameReader(_array_frames(columns), "NumPy", "row")
 
 
 def _columns(name: str, array: Any) -> dict[str, Any]:
@@ -186,12 +201,9 @@ def _array_frames(columns: dict[str, Any]) -> Iterator[pd.DataFrame]:
         raise InputError(
             f"its arrays have {min(lengths):,} to {max(lengths):,} rows; make them equal"
         )
-    size = chunk_rows(len(columns))
-    for first in range(0, max(lengths, default=0), size):
-        parts = {name: column[first : first + size] for name, column in columns.items()}
-        yield pd.DataFrame(
-            {n: part.astype(part.dtype.newbyteorder("=")) for n, part in parts.items()}
-        )
+    for rows in row_ranges(max(lengths, default=0), chunk_rows(len(columns))):
+        native = {n: c[rows].astype(c.dtype.newbyteorder("=")) for n, c in columns.items()}
+        yield pd.DataFrame(native, range(rows.start + 1, rows.stop + 1))
 
 
 # Excel and OpenDocument
@@ -201,41 +213,28 @@ _DAY_ZERO = {1900: dt.datetime(1899, 12, 31), 1904: dt.datetime(1904, 1, 1)}
 _DAY_59 = dt.date(1900, 2, 28)
 
 
-class WorkbookReader:
+def open_workbook(source: TableFile) -> TableReader:
     """One sheet, loaded whole. Its titles, header and units are found as they are in text."""
-
-    place = "row"
-
-    def __init__(self, source: TableFile) -> None:
-        calamine = require("python_calamine", "excel", "reading a workbook")
-        with reading_as("a workbook"):
-            text.check_zip(source.stream)
-            book = calamine.CalamineWorkbook.from_filelike(source.stream)
-            name = _sheet_name(book, source.options.sheet, calamine.SheetVisibleEnum.Visible)
-            sheet = _sheet(book, name).to_python(skip_empty_area=False)
-        rows = [list(map(_typed, row)) for row in sheet]
-        _restore_elapsed_times(rows)
-        head = ["\t".join(map(_as_text, row)) for row in rows[:HEAD_LINES]]
-        layout = decide_layout(head, replace(source.options, delimiter="\t"))[0]
-        titles = rows[: layout.start]
-        width = len(layout.names)
-        body = enumerate(rows[layout.start :], layout.start + 1)
-        kept = {n: row[:width] for n, row in body if any(map(_as_text, row)) and row not in titles}
-        self._lines = np.array(list(kept))
-        self._columns = [np.fromiter(cells, object) for cells in zip(*kept.values(), strict=True)]
-        first_rows = [cells[:SAMPLE_ROWS] for cells in self._columns]
-        self.sample = Sample(layout.names, first_rows, tuple(layout.units), layout.rate)
-        n_sheets = len(book.sheet_names)
-        others = f" of {n_sheets} (--sheet names another)" if n_sheets > 1 else ""
-        self.description = f"sheet {name!r}{others}, {layout.rows_in_words('row')}"
-
-    def chunks(self, schema: Schema) -> Iterator[Chunk]:
-        """All the rows."""
-        size = chunk_rows(len(self._columns))
-        for first in range(0, len(self._lines), size):
-            rows = slice(first, first + size)
-            progress = min((first + size) / len(self._lines), 1.0)
-            yield Chunk([cells[rows] for cells in self._columns], self._lines[rows], progress)
+    calamine = require("python_calamine", "excel", "reading a workbook")
+    with _reading_as("a workbook"):
+        text.check_zip(source.stream)
+        book = calamine.CalamineWorkbook.from_filelike(source.stream)
+        name = _sheet_name(book, source.options.sheet, calamine.SheetVisibleEnum.Visible)
+        sheet = _sheet(book, name).to_python(skip_empty_area=False)
+    rows = [list(map(_typed, row)) for row in sheet]
+    _restore_elapsed_times(rows)
+    head = ["\t".join(map(_as_text, row)) for row in rows[:HEAD_LINES]]
+    layout = decide_layout(head, replace(source.options, delimiter="\t"))[0]
+    titles = rows[: layout.start]
+    width = len(layout.names)
+    body = enumerate(rows[layout.start :], layout.start + 1)
+    kept = {n: row[:width] for n, row in body if any(map(_as_text, row)) and row not in titles}
+    n_sheets = len(book.sheet_names)
+    others = f" of {n_sheets} (--sheet names another)" if n_sheets > 1 else ""
+    frame = pd.DataFrame(list(kept.values()), list(kept), dtype=object)
+    table = FrameReader.whole(frame, f"sheet {name!r}{others}, {layout.rows_in_words('row')}")
+    table.sample = Sample(layout.names, table.sample.columns, tuple(layout.units), layout.rate)
+    return table
 
 
 def _sheet(book: Any, name: str) -> Any:

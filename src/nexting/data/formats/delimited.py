@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from statistics import mode
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from nexting.data.cells import (
     lost_its_start,
     to_number,
 )
-from nexting.data.decoding import Chunk
 from nexting.data.detection import name_evidence
 from nexting.data.formats import keyed
 from nexting.data.formats import text as text_files
@@ -38,7 +37,7 @@ from nexting.data.formats.layout import (
 )
 from nexting.data.formats.table import TableFile, TableReader
 from nexting.data.log_warnings import Topic
-from nexting.data.schema import Sample, Schema
+from nexting.data.schema import Chunk, Sample, Schema
 from nexting.errors import InputError
 
 _HEAD_CHARACTERS = 16_000_000
@@ -66,15 +65,13 @@ def open_text(source: TableFile) -> TableReader:
     return DelimitedReader(source, lines, text, chunks)
 
 
-class DelimitedReader:
+class DelimitedReader(TableReader):
     """Delimited text.
 
     Args:
         lines: The first lines, which decide the layout.
         text: All that has been read so far. `chunks` are the rest.
     """
-
-    place = "line"
 
     def __init__(
         self, source: TableFile, lines: list[str], text: str, chunks: Iterator[str]
@@ -88,6 +85,9 @@ class DelimitedReader:
         self.description = str(layout)
         columns = list(_as_table(rows[n_cut:], layout).T)
         self.sample = Sample(layout.names, columns, tuple(layout.units), layout.rate)
+        if text_files.without_archive_suffix(source.path) == source.path != "-":
+            # A row takes at least one byte for each column.
+            self.most_rows = text_files.file_size(source.stream) // len(layout.names) or None
         above = lines[: layout.start]
         self._layout = layout
         self._worded: set[int] = set()
@@ -100,11 +100,10 @@ class DelimitedReader:
 
     def chunks(self, schema: Schema) -> Iterator[Chunk]:
         """All the rows. Where the text is cut into chunks changes nothing."""
-        for frame in self._frames(schema):
-            if len(frame):
-                columns = [_cells(column) for _, column in frame.items()]
-                progress = text_files.fraction_read(self._source.stream)
-                yield Chunk(columns, np.array(frame.index), progress)
+        for frame in filter(len, self._frames(schema)):
+            columns = [_cells(column) for _, column in frame.items()]
+            progress = text_files.fraction_read(self._source.stream)
+            yield Chunk(columns, np.array(frame.index), progress)
 
     def _frames(self, schema: Schema) -> Iterator[pd.DataFrame]:
         """Frames that are indexed by line, and have a column for each position."""
@@ -136,15 +135,14 @@ class DelimitedReader:
 
     def _is_cut(self, line: str, earlier: list[str], never_blank: set[int]) -> bool:
         """Whether a last line that has no newline ends with a part of a number, or with none."""
-        *others, cell = split_line(line, self._layout.delimiter) or [""]
+        delimiter = self._layout.delimiter
+        *others, cell = split_line(line, delimiter) or [""]
         place = len(others)
         if place not in never_blank:
             return False
         if not cell.strip("+-") or to_number(cell, ".") is None:
             return True
-        rows = (
-            split_line(text, self._layout.delimiter) for text in earlier[-CELLS_THAT_SHOW_A_FORM:]
-        )
+        rows = [split_line(text, delimiter) for text in earlier[-CELLS_THAT_SHOW_A_FORM:]]
         return lost_its_end(cell, [row[place] for row in rows if len(row) > place])
 
     def _check_points(self, text: str, schema: Schema, decimal: DecimalMark) -> None:
@@ -169,10 +167,9 @@ class DelimitedReader:
         if self._has_other_lines(text):
             return None
         layout = self._layout
+        numeric = numeric if _PANDAS_IS_EXACT else set()
         try:
-            frame = _read_csv(
-                text, layout, numeric if _PANDAS_IS_EXACT else set(), self._worded, decimal
-            )
+            frame: pd.DataFrame = _read_csv(text, layout, numeric, self._worded, decimal)
         except (ValueError, OverflowError):
             return None
         if frame.shape[1] < layout.least or ('"' in text and len(frame) != text.count("\n")):
@@ -232,19 +229,15 @@ class DelimitedReader:
             return False
         fits = self._layout.fits(record.cells)
         if record.is_comment:
-            if not fits or not any(
-                cell and to_number(cell, ".") is not None for cell in record.cells
-            ):
+            has_number = any(cell and to_number(cell, ".") is not None for cell in record.cells)
+            if not (fits and has_number):
                 return False
             what = "a row that starts as a comment does"
         elif fits and not is_cut:
             return True
         else:
-            what = (
-                "too many cells"
-                if len(record.cells) > len(self._layout.names)
-                else "a row cut short"
-            )
+            is_long = len(record.cells) > len(self._layout.names)
+            what = "too many cells" if is_long else "a row cut short"
         self._source.warnings.add_text(Topic.SKIPPED, what, self._line + record.start, record.text)
         return False
 
@@ -263,11 +256,11 @@ def _as_table(rows: list[list[str]], layout: Layout) -> Any:
 
 def _read_csv(
     text: str, layout: Layout, numeric: set[int], worded: set[int], decimal: str | None
-) -> pd.DataFrame:
+) -> Any:
     """One row for each line, with numbers where a column has only those, and otherwise text."""
     places = range(len(layout.names) + 1)
     missing: Any = {place: MISSING_WORDS if place in numeric else [""] for place in places}
-    frame: Any = pd.read_csv(
+    return pd.read_csv(
         io.BytesIO(text.encode()),
         sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
         header=None,
@@ -279,7 +272,6 @@ def _read_csv(
         skip_blank_lines=False,
         low_memory=False,
     )
-    return cast(pd.DataFrame, frame)
 
 
 def _starts_mid_line(rows: list[list[str]], layout: Layout) -> bool:

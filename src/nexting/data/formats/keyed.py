@@ -15,8 +15,7 @@ from nexting.data.formats import text
 from nexting.data.formats.layout import ARROW, COMMENT
 from nexting.data.formats.table import FrameReader, TableFile, TableReader, check_width, chunk_rows
 from nexting.data.log_warnings import Topic, WarningCounter
-from nexting.data.names import is_known
-from nexting.data.nested import flattened
+from nexting.data.names import flattened, is_known
 from nexting.data.schema import SAMPLE_ROWS
 from nexting.errors import InputError
 

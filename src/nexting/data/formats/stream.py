@@ -20,10 +20,10 @@ from nexting.data.formats.layout import (
     split_line,
     stated_rate,
 )
-from nexting.data.formats.table import as_row, check_width
+from nexting.data.formats.table import check_width
+from nexting.data.frames import as_row
 from nexting.data.log_warnings import warn
-from nexting.data.names import is_known, is_pattern
-from nexting.data.nested import flattened
+from nexting.data.names import flattened, is_known, is_pattern
 from nexting.data.options import DELIMITERS, ReadOptions, Request
 from nexting.data.stamps import is_time
 from nexting.errors import InputError
@@ -38,20 +38,18 @@ class RowStream:
     """A header, which has arrived, and the rows that are still to come.
 
     Attributes:
+        rows: Each row's position, and a cell for each column of the header.
         header: It may still change until the first row has come, and so may `units`.
         units: The row under the header, if any.
         rate: The rows a second that a line above the header states, if one does.
         place: The word for a row's position.
     """
 
+    rows: Rows
     header: list[str]
     units: tuple[str, ...] = ()
     rate: float | None = None
     place = "line"
-
-    def rows(self) -> Rows:
-        """Each row's position, and a cell for each column of the header."""
-        raise NotImplementedError
 
     def _take_keys(self, rows: keyed.Rows, request: Request) -> Rows:
         """Wait for the first row. The columns are its keys, and others that the reader names."""
@@ -85,11 +83,7 @@ class ObjectStream(RowStream):
 
     def __init__(self, rows: Iterable[Any], request: Request) -> None:
         mappings = (flattened(dict(as_row(row, request.array_order))) for row in rows)
-        self._rows = self._take_keys(enumerate(mappings), request)
-
-    def rows(self) -> Rows:
-        """Each row as it comes."""
-        return self._rows
+        self.rows = self._take_keys(enumerate(mappings), request)
 
 
 class TextStream(RowStream):
@@ -108,10 +102,7 @@ class TextStream(RowStream):
         self._given_delimiter = options.delimiter
         self._keyed_rows: Rows | None = None
         self._wait_for_header()
-
-    def rows(self) -> Rows:
-        """Each row as it comes. A line that is none is reported."""
-        return self._keyed_rows or self._delimited_rows()
+        self.rows = self._keyed_rows or self._delimited_rows()
 
     def _wait_for_header(self) -> None:
         comment = ""
@@ -181,10 +172,8 @@ class TextStream(RowStream):
         """Whether a line holds values, and no word that is a name beyond doubt."""
         cells = list(filter(None, self._names(line.rstrip("\n"))[0]))
         values = list(filter(_is_value, cells))
-        is_named = bool(self._request.targets) and self._names_a_target(cells)
-        return len(values) == len(cells) or (
-            2 * len(values) >= len(cells) > 1 and not is_named and bool(self._request.targets)
-        )
+        may_be_names = not self._request.targets or self._names_a_target(cells)
+        return len(values) == len(cells) or (2 * len(values) >= len(cells) > 1 and not may_be_names)
 
     def _names_a_target(self, names: list[str]) -> bool:
         """With `--series`, or for a reader that has no targets, any names will do."""

@@ -84,17 +84,12 @@ def check_zip(stream: IO[bytes]) -> None:
     stream.seek(0)
 
 
-def format_suffix(path: str) -> str:
-    """The extension that names the format: `.csv` for `a.CSV.gz`."""
-    return Path(without_archive_suffix(path)).suffix.lower()
-
-
 def without_archive_suffix(path: str) -> str:
     """`a.csv` for `a.csv.gz`."""
     return _ARCHIVE.sub("", path)
 
 
-def decoded(stream: IO[bytes], encoding: str | None, errors: str = "strict") -> io.TextIOWrapper:
+def decoded(stream: Any, encoding: str | None, errors: str = "strict") -> io.TextIOWrapper:
     """A stream as text, in which every kind of line end is a newline."""
     return io.TextIOWrapper(stream, codecs.lookup(encoding or "utf-8").name, errors)
 

@@ -13,8 +13,8 @@ from typing import IO, Any
 import numpy as np
 
 from nexting.data.formats.text import check_expansion
-from nexting.data.nested import Members, json_members, leaves
-from nexting.data.recordings.arrays import PACKING, Array, ArrayRecording, long_axes
+from nexting.data.names import Members, json_members, leaves
+from nexting.data.recordings.arrays import PACKING, Array, ArrayRecording, Contents
 from nexting.data.recordings.recording import RecordingFile, check_beginning
 from nexting.errors import InputError
 from nexting.extras import require
@@ -28,19 +28,12 @@ _OBJECT = "MATLAB tables and other objects have no open format; save a struct (t
 _ELSEWHERE = "links to other files are not followed"
 
 
-class _Contents:
-    """What has been found in a file."""
-
-    def __init__(self) -> None:
-        self.arrays: list[Array] = []
-        self.scalars: dict[str, float] = {}
-        self.left_out: dict[str, str] = {}
-
+class _Contents(Contents):
     def add(
         self, name: str, stored: Any, attributes: Mapping[str, Any], is_transposed: bool = False
     ) -> None:
         """An array or a single number. Text is passed over."""
-        axes = long_axes(stored.shape)
+        axes = tuple(axis for axis, length in enumerate(stored.shape) if length > 1)
         if stored.dtype.kind == "c" or stored.dtype.names == ("real", "imag"):
             self.left_out[name] = _COMPLEX
         elif stored.dtype.kind not in _NUMBER_KINDS or 0 in stored.shape:
@@ -57,10 +50,6 @@ class _Contents:
         for name, value in attributes.items():
             with suppress(TypeError, ValueError):
                 self.scalars[prefix + name] = float(np.asarray(value).item())
-
-    def recording(self, kind: str, source: RecordingFile) -> ArrayRecording:
-        """The channels."""
-        return ArrayRecording(kind, self.arrays, self.scalars, source, self.left_out)
 
 
 def _packing(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,7 +109,7 @@ def open_hdf5(source: RecordingFile, kind: str = "HDF5") -> ArrayRecording:
             contents.add(prefix + name, column, _time_attributes(kind_of_column))
     for name, dataset in datasets.items():
         _add_dataset(contents, name, dataset, kind)
-    return contents.recording(kind, source)
+    return ArrayRecording(kind, contents, source)
 
 
 def _add_dataset(contents: _Contents, name: str, dataset: Any, kind: str) -> None:
@@ -311,7 +300,7 @@ def open_netcdf(source: RecordingFile) -> ArrayRecording:
             fill = {"_FillValue": _NETCDF_FILL} if variable.data.dtype.kind == "f" else {}
             contents.add_attributes(f"{name}/", variable._attributes)
             contents.add(name, variable.data, fill | variable._attributes)
-    return contents.recording("NetCDF", source)
+    return ArrayRecording("NetCDF", contents, source)
 
 
 # MATLAB: https://www.mathworks.com/help/pdf_doc/matlab/matfile_format.pdf
@@ -344,7 +333,7 @@ def open_matlab(source: RecordingFile) -> ArrayRecording:
             contents.left_out[own_name or name] = _OBJECT
         elif not name.startswith("__"):
             contents.add(name, np.asarray(value), {})
-    return contents.recording("MATLAB", source)
+    return ArrayRecording("MATLAB", contents, source)
 
 
 def _element_sizes(file: IO[bytes], byte_order: str) -> Iterator[int]:

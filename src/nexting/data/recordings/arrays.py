@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,8 @@ from nexting.arrays import Floats
 from nexting.data.channels import Channel, Selection, stamped_channel
 from nexting.data.detection import Evidence, name_evidence
 from nexting.data.formats.text import check_expansion
-from nexting.data.names import find_column, is_known
-from nexting.data.nested import MAX_ITEMS
-from nexting.data.recordings.recording import Recording, RecordingFile, row_ranges
+from nexting.data.names import MAX_ITEMS, find_column, is_known
+from nexting.data.recordings.recording import Recording, RecordingFile, chunk_ranges
 from nexting.data.resampling import Samples
 from nexting.data.stamps import UNITS, TimeFormat, split_unit
 from nexting.data.time import duration_in_words, longest_step, measure_rate, rate_in_words
@@ -60,11 +59,6 @@ class Array:
     def n_items(self) -> int:
         """The numbers in one sample."""
         return math.prod(self.shape[1:])
-
-    @property
-    def n_bytes(self) -> int:
-        """Its size when it is unpacked."""
-        return int(math.prod(self.shape) * self.stored.dtype.itemsize)
 
     @property
     def appended(self) -> int:
@@ -111,40 +105,34 @@ def _unpacked(stored: Any, packing: Mapping[str, Any]) -> Floats:
     return values
 
 
-def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
-    """The axes that are longer than 1."""
-    return tuple(axis for axis, length in enumerate(shape) if length > 1)
+@dataclass
+class Contents:
+    """What a file holds, by path.
 
+    Attributes:
+        scalars: The single numbers and the attributes. A rate may be among them.
+        left_out: The reason for each array that cannot be read.
+    """
 
-class _Item(NamedTuple):
-    array: Array
-    place: int  # among the items of one sample
+    arrays: list[Array] = field(default_factory=list)
+    scalars: dict[str, float] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 class ArrayRecording(Recording):
     """A channel is the path of an array, or `path.1` and so on for its columns.
 
-    Args:
-        scalars: The single numbers and the attributes, by path. A rate may be among them.
-        left_out: The reason for each array that the adapter does not offer.
+    Its group is its clock, and its key is the array with the item's place in one sample.
     """
 
-    def __init__(
-        self,
-        kind: str,
-        arrays: Sequence[Array],
-        scalars: Mapping[str, float],
-        source: RecordingFile,
-        left_out: Mapping[str, str],
-    ) -> None:
+    def __init__(self, kind: str, contents: Contents, source: RecordingFile) -> None:
         super().__init__(kind)
-        self._left_out.update(left_out)
+        self._left_out.update(contents.left_out)
         self._file_bytes = source.path.stat().st_size
-        self._check_size([array for array in arrays if array.n_items <= MAX_ITEMS])
-        self._clocks: dict[str, _Clock] = {}
-        clocks = _Clocks(arrays, scalars, source)
+        self._check_size(array for array in contents.arrays if array.n_items <= MAX_ITEMS)
+        clocks = _Clocks(contents.arrays, contents.scalars, source)
         timed = []
-        for array in arrays:
+        for array in contents.arrays:
             if found := clocks.find(array):
                 timed.append(found)
             else:
@@ -160,45 +148,36 @@ class ArrayRecording(Recording):
             if is_doubtful and not clocks.is_time(array):
                 self._notes.append(f"{array.name!r} is left out unless named: {_DOUBTFUL}")
             self._add_array(array, clock, is_table or is_doubtful or clocks.is_time(array))
-        self._notes += dict.fromkeys(clock.note for clock in self._clocks.values())
+        self._notes += dict.fromkeys({clock: clock.note for _, clock in timed}.values())
 
     def is_table(self, names: Sequence[str]) -> bool:
-        """They are if they share one clock."""
-        usual = [channel.name for channel in self.channels if not channel.optional]
-        return len({self._origins[name][0] for name in [*names, *usual]}) == 1
+        return len({self.channel(name).group for name in [*names, *self.select(None)]}) == 1
 
     def _add_array(self, array: Array, clock: "_Clock", is_optional: bool) -> None:
-        self._clocks[clock.name] = clock
         channel = replace(clock.channel, name=array.name, unit=array.unit, optional=is_optional)
         if array.n_items > MAX_ITEMS:
-            self._add_long_array(channel, array.n_items, clock.name, partial(_Item, array))
+            self._add(replace(channel, n_items=array.n_items, key=lambda place: (array, place)))
             return
         for place in range(array.n_items):
             name = f"{array.name}.{place + 1}" if array.n_items > 1 else array.name
-            item = replace(channel, name=name, optional=is_optional or name == clock.name)
-            self._add(item, clock.name, _Item(array, place))
+            optional = is_optional or name == clock.name
+            self._add(replace(channel, name=name, optional=optional, key=(array, place)))
 
-    def _check_size(self, arrays: Sequence[Array]) -> None:
-        check_expansion(sum(array.n_bytes for array in arrays), self._file_bytes)
+    def _check_size(self, arrays: Iterable[Array]) -> None:
+        n_bytes = sum(math.prod(array.shape) * array.stored.dtype.itemsize for array in arrays)
+        check_expansion(n_bytes, self._file_bytes)
 
-    def _read(self, selections: Mapping[str, Selection]) -> list[Iterator[Samples]]:
-        items = [item for selection in selections.values() for item in selection.keys]
-        self._check_size(list({item.array for item in items}))
-        return [_chunks(self._clocks[name], selection) for name, selection in selections.items()]
+    def _prepare(self, selections: Sequence[Selection]) -> None:
+        self._check_size({array for selection in selections for array, _ in selection.keys})
 
-
-def _chunks(clock: "_Clock", selection: Selection) -> Iterator[Samples]:
-    """Each array is read once, however many of its items are used."""
-    by_array: dict[Array, dict[int, int]] = {}
-    for column, item in enumerate(selection.keys):
-        by_array.setdefault(item.array, {})[column] = item.place
-    for rows in row_ranges(clock.length, sum(array.n_items for array in by_array)):
-        values = np.empty((len(selection.keys), rows.stop - rows.start))
-        for array, places in by_array.items():
-            table = array.rows(rows)
-            for column, place in places.items():
-                values[column] = table[:, place]
-        yield Samples(clock.seconds(rows), values.T, selection.columns)
+    def _chunks(self, selection: Selection) -> Iterator[Samples]:
+        """Each array is read once, however many of its items are used."""
+        clock, items, columns = selection
+        arrays = {array for array, _ in items}
+        for rows in chunk_ranges(clock.length, sum(array.n_items for array in arrays)):
+            tables = {array: array.rows(rows) for array in arrays}
+            values = np.array([tables[array][:, place] for array, place in items], float)
+            yield Samples(clock.seconds(rows), values.T, columns)
 
 
 # Clocks
@@ -216,7 +195,7 @@ class _Clock:
     """
 
     name: str
-    note: str
+    note: str = field(compare=False)
     length: int
     per_second: float
     stamps: Array | None = None
@@ -228,18 +207,16 @@ class _Clock:
         """The seconds of some samples."""
         if self.stamps is None:
             return np.arange(*rows.indices(self.length)) / self.per_second
-        seconds: Floats = np.divide(
-            self.stamps.rows(rows)[:, self.column], self.per_second, dtype=float
-        )
-        return seconds + self.origin
+        stamps: Floats = self.stamps.rows(rows)[:, self.column].astype(float)
+        return stamps / self.per_second + self.origin
 
     @cached_property
     def channel(self) -> Channel:
         """A channel without a name that has this clock."""
         if self.stamps is None:
             last = (self.length - 1) / self.per_second
-            return Channel("", self.per_second, count=self.length, first=0.0, last=last)
-        channel = stamped_channel(self.seconds(slice(0, min(self.length, _FIRST_STAMPS))))
+            return Channel("", self.per_second, count=self.length, first=0.0, last=last, group=self)
+        channel = stamped_channel(self.seconds(slice(0, min(self.length, _FIRST_STAMPS))), self)
         end = self.seconds(slice(self.length - 1, self.length))[0]
         return replace(channel, count=self.length, last=float(np.fmax(end, channel.last or end)))
 
@@ -283,16 +260,13 @@ class _Clocks:
 
     def _longer_clock(self, array: Array) -> _Clock | None:
         """An array that is appended to may end before its time does, as NetCDF allows."""
-        if not (length := array.appended):
-            return None
+        length = array.appended
         near = [clock for clock in self._stamped if _is_above(clock.name, array)]
-        if (
-            len(near) != 1
-            or near[0].length < length
-            or not (near[0].stamps and near[0].stamps.appended)
-        ):
+        if len(near) != 1 or not 0 < length <= near[0].length:
             return None
-        return replace(near[0], name=f"{length} of {near[0].name}", length=length)
+        is_appended = near[0].stamps and near[0].stamps.appended
+        name = f"{length} of {near[0].name}"
+        return replace(near[0], name=name, length=length) if is_appended else None
 
     def _stored_rate(self, array: Array) -> str | None:
         """The name of the nearest one."""
@@ -323,10 +297,9 @@ class _Clocks:
             raise InputError(
                 f"{array.name!r} has {array.n_items} columns; name one, as in '{array.name}.1'"
             )
-        if is_column:
-            clock = self._stamp_clock(f"{array.name}.{int(number)}", array, int(number) - 1)
-        else:
-            clock = self._stamp_clock(array.name, array, 0)
+        column = int(number) - 1 if is_column else 0
+        full_name = f"{array.name}.{column + 1}" if is_column else array.name
+        clock = self._stamp_clock(full_name, array, column)
         if clock is None:
             raise InputError(f"{name!r} cannot be the time, because its values do not rise")
         return clock

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Floats
-from nexting.data.nested import MAX_ITEMS, FieldPath, Members, json_members, leaves
+from nexting.data.names import MAX_ITEMS, FieldPath, Members, json_members, leaves
 from nexting.errors import InputError
 from nexting.extras import require
 

@@ -25,8 +25,7 @@ from nexting.data.channels import (
     without_wild_stamps,
 )
 from nexting.data.log_warnings import handled_by
-from nexting.data.names import is_known, is_pattern, listed
-from nexting.data.nested import FieldPath, field_name
+from nexting.data.names import FieldPath, field_name, is_known, is_pattern, listed
 from nexting.data.recordings.decoders import Decoder, field_values, find_fields
 from nexting.data.recordings.recording import (
     STALE_SECONDS,
@@ -165,7 +164,7 @@ class MessageRecording(Recording):
         self._fields: dict[str, dict[FieldPath, int]] = {name: {} for name in order}
         self._sparse = set()  # The topics whose messages each hold only some of the fields.
         for name in sorted(order):
-            timing = stamped_channel(self._clock.first_seconds(name, times[name]))
+            timing = stamped_channel(self._clock.first_seconds(name, times[name]), name)
             if timing.count < self._count(name):
                 timing = replace(timing, count=self._count(name), last=float(end[0]))
             self._timing[name] = replace(timing, optional=not previews[name].is_signal)
@@ -194,19 +193,18 @@ class MessageRecording(Recording):
     def _may_mean(self, names: Sequence[str] | None, topic: str) -> bool:
         if names is None or not all(is_known(name, self._by_name) for name in names):
             return True
-        channels = [name for name, (group, _) in self._origins.items() if group == topic]
+        channels = [channel.name for channel in self.channels if channel.group == topic]
         return any(is_pattern(name) and is_known(name, channels) for name in names)
 
-    def _read(self, selections: Mapping[str, Selection]) -> list[Iterator[Samples]]:
-        paths = {topic: selection.keys for topic, selection in selections.items()}
+    def _prepare(self, selections: Sequence[Selection]) -> None:
+        paths = {selection.group: selection.keys for selection in selections}
         if reference := self._clock.reference_for(paths):
             paths.setdefault(reference, [])
-        store = SampleStore(self._stack)
+        self._store = SampleStore(self._stack)
         messages = self._messages(paths)
         while by_topic := _next_round(messages):
             for topic, its_messages in by_topic.items():
-                store.add(topic, self._decode(topic, its_messages, paths[topic]))
-        return [self._chunks(topic, store, selections[topic]) for topic in selections]
+                self._store.add(topic, self._decode(topic, its_messages, paths[topic]))
 
     def _decode(self, topic: str, messages: list[Message], paths: list[FieldPath]) -> Floats:
         """For each message, when it was received, its stamp or 0, and the values."""
@@ -221,9 +219,10 @@ class MessageRecording(Recording):
             table[rows, 2:] = field_values(decoded, paths)
         return table
 
-    def _chunks(self, topic: str, store: SampleStore, selection: Selection) -> Iterator[Samples]:
-        for seconds, values in self._clock.timed(topic, store):
-            yield Samples(seconds, values, selection.columns, topic in self._sparse)
+    def _chunks(self, selection: Selection) -> Iterator[Samples]:
+        topic, _, columns = selection
+        for seconds, values in self._clock.timed(topic, self._store):
+            yield Samples(seconds, values, columns, topic in self._sparse)
 
     def _messages(self, names: Collection[str]) -> Iterator[Message]:
         files = [file for file in self._files if not file.topics.keys().isdisjoint(names)]
@@ -286,10 +285,10 @@ class MessageRecording(Recording):
         for path, size in sizes.items():
             channel = replace(self._timing[topic], name=f"{prefix}/{field_name(path) or 'value'}")
             if size:
-                self._add_long_array(channel, size, topic, partial(_item_path, path))
+                self._add(replace(channel, n_items=size, key=partial(_item_path, path)))
             elif path not in known and not sizes.get(path[:-1]):
                 is_optional = channel.optional or not _STAMP_FIELDS.isdisjoint(path)
-                self._add(replace(channel, optional=is_optional), topic, path)
+                self._add(replace(channel, optional=is_optional, key=path))
         self._fields[topic] = sizes
         self._left_out.pop(prefix, None)
         if not sizes:

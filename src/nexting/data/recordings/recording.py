@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from nexting.data.channels import CHUNK_CELLS, Channels, check_overlap
+from nexting.data.formats.table import row_ranges
 from nexting.data.formats.text import check_expansion
 from nexting.data.log_warnings import warn
 from nexting.data.resampling import Samples
@@ -48,7 +49,6 @@ class Recording(Channels):
     """The channels of one file. Any failure of its format's library becomes an `InputError`."""
 
     def groups(self, places: Mapping[str, int]) -> list[Iterator[Samples]]:
-        """The samples of some channels, for each group in time order."""
         check_overlap({name: [self.channel(name)] for name in places}, allows_pause=True)
         with library_errors():
             return list(map(_with_library_errors, super().groups(places)))
@@ -73,10 +73,9 @@ def limited_pieces(stream: IO[bytes], packed_bytes: int) -> Iterator[bytes]:
         yield piece
 
 
-def row_ranges(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """The rows of each chunk."""
-    size = max(CHUNK_CELLS // (n_columns + 1), 1)
-    return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size))
+def chunk_ranges(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """The samples of each chunk."""
+    return row_ranges(n_rows, CHUNK_CELLS // (n_columns + 1))
 
 
 def check_beginning(start: bytes, kind: str, *magics: bytes) -> None:

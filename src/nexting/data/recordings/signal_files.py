@@ -7,7 +7,7 @@ import logging
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +17,14 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.data.channels import MAX_DISORDER, Channel, Selection, stamped_channel, wild_stamps
-from nexting.data.names import distinct
-from nexting.data.nested import MAX_ITEMS
+from nexting.data.names import MAX_ITEMS, distinct
 from nexting.data.recordings.recording import (
     STALE_SECONDS,
     Recording,
     RecordingFile,
     check_beginning,
+    chunk_ranges,
     cut_before_samples,
-    row_ranges,
     warn_of_cut,
     warn_of_damage,
 )
@@ -42,12 +41,9 @@ class _LoadedRecording(Recording):
         super().__init__(kind)
         self._seconds: dict[str, Floats] = {}
 
-    def _read(self, selections: Mapping[str, Selection]) -> list[Iterator[Samples]]:
-        return [self._chunks(group, selection) for group, selection in selections.items()]
-
-    def _chunks(self, group: str, selection: Selection) -> Iterator[Samples]:
-        seconds = self._seconds[group]
-        for rows in row_ranges(len(seconds), len(selection.keys)):
+    def _chunks(self, selection: Selection) -> Iterator[Samples]:
+        seconds = self._seconds[selection.group]
+        for rows in chunk_ranges(len(seconds), len(selection.keys)):
             values = np.array([column[rows] for column in selection.keys], np.float64).T
             yield Samples(seconds[rows], values, selection.columns)
 
@@ -92,15 +88,12 @@ class ULog(_LoadedRecording):
         self._seconds[name] = seconds[order]
         fields = [field.field_name for field in topic.field_data if field.type_str != "char"]
         columns = {field: topic.data[field][order] for field in fields if "_padding" not in field}
-        self._add_fields(name, stamped_channel(seconds[order]), columns)
-
-    def _add_fields(self, topic: str, clock: Channel, columns: Mapping[str, Any]) -> None:
+        clock = stamped_channel(seconds[order], name)
         sizes = Counter(_INDEX.sub("", field) for field in columns)
         for field, values in columns.items():
-            array = _INDEX.sub("", field)
-            name = _INDEX.sub(lambda index: f".{int(index[1]) + 1}", field)
-            is_optional = sizes[array] > MAX_ITEMS or "timestamp" in field
-            self._add(replace(clock, name=f"{topic}/{name}", optional=is_optional), topic, values)
+            ending = _INDEX.sub(lambda index: f".{int(index[1]) + 1}", field)
+            is_optional = sizes[_INDEX.sub("", field)] > MAX_ITEMS or "timestamp" in field
+            self._add(replace(clock, name=f"{name}/{ending}", optional=is_optional, key=values))
 
 
 def _seconds(microseconds: Any, start: float) -> Floats:
@@ -162,7 +155,7 @@ class Xdf(_LoadedRecording):
 
     def _add_stream(self, name: str, stream: Any) -> None:
         self._seconds[name] = stream["time_stamps"]
-        clock = stamped_channel(stream["time_stamps"])
+        clock = stamped_channel(stream["time_stamps"], name)
         columns = stream["time_series"].T
         described = _child(_child(stream["info"], "desc"), "channels").get("channel", [])
         if len(described) != len(columns):
@@ -173,7 +166,7 @@ class Xdf(_LoadedRecording):
             self._notes.append(f"The {len(columns)} items of {name!r} are left out unless named")
         for label, entry, values in zip(distinct(labels), described, columns, strict=True):
             channel = replace(clock, name=f"{name}/{label}", unit=_text(entry, "unit"))
-            self._add(replace(channel, optional=is_long_array), name, values)
+            self._add(replace(channel, optional=is_long_array, key=values))
 
 
 def _load(source: RecordingFile) -> tuple[list[Any], bool]:
@@ -269,27 +262,25 @@ class Edf(Recording):
             first=float(self._onsets[0]),
             last=float(self._onsets[-1] + (size - 1) / signal.sampling_frequency),
             optional=self._is_status(signal),
+            group=size,
+            key=signal,
         )
-        self._add(channel, size, signal)
+        self._add(channel)
         if channel.optional:
             self._notes.append(f"{name!r} holds trigger codes, and is left out unless it is named")
 
     def _is_status(self, signal: Any) -> bool:
         return self.kind == "BDF" and signal.label == "Status"
 
-    def _read(self, selections: Mapping[int, Selection]) -> list[Iterator[Samples]]:
-        return [self._chunks(selection) for selection in selections.values()]
-
     def _chunks(self, selection: Selection) -> Iterator[Samples]:
-        signals = selection.keys
-        size = signals[0].samples_per_data_record
+        size, signals, columns = selection
         within_record = np.arange(size) / signals[0].sampling_frequency
         for pauses, (first, end) in enumerate(itertools.pairwise(self._stretches)):
-            for rows in row_ranges(end - first, size * len(signals)):
+            for rows in chunk_ranges(end - first, size * len(signals)):
                 records = slice(first + rows.start, first + rows.stop)
                 seconds = (self._onsets[records, np.newaxis] + within_record).ravel()
                 values = np.array([self._values(signal, records) for signal in signals]).T
-                yield Samples(seconds, values, selection.columns, resets=pauses)
+                yield Samples(seconds, values, columns, resets=pauses)
 
     def _values(self, signal: Any, records: slice) -> Any:
         span = records.start * self._record_seconds, records.stop * self._record_seconds

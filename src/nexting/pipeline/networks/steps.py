@@ -26,7 +26,7 @@ from nexting.data.cells import warn_of_similar_labels
 from nexting.data.log import Log, ReadingState, naming
 from nexting.data.log_warnings import Topic
 from nexting.data.names import find_column, listed
-from nexting.data.opening import open_as_file
+from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions, Request
 from nexting.errors import InputError, unknown
 from nexting.networks.questions import QuestionNetwork
@@ -208,7 +208,7 @@ class StepFile:
         named = (*observations, *filter(None, [action]))
         usual = _ACTION * (not action and not decided) + _OBSERVATION * (not observations)
         request = Request(labels=named, optional_labels=usual)
-        with open_as_file(path, options, request, decided) as log:
+        with open_log(path, options, request, decided, as_file=True) as log:
             with naming(path):
                 self._choose_columns(log, action, observations, usual, known)
             self._read(log, log.schema.missing, path)

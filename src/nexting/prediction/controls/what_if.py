@@ -12,7 +12,7 @@ from nexting import checks
 from nexting.arrays import Bools, Floats
 from nexting.call_sequence import CallSequence
 from nexting.checkpoint import Section
-from nexting.data.formats.table import as_row
+from nexting.data.frames import as_row
 from nexting.data.log import ReadingState
 from nexting.data.log_warnings import WarningCounter, warn
 from nexting.data.names import listed, matches
