@@ -154,6 +154,14 @@ def test_known_inputs_help_every_kind_of_prediction():
     assert told["y>1 within 4"].brier < 0.6 * blind["y>1 within 4"].brier
 
 
+def test_a_known_input_is_used_within_twenty_horizons():
+    log = house(2000)[["y", "outside", "mode"]]
+    truth = log["y"].shift(-100)
+    predicted = planner(path=None, ahead=100).run(log)["y+100"]
+    errors = pd.concat([predicted, log["y"]], axis=1).sub(truth, axis=0).abs().iloc[1500:].mean()
+    assert errors["y+100"] < 0.3 * errors["y"]
+
+
 def test_predictions_are_blank_just_where_known_values_run_out():
     log = house(200).assign(trial=np.arange(200) // 100)
     outputs = planner(horizons=2, ahead=1, episode="trial").run(log)
@@ -204,6 +212,34 @@ def test_pieces_steps_files_and_checkpoints_give_the_same_bits(tmp_path, monkeyp
         nx.run(tmp_path / "log.csv", planner(**asked), out=tmp_path / "out.csv")
     written = pd.read_csv(tmp_path / "out.csv")
     assert_allclose(written[list(whole)], whole, rtol=1e-6)
+
+
+def test_threads_change_no_bit():
+    asked = {"horizons": 3, "ahead": 30}
+    one, two = planner(**asked), planner(**asked, threads=2)
+    log = with_forecast_rows(house(), PATH)
+    assert_same(two.run(log), one.run(log))
+    assert_same(two.forecast(), one.forecast())
+
+
+def test_a_frozen_model_uses_its_plans_and_learns_nothing(learned):
+    log = house(1000).iloc[800:]
+    frozen = copy.deepcopy(learned)
+    frozen.run(log.iloc[:PATH], learn=False)  # The rows that waited are learned now.
+    weights = frozen._engine.explain()
+    outputs = frozen.run(log.iloc[PATH:], learn=False)
+    assert (outputs["y+6"] - log["y"].shift(-PATH)).abs().mean() < 0.1
+    assert frozen._engine.explain() == weights
+
+
+def test_known_values_stay_on_time_after_the_rate_halves():
+    log = house(2400)
+    log = pd.concat([log.iloc[:1500], log.iloc[1500::2]])
+    outputs = planner(path="6h").run(log)["y+6h"]
+    errors = (outputs - house(2400)["y"].shift(-PATH)).loc[1600:].abs()
+    of_persistence = (log["y"] - house(2400)["y"].shift(-PATH)).loc[1600:].abs()
+    assert errors.count() > 390
+    assert errors.mean() < 0.3 * of_persistence.mean()
 
 
 def test_a_forecast_is_what_the_log_would_have_given(learned, plan, tmp_path):

@@ -16,6 +16,8 @@ by exact transfers of weight between pairs of experts. This is stacked regressio
 the ensemble's. Both have a memory of 500 + 50h labels. With s labels so far, the prediction is
 
     fast + clip(7 min(1, s/55h)² Γ/B, 0, 1) (ensemble − fast)
+
+With known inputs, which `fast` cannot use, 10h takes the place of 55h.
 """
 
 from typing import Any
@@ -40,6 +42,7 @@ _INTERVAL = 4  # labels from one update of the weights to the next
 _TRANSFERS = 4  # in an update
 _SLOPE = 7.0  # The ensemble is trusted in full once its error is 1/7 below that of `fast`.
 _WARM_UP = 55.0  # horizons
+_WARM_UP_WITH_KNOWN = 10.0
 _FARTHEST = 0.25  # of the range of the learned levels
 _TINY = 1e-30  # Keeps a decaying number out of the subnormal range.
 
@@ -64,13 +67,15 @@ ENSEMBLE = aligned_type(
     lowest=float,  # Of the levels that it has learned from.
     highest=float,
     horizon=scratch(),  # ticks
+    warm_up=scratch(),  # ticks
 )
 
 
-def ensembles(horizons: Floats) -> Records:
+def ensembles(horizons: Floats, has_known: bool = False) -> Records:
     """One for each horizon. All the weight starts on `fast`."""
     made = aligned_zeros((len(horizons),), ENSEMBLE)
     made["horizon"] = horizons
+    made["warm_up"] = (_WARM_UP_WITH_KNOWN if has_known else _WARM_UP) * made["horizon"]
     made["weights"][:, FAST] = 1.0
     return made
 
@@ -127,7 +132,7 @@ def learn(ensemble: Any, issued: Any, label: float) -> None:
     fast_error = abs(issued.experts[FAST] - label)
     ensemble.baseline = kept * ensemble.baseline + fast_error + _TINY
     ensemble.gain = kept * ensemble.gain + fast_error - abs(issued.unlimited - label) - _TINY
-    maturity = min(1.0, ensemble.labels / (_WARM_UP * horizon)) ** 2
+    maturity = min(1.0, ensemble.labels / ensemble.warm_up) ** 2
     ensemble.share = min(max(_SLOPE * maturity * ensemble.gain / ensemble.baseline, 0.0), 1.0)
 
 

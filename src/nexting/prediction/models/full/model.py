@@ -121,7 +121,7 @@ class Parts(NamedTuple):
             trusts=np.zeros(count, early.TRUST),
             network=Network.of(band.n_shared, count),
             ridge=Ridge.of(band.n_shared, band.n_in_block, count, PENALTIES),
-            ensembles=ensemble.ensembles(band.predictions["horizon"]),
+            ensembles=ensemble.ensembles(band.predictions["horizon"], len(band.known) > 0),
             issued=np.zeros((band.delay, count), ensemble.ISSUED),
             features=np.zeros(band.width, np.float32),
         )
