@@ -23,15 +23,25 @@ _LAGS = (0, 1, 2, 4, 8, 16, 32)
 _TRIAL_ROWS = 2000
 
 
-def plant(policy: str, seed: int, n_rows: int = LEARNED_ROWS, drift: float = 0.01) -> pd.DataFrame:
-    """A log of `y` and `u`. `drift` is the spread of d's steps, and a tenth of its own spread."""
+def plant(
+    policy: str,
+    seed: int,
+    n_rows: int = LEARNED_ROWS,
+    drift: float = 0.01,
+    logs_cause: bool = False,
+) -> pd.DataFrame:
+    """A log of `y` and `u`.
+
+    Args:
+        drift: The spread of d's steps, and a tenth of its own spread.
+        logs_cause: Add the column that the control followed: the set point, or else d.
+    """
     rng = np.random.default_rng(seed)
-    y = np.zeros(n_rows)
-    u = np.zeros(n_rows)
+    y, u, cause = np.zeros((3, n_rows))
     x = d = integral = wanted = chosen = 0.0
     for t in range(n_rows):
         y[t] = x + NOISE * rng.normal()
-        if policy == "random steps" and rng.random() < 0.08:
+        if policy in ("random steps", "feedforward") and rng.random() < 0.08:
             chosen = rng.uniform(-1, 1)
         if policy == "PI":
             wanted = rng.uniform(-1, 1) if rng.random() < 0.01 else wanted
@@ -39,10 +49,11 @@ def plant(policy: str, seed: int, n_rows: int = LEARNED_ROWS, drift: float = 0.0
             chosen = 0.3 * (wanted - y[t]) + integral
         if policy == "thermostat" and abs(y[t] - 1) > 0.1:
             chosen = float(y[t] < 1)
-        u[t] = -0.4 * y[t] if policy == "proportional" else chosen
+        u[t] = {"proportional": -0.4 * y[t], "feedforward": 0.3 * chosen - d}.get(policy, chosen)
+        cause[t] = wanted if policy == "PI" else d
         d = _PERSISTENCE_OF_D * d + drift * rng.normal()
         x += (2 * (u[t - 9] if t >= 9 else 0) + d - x) / 15
-    return pd.DataFrame({"y": y, "u": u})
+    return pd.DataFrame({"y": y, "u": u} | ({"cause": cause} if logs_cause else {}))
 
 
 def learned(log: pd.DataFrame, path: int = PATH) -> nx.Predictor:

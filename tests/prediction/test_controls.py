@@ -15,6 +15,7 @@ from tests.reference import controls as reference
 from tests.reference.full import ridge
 
 ROW = {"y": 0.1}
+NOISE = np.random.default_rng(1).normal(size=(2, 3000))
 HOLD = np.zeros((1, 20, 1))
 
 
@@ -103,9 +104,10 @@ def test_another_input_is_rolled_forward_too():
     )
 
 
-def test_a_copy_of_the_control_among_the_inputs_takes_none_of_its_effect(log):
-    with_copy = log.assign(power=2 * log["u"])
-    assert effect(learned(with_copy[:-1]), with_copy.iloc[-1]) == pytest.approx(1, abs=0.05)
+@pytest.mark.parametrize("policy", ["feedforward", "PI"])
+def test_an_input_that_the_control_followed_takes_none_of_its_effect(policy):
+    log = plant(policy, 0, 3001, drift=0.01 if policy == "PI" else 0.1, logs_cause=True)
+    assert effect(learned(log[:-1]), log.iloc[-1]) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("fault", ["missing", "slow", "spikes", "episodes", "units"])
@@ -318,14 +320,17 @@ def test_bad_plans_are_refused(model, plans, cause):
         (lambda _: plant("proportional", 0), 20, "'u' only followed the targets"),
         (lambda _: plant("proportional", 0).round(3), 20, "'u' only followed the targets"),
         (lambda _: plant("proportional", 0), 300, "'u' only followed the targets"),
+        (lambda log: log.assign(power=2 * log["u"]), 20, "'u' only followed 'power'.*--exclude"),
+        (lambda log: log.assign(a=NOISE[0], d=NOISE[1], u=log["y"] - NOISE[1]), 20, "followed 'd'"),
         (lambda log: log.assign(u=log["y"] + 0.1 * log["y"].cumsum()), 20, "only followed"),
     ],
 )
 def test_a_control_whose_effect_cannot_be_known_is_refused(log, make, path, cause, tmp_path):
-    model = learned(make(log), path=path)
+    log = make(log)
+    model = learned(log, path=path)
     before = saved(model, tmp_path / "model.nx")
     with pytest.raises(nx.InputError, match=cause):
-        model.what_if(ROW, HOLD)
+        model.what_if(log.iloc[-1], HOLD)
     with pytest.raises(nx.InputError, match=cause):
         model.forecast({"u": [0.0]})
     assert len(model.forecast()) == path

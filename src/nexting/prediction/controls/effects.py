@@ -1,6 +1,5 @@
-"""What the controls do: whether a log can show it, a plan's path, and what a report shows."""
+"""What the controls do: a plan's path with its interval, and what a report shows."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from nexting.arrays import Bools, Floats, Ints
 from nexting.errors import InputError
 from nexting.prediction.columns import Columns
+from nexting.prediction.controls.free_part import check_free_parts, unknown_effect
 from nexting.prediction.controls.rollouts import Rollouts, Signals
 from nexting.prediction.paths import PathValues, make_possible
 from nexting.prediction.possible_values import short_way, turn_of
@@ -19,14 +19,6 @@ MAX_PATH = 100_000  # rows
 
 _SHORT_PATH = 16  # rows
 _CHECK_INTERVAL = 16  # examples
-
-# A control's *free part* is what a linear rule cannot tell from the targets, the known signals, the
-# other controls and its own past. Only that part can show its effect.
-_LEAST_FREE_OF_SPREAD = 0.001
-_LEAST_FREE_OF_NEWS = 0.1  # Its *news* is what such a rule cannot tell from its own past alone.
-_ROUNDING = 1e-10  # as a share of a variance
-
-_BETTER_LOG = "learn from a log in which it also makes steps of its own, at random times"
 
 
 class StepResponse(NamedTuple):
@@ -88,9 +80,8 @@ class Controls:
         )
         self._learners = [self.rollouts]
         if self.rollouts.layout.stride > 1:  # Ticks would hide a control that follows each row.
-            self._learners.append(
-                Rollouts(signals._replace(inputs=[]), self._n_values, _SHORT_PATH, None, 1)
-            )
+            self._learners.append(Rollouts(signals, self._n_values, _SHORT_PATH, None, 1))
+        self._signal_names = [columns.holding([at])[0] for at in self.rollouts.ticker.places]
         self._of_targets = slice(len(drivers), len(drivers) + len(targets))
         self._last_accepted = -1
 
@@ -110,7 +101,7 @@ class Controls:
             return
         for name, (low, high) in zip(self._names, self._spans, strict=False):
             if not low < high:
-                raise _unknown_effect(name, "never moved")
+                raise unknown_effect(name, "never moved")
         if not self.rollouts.blend.steps["samples"].any():
             layout = self.rollouts.layout
             rows = (layout.fewest_examples + 2 * max(layout.delay, _SHORT_PATH)) * layout.stride
@@ -119,8 +110,7 @@ class Controls:
                 f"{rows:,} on which a target has a value and moves"
             )
         for learner in self._learners:
-            for control, name in enumerate(self._names):
-                _check_free_part(name, *_spreads(learner, control))
+            check_free_parts(learner, self._signal_names)
         self._last_accepted = examples // _CHECK_INTERVAL
 
     def path(self, planned: Floats, widths: Floats) -> PathValues:
@@ -219,45 +209,3 @@ class Controls:
         circles = self.rollouts.ticker.possible["circle"][self._of_targets]
         pairs = zip((path - other).T, circles, strict=True)
         return np.column_stack([short_way(its, turn_of(circle)) for its, circle in pairs])
-
-
-def _spreads(rollouts: Rollouts, control: int) -> tuple[float, float, float]:
-    """The standard deviations of a control, of its news and of its free part."""
-    expert = rollouts.experts[0]
-    firsts = expert.behind.lags.firsts
-    n_features = firsts[-1]
-    upper = np.triu(expert.ridge.sums[:n_features, :n_features])
-    moments = (upper + np.triu(upper, 1).T) / upper[0, 0]
-    present = firsts[control]
-    past = np.arange(present + 1, firsts[control + 1])
-    moments[past] += moments[present]  # A window's feature is its mean minus the present level.
-    moments[:, past] += moments[:, [present]]
-    covariance = moments - np.outer(moments[0], moments[0])
-    rounding = _ROUNDING * np.diag(moments).clip(min=0) + 1e-20
-    if covariance[present, present] <= 10 * rounding[present]:
-        return 0.0, 0.0, 0.0
-    covariance += np.diag(rounding)
-
-    def left_by(others: Ints) -> float:
-        products = covariance[others, present]
-        explained = products @ np.linalg.solve(covariance[np.ix_(others, others)], products)
-        return math.sqrt(max(covariance[present, present] - explained, 0.0))
-
-    rest = np.delete(np.arange(n_features), [0, present])
-    return math.sqrt(covariance[present, present]), left_by(past), left_by(rest)
-
-
-def _check_free_part(name: str, spread: float, news: float, free: float) -> None:
-    if not spread:
-        what = "never moved in the rows that were learned"
-    elif free < _LEAST_FREE_OF_NEWS * news:
-        what = "only followed the targets, or another control or known input"
-    elif free < _LEAST_FREE_OF_SPREAD * spread:
-        what = "only followed the targets and its own past"
-    else:
-        return
-    raise _unknown_effect(name, what)
-
-
-def _unknown_effect(name: str, what: str) -> InputError:
-    return InputError(f"the control {name!r} {what}, so its effect cannot be known; {_BETTER_LOG}")

@@ -10,6 +10,9 @@ of the states on a tick, and d those of the drivers on the way to the next tick,
 
     z[t + 1] = z[t] + ridge(x) + network(x),    x = the windows of z and d, up to z[t] and d[t]
 
+Every expert sees the other inputs. A controller may react to one that also moves the targets, such
+as the weather. An expert without it would score better on the log, and blame the control.
+
 An expert that sees only the present row has the products of its levels in place of windows.
 Each expert gives two *rollouts*: one by its ridge alone, and one with the network's correction.
 

@@ -145,9 +145,8 @@ class Rollouts:
         counts += _counts(len(signals.known), *_OF_KNOWN)
         n_drivers = len(counts)
         counts += _counts(len(signals.targets), *_OF_TARGETS)
+        counts += _counts(len(inputs), *_OF_INPUTS)
         kinds = {"the past": counts, "the present row": [1] * len(places)}
-        if inputs:
-            kinds["the past of all inputs"] = counts + _counts(len(inputs), *_OF_INPUTS)
         self.names = [f"{how} on {kind}" for kind in kinds for how in ("ridge", "network")]
         fewest = sum(counts) + _SPARE_EXAMPLES
         self.layout = layout = Layout(
@@ -167,6 +166,13 @@ class Rollouts:
     def ticker(self) -> Ticker:
         """That of the last row that was given."""
         return self._front.ticker
+
+    @property
+    def moving_shares(self) -> Floats:
+        """For each signal, the share of rows on which it made a third move in a row."""
+        n_rows = self.layout.stride * self.ticker.clock["ticks"].item()
+        shares: Floats = self._front.changes.state["n_windows"][self.ticker.places] / n_rows
+        return shares
 
     def fill(self, values: Floats, starts: Bools, learn: bool) -> None:
         """Take in a block of rows."""
