@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := learners machine step export first_run networks compass discovery sweeps reading formats logs \
-	accuracy forecasting start robustness uncertainty alarms
+	accuracy forecasting start robustness uncertainty plans controls alarms
 
 # Every library comes in the version that the lock names, and so does the build backend.
 LOCK := constraints.txt

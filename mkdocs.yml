@@ -37,6 +37,8 @@ nav:
   - index.md
   - For engineers:
       - predicting.md
+      - plans.md
+      - controls.md
       - alarms.md
       - live.md
       - scheduled.md

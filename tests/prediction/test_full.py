@@ -77,6 +77,14 @@ def test_a_signal_that_has_repeated_itself_is_predicted_at_once():
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_trust_from_the_first_noise_does_not_hold_back_a_large_movement(seed):
+    rise = 40 * np.sin(np.maximum(np.arange(5000) - 3000, 0) / 2000 * np.pi / 2)
+    y = rise + np.random.default_rng(seed).normal(size=5000)
+    predicted = nx.Predictor("y", 300).run(pd.DataFrame({"y": y}))
+    assert nx.score(y, predicted["y@300"], 300).ratio < 1.025
+
+
 def test_a_signal_that_shrinks_a_hundredfold_is_no_worse_than_persistence():
     rng = np.random.default_rng(0)
     y = np.sin(np.arange(4010) / 8) + 0.1 * smooth(rng.normal(size=4010), 0.8)

@@ -19,6 +19,9 @@ absolute errors over the last 20 horizons. The prediction moves towards them by 
   needs a g that is not far below 0, and later above 0.
 
 A mean learns of a mistake three times as late as a value ahead, so both rules are stricter for it.
+It also moves by at most its usual error so far, since trust that was earned on small noise says
+nothing of a large movement.
+
 From 40 to 60 horizons all this fades out, and then it costs nothing.
 """
 
@@ -207,6 +210,9 @@ def decide(trust: Any, experts: Any, predicted: float, band: Band, tick: Any) ->
         weighted += weight * trust.experts[i]
         total += weight
     trust.target = weighted / total
+    if band.is_mean:
+        usual_error = trust.baseline / min(trust.labels + 1, _LOSS_MEMORY * band.horizon)
+        trust.target = min(max(trust.target, predicted - usual_error), predicted + usual_error)
 
     gain = 1 - least / trust.baseline if trust.baseline else 0.0
     record = (trust.labels + 1) / band.horizon
