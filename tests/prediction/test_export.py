@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import nexting as nx
 
@@ -157,6 +158,58 @@ def test_the_vectors_of_the_full_model_run_on_arm(tmp_path):
     assert_agree(found, in_python(predictor, rows), spreads=1e-2)  # It sums in float32.
 
 
+WHAT_IF = r"""
+#include <stdio.h>
+#include "model.h"
+static model_state state;
+
+/* A row is the inputs, and then two plans. The answer is their paths, and then the outputs. */
+int main(void) {
+    double row[MODEL_INPUTS + 2 * MODEL_PATH * MODEL_CONTROLS];
+    double answer[2 * MODEL_PATH * MODEL_TARGETS + MODEL_OUTPUTS];
+    model_init(&state);
+    while (fread(row, sizeof row, 1, stdin)) {
+        model_what_if(&state, row, row + MODEL_INPUTS, 2, answer);
+        model_step(&state, row, answer + 2 * MODEL_PATH * MODEL_TARGETS, 1);
+        fwrite(answer, sizeof answer, 1, stdout);
+    }
+    return 0;
+}
+"""
+
+
+def test_what_if_a_path_and_an_estimate_reach_c(tmp_path):
+    rng = np.random.default_rng(0)
+    flow = rng.uniform(-1, 1, 900)
+    level = lfilter([0, 1], [1, -0.9], flow) + rng.normal(0, 0.01, 900)
+    frame = pd.DataFrame({"level": level, "flow": flow, "weight": 3 * level + 1})
+    predictor = nx.Predictor("level", path=4, controls="flow", estimates="weight", learner="fast")
+    predictor.run(frame[:800])
+    predictor.export(tmp_path)
+    (tmp_path / "plans.c").write_text(WHAT_IF)
+    for source in ("example.c", "plans.c"):
+        run(
+            "gcc", *STRICT, "-std=c99", source, "model.o", "-lm", "-o", source[:-2], folder=tmp_path
+        )
+    assert b"level on the next row = " in run(tmp_path / "example")
+
+    def in_c(rows, plans):
+        given = np.hstack([rows, plans.reshape(len(rows), -1)]).tobytes()
+        return np.frombuffer(run(tmp_path / "plans", given=given)).reshape(len(rows), -1)
+
+    rows, plans = frame[800:].to_numpy(), rng.uniform(-1, 1, (100, 2, 4, 1))
+    expected = np.array(
+        [
+            [*predictor.what_if(row, its).ravel(), *predictor.step(row).values()]
+            for row, its in zip(rows, plans, strict=True)
+        ]
+    )
+    plans[0, 1, 2] = expected[0, 6:8] = np.nan
+    assert_agree(in_c(rows, plans), expected, spreads=1e-3)  # The networks sum in float32.
+    odd = [np.inf, -np.inf, 1.7e308, 1e100, -1e30, 5e-324, 0.5]
+    assert np.isfinite(in_c(rng.choice(odd, rows.shape), rng.choice(odd, plans.shape))).all()
+
+
 def test_codes_labels_and_a_pending_start_reach_c(tmp_path):
     frame = log(900).assign(mode=np.repeat(["low", "high", "idle"] * 30, 10))
     frame["a"] += frame["mode"].shift(3) == "high"
@@ -212,6 +265,8 @@ def test_two_models_with_any_column_names_link_into_one_cpp_program(command, tmp
         ),
         (learned, ["--name", "a" * 300], "limit of 63"),
         (lambda: nx.Predictor("a", 5), [], "has seen no rows"),
+        (lambda: learned("full", known="b"), [], "known inputs cannot be exported"),
+        (lambda: learned(frame=log(20), path=4, controls="b"), [], "too few rows"),
         (lambda: learned("lstd"), [], "lstd cannot be exported"),
         (lambda: nx.TrueOnlineTD(3), [], "holds a TrueOnlineTD"),
     ],

@@ -81,7 +81,12 @@ def export(
     functions = _functions(engine, _inputs(codes, labels), reading.clock.state()["opening"])
     layout = Layout(functions.values())
     texts = {"input_names": columns.read, "output_names": engine.output_names}
-    facts = {"name": name, "target": target, "rate": columns.rate, "codes": codes, "labels": labels}
+    if engine.controls:
+        targets = [columns.find(target) for target in engine.settings.targets]
+        texts |= {"control_names": columns.controls, "target_names": targets}
+    facts: dict[str, object] = {"name": name, "target": target, "codes": codes, "labels": labels}
+    facts["rate"] = columns.rate
+    facts["path"] = engine.controls and engine.controls.rollouts.n_rows
     contents = [
         _source("model.h", **facts, **texts, state_bytes=len(layout.content), alignment=ALIGNMENT),
         object_code(name, functions, texts, layout, target),
@@ -112,6 +117,8 @@ def _check_engine(engine: Engine) -> None:
             "a question about an action cannot be exported, because its rows hold text; "
             "learn a model without that question"
         )
+    if engine.controls:
+        engine.controls.check()  # C could not refuse to answer.
 
 
 def _check_name(name: object) -> None:
@@ -142,7 +149,7 @@ def _functions(engine: Engine, inputs: _Inputs, starts_next: bool) -> dict[str, 
         engine.fill(predicted, values, starts, rho, learn)
         _set_flag(starts, False)
 
-    return {
+    functions = {
         "start": Function(_recorded(lambda: _set_flag(starts, True))),
         "step": Function(
             calls=_recorded(lambda: step(learn=True)),
@@ -150,6 +157,20 @@ def _functions(engine: Engine, inputs: _Inputs, starts_next: bool) -> dict[str, 
             calls_if_zero=_recorded(lambda: step(learn=False)),
         ),
     }
+    if engine.controls:  # The header's `what_if` calls these two.
+        rollouts = engine.controls.rollouts
+        plan = np.zeros((1, rollouts.n_rows, len(engine.columns.controls)))
+        path = np.zeros((1, rollouts.n_rows, len(engine.settings.targets)))
+        no_known = np.zeros((rollouts.n_rows, 0))
+
+        def begin() -> None:
+            _read_row(given, inputs, values)
+            rollouts.begin(values, starts)
+
+        rolling = _recorded(lambda: rollouts.roll(plan, no_known, path))
+        functions["begin_plans"] = Function(_recorded(begin), parameters=(given,))
+        functions["roll_plan"] = Function(rolling, parameters=(plan, path))
+    return functions
 
 
 def _recorded(function: Callable[[], object]) -> list[MachineCall]:

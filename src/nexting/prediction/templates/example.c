@@ -23,5 +23,13 @@ int main(void) {
     for (int k = 0; k < {{ name | upper }}_OUTPUTS; k++) {
         printf("%s = %g\n", {{ name }}_output_names[k], outputs[k]);
     }
+{% if path %}
+
+    /* One plan, in which every control stays at 0. */
+    static double plan[{{ name | upper }}_PATH * {{ name | upper }}_CONTROLS], path[{{ name | upper }}_PATH * {{ name | upper }}_TARGETS];
+    read_sensors(100, inputs);
+    {{ name }}_what_if(&state, inputs, plan, 1, path);
+    printf("%s on the next row = %g\n", {{ name }}_target_names[0], path[0]);
+{% endif %}
     return 0;
 }

@@ -25,6 +25,18 @@
 {% for column in output_names %}
  *   [{{ loop.index0 }}] {{ column | c_string }}
 {% endfor %}
+{% if path %}
+ *
+ * Controls, in a row of a plan:
+{% for column in control_names %}
+ *   [{{ loop.index0 }}] {{ column | c_string }}
+{% endfor %}
+ *
+ * Targets, in a row of a path:
+{% for column in target_names %}
+ *   [{{ loop.index0 }}] {{ column | c_string }}
+{% endfor %}
+{% endif %}
  */
 #ifndef NEXTING_{{ name }}_H
 #define NEXTING_{{ name }}_H
@@ -54,6 +66,32 @@ void {{ name }}_start({{ name }}_state *state);
  * values. With learn = 0, all that was learned stays as it is. */
 void {{ name }}_step({{ name }}_state *state, const double *inputs, double *outputs, int learn);
 
+{% if path %}
+{% set NAME = name | upper %}
+enum { {{ NAME }}_PATH = {{ path }}, {{ NAME }}_CONTROLS = {{ control_names | length }}, {{ NAME }}_TARGETS = {{ target_names | length }} };
+
+extern const char *const {{ name }}_control_names[], *const {{ name }}_target_names[];
+
+/* The two steps of {{ name }}_what_if. */
+void {{ name }}_begin_plans({{ name }}_state *state, const double *inputs);
+void {{ name }}_roll_plan({{ name }}_state *state, const double *plan, double *path);
+
+/* The targets' paths under each plan. Call it before {{ name }}_step is given the same row.
+ * The controls among the inputs are not used. Only working space in the state changes.
+ *   plans[n_plans][{{ NAME }}_PATH][{{ NAME }}_CONTROLS]: row 0 is chosen on the present row.
+ *   paths[n_plans][{{ NAME }}_PATH][{{ NAME }}_TARGETS]: row 0 is the next row.
+ * A NaN ends a plan early, and its path is NaN from that row on. */
+static inline void {{ name }}_what_if({{ name }}_state *state, const double *inputs,
+        const double *plans, int n_plans, double *paths) {
+    {{ name }}_begin_plans(state, inputs);
+    for (int p = 0; p < n_plans; p++) {
+        {{ name }}_roll_plan(state, plans, paths);
+        plans += {{ NAME }}_PATH * {{ NAME }}_CONTROLS;
+        paths += {{ NAME }}_PATH * {{ NAME }}_TARGETS;
+    }
+}
+
+{% endif %}
 #ifdef __cplusplus
 }
 #endif
