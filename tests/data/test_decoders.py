@@ -8,9 +8,10 @@ from numpy.testing import assert_array_equal
 
 from nexting.data.decoding import Decoder, RowDecoder
 from nexting.data.detection import decide_schema
-from nexting.data.log_warnings import WarningCounter
+from nexting.data.log_warnings import WarningCounter, handled_by
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import Chunk, Sample
+from nexting.data.schema import Chunk, Sample, Schema
+from nexting.data.stamps import TimeFormat
 from nexting.data.time import Clock
 from nexting.data.values import LabelNumbers
 
@@ -77,3 +78,28 @@ def test_rows_and_chunks_of_any_size_give_the_same_block(kind, seed):
     for field in ("values", "seconds", "starts"):
         expected = np.concatenate([getattr(block, field) for block in singles])
         assert_array_equal(np.concatenate([getattr(b, field) for b in chunks]), expected, field)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_clock_judges_and_reports_the_same_for_rows_and_for_blocks(seed):
+    """Some runs of one kind of step, or of new labels, are long enough to count as lasting."""
+    random = np.random.default_rng(seed)
+    kinds = random.choice([1, 1, 1, 0, 2, 5, 40, 900, -1, -30, np.nan], 60)
+    steps = kinds.repeat(random.choice([1, 2, 19, 25], 60))
+    seconds = np.where(np.isnan(steps), np.nan, np.nancumsum(steps))
+    lines = np.arange(len(seconds))
+    episodes = random.choice(["", "a", "b"], len(lines)).astype(object)
+    episodes[100:] = np.where(lines[100:] < 130, lines[100:].astype(str), "a")
+    schema = Schema(time=TimeFormat("t", ("t",)), step=1.0)
+
+    def judged(parts):
+        clock = Clock(schema, WarningCounter())
+        starts = [clock.next_rows(seconds[rows], episodes[rows], rows) for rows in parts]
+        messages = []
+        with handled_by(messages.append):
+            clock.warnings.report()
+        return np.concatenate(starts).tolist(), clock.state(), messages
+
+    by_row = judged(lines[:, np.newaxis])
+    assert len(by_row[2]) == 3
+    assert judged(np.split(lines, np.unique(random.integers(1, len(lines), 3)))) == by_row

@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats
 from nexting.data.cells import (
@@ -77,17 +78,18 @@ class Decoder:
         self._count_missing(values, stamps, words, is_row, chunk.lines)
         return self._block(chunk, values, stamps, slice(None) if is_row.all() else is_row)
 
+    def _cells(self, chunk: Chunk, name: str) -> NDArray[Any]:
+        return chunk.columns[self._places[name]]
+
     def _numbers(self, chunk: Chunk) -> tuple[Floats, Words]:
         schema = self._schema
         by_column = np.empty((len(self._names), len(chunk.lines)))
         words = {}
         for index, name in enumerate(self._names):
             if name in self._label_numbers.labelled:
-                by_column[index] = (
-                    np.nan
-                )  # `_block` numbers the labels of those lines that are rows.
+                by_column[index] = np.nan  # `_block` numbers the labels of the true rows.
                 continue
-            cells = chunk.columns[self._places[name]]
+            cells = self._cells(chunk, name)
             if name in schema.switches:
                 parsed = self._label_numbers.switches(name, cells, chunk.lines, schema.decimal)
             else:
@@ -100,7 +102,7 @@ class Decoder:
     def _stamps(self, chunk: Chunk) -> ParsedStamps | None:
         if (parser := self._clock.parser) is None:
             return None
-        parts = [chunk.columns[self._places[name]] for name in parser.time.parts]
+        parts = [self._cells(chunk, name) for name in parser.time.parts]
         parsed = parser.parse(parts, chunk.lines)
         if chunk.frame is None or parsed.stamps.dtype.kind not in "mM":
             return parsed
@@ -112,9 +114,7 @@ class Decoder:
     ) -> Block:
         schema = self._schema
         lines = chunk.lines[rows]
-        texts = {
-            name: column_labels(chunk.columns[self._places[name]][rows]) for name in schema.labels
-        }
+        texts = {name: column_labels(self._cells(chunk, name)[rows]) for name in schema.labels}
         seconds = np.full(len(lines), np.nan)
         if stamps and schema.time:
             stamps = ParsedStamps(stamps.stamps[rows], stamps.times[rows], {})
@@ -123,7 +123,7 @@ class Decoder:
         values = values[rows]
         for index, name in enumerate(self._names):
             if name in schema.labelled:
-                cells = chunk.columns[self._places[name]][rows]
+                cells = self._cells(chunk, name)[rows]
                 values[:, index] = self._label_numbers.numbers(name, cells)
         return Block(
             values=values,
@@ -174,11 +174,8 @@ class Decoder:
         self, values: Floats, stamps: ParsedStamps | None, words: Words, is_row: Bools, lines: Any
     ) -> None:
         warnings = self._clock.warnings
-        columns = [
-            (n, v, Topic.MISSING, repr(n))
-            for n, v in zip(self._names, values.T, strict=True)
-            if n in words
-        ]
+        pairs = zip(self._names, values.T, strict=True)
+        columns = [(name, own, Topic.MISSING, repr(name)) for name, own in pairs if name in words]
         if stamps and self._schema.time:
             columns.append((self._schema.time.name, stamps.times, Topic.UNEVEN, "it is missing"))
         for name, column, topic, what in columns:
@@ -298,9 +295,8 @@ class RowDecoder:
         """A column of labels that the row lacks is blank."""
         values = list(numbers)
         for place, name, key in self._labelled:
-            values.insert(
-                place, self._label_numbers.number(name, None if key is None else row[key])
-            )
+            cell = None if key is None else row[key]
+            values.insert(place, self._label_numbers.number(name, cell))
         return values
 
     def _observe_decimal_mark(self, cells: Sequence[Any]) -> None:

@@ -1,21 +1,24 @@
-"""`decide_schema`: the one function that decides what each column of a table is."""
+"""What each column of a table is: the time, a signal, a label, a counter, or a series' name."""
 
 import math
 import re
 import reprlib
+import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from nexting.arrays import Bools, Floats
 from nexting.data.cells import (
     DecimalMark,
+    Labels,
     Tag,
     cell_text,
     column_labels,
@@ -26,9 +29,18 @@ from nexting.data.cells import (
     to_number,
 )
 from nexting.data.log_warnings import warn
-from nexting.data.names import distinct, find_column, is_known, is_pattern, matches, select_columns
+from nexting.data.names import (
+    distinct,
+    find_column,
+    is_known,
+    is_pattern,
+    listed,
+    matches,
+    select_columns,
+    select_known,
+)
 from nexting.data.options import ReadOptions, Request
-from nexting.data.schema import Sample, Schema
+from nexting.data.schema import Chunk, Sample, Schema
 from nexting.data.stamps import (
     DATE_NAME,
     DAY,
@@ -38,7 +50,7 @@ from nexting.data.stamps import (
     TimeFormat,
     day_comes_first,
     day_count,
-    is_time,
+    kind_of_text,
     split_unit,
 )
 from nexting.data.time import days_a_week, duration_in_words, measure_rate, usual_step
@@ -83,9 +95,12 @@ def decide_schema(
     has_name = dict(zip(names, map(bool, sample.header), strict=True))
     cells = dict(zip(names, sample.columns, strict=True))
     expected = {name for name in names if has_name[name]}.union(earlier.numbers if earlier else ())
-    cells = {name: column for name, column in cells.items() if name in expected or _any(column)}
-    episode = _episode(cells, options, earlier)
-    label_names = _label_names(cells, request, options, episode)
+    cells = {n: own for n, own in cells.items() if n in expected or any(map(cell_text, own))}
+    episode = earlier.episode if earlier and earlier.episode in cells else None
+    episode = episode if options.episode is None else find_column(options.episode, cells)
+    wanted = [*request.labels, *(options.series or ()), *([episode] if episode else [])]
+    wanted += [name for name in request.optional_labels if matches(name, cells)]
+    label_names = list(dict.fromkeys(find_column(name, cells) for name in wanted))
     named = _named_columns(request.named, cells)
     others = {n: column for n, column in cells.items() if n not in label_names or n in named}
 
@@ -97,12 +112,17 @@ def decide_schema(
     with_numbers = {n for n in others if _is_numeric(others[n], options, is_named=n in named)}
     numeric = [name for name in others if name in known_numeric or name in with_numbers]
     units = dict(zip(names, sample.units, strict=False))
-    time = _time(others, numeric, units, options, request, earlier)
+    if time := _time_column(others, numeric, options, request, earlier):
+        time = _with_format(time, others, units, options, earlier.time if earlier else None)
     time_parts = time.parts if time else ()
     excluded = select_columns(options.exclude or (), cells)
 
     if earlier:
-        words = _earlier_word_columns(earlier, others)
+        words = Schema(
+            labelled={name: labels for name, labels in earlier.labelled.items() if name in others},
+            switches=tuple(name for name in earlier.switches if name in others),
+            open_switches=tuple(name for name in earlier.open_switches if name in others),
+        )
     else:
         left_out = {*with_numbers, *time_parts, *excluded}
         worded = {name: column for name, column in others.items() if name not in left_out}
@@ -118,11 +138,11 @@ def decide_schema(
     signals = with_words.union(_signals(measured, decimal.mark, options, episodes, has_name))
 
     used = {*numbers, *time_parts}
-    schema = Schema(
+    schema = replace(
+        words,
         columns=tuple(names),
         numbers=tuple(numbers),
         signals=tuple(name for name in candidates if name in signals and name not in excluded),
-        **words._asdict(),
         excluded=tuple(excluded),
         labels=tuple(label_names),
         text=tuple(name for name in others if name not in used),
@@ -156,33 +176,18 @@ def _names(header: list[str], earlier: Schema | None) -> list[str]:
     return [spellings.get(name, name) for name in names]
 
 
-def _any(column: NDArray[Any]) -> bool:
-    return any(map(cell_text, column))
-
-
-def _episode(cells: Cells, options: ReadOptions, earlier: Schema | None) -> str | None:
-    if options.episode is not None:
-        return find_column(options.episode, cells)
-    return earlier.episode if earlier and earlier.episode in cells else None
-
-
-def _label_names(
-    cells: Cells, request: Request, options: ReadOptions, episode: str | None
-) -> list[str]:
-    wanted = [*request.labels, *(options.series or ()), *([episode] if episode else [])]
-    wanted += [name for name in request.optional_labels if matches(name, cells)]
-    return list(dict.fromkeys(find_column(name, cells) for name in wanted))
-
-
 def _named_columns(names: Sequence[str], cells: Cells) -> set[str]:
     """The columns that some names mean. An unknown name is left for its user to refuse."""
-    plain = [name for name in names if name in cells or not is_pattern(name)]
-    return {n if n in cells else find_column(n, cells) for n in plain if is_known(n, cells)}
+    return set(select_known([n for n in names if n in cells or not is_pattern(n)], cells))
+
+
+def _is_tag(cells: NDArray[Any]) -> bool:
+    return len(cells) > 0 and type(cells[0]) is Tag
 
 
 def _is_numeric(cells: NDArray[Any], options: ReadOptions, *, is_named: bool) -> bool:
     """Whether numbers are at least as many as words."""
-    if cells.dtype.kind in "mM" or (not is_named and any(type(c) is Tag for c in cells[:1])):
+    if cells.dtype.kind in "mM" or (not is_named and _is_tag(cells)):
         return False
     values, words = parse_numbers(cells, range(len(cells)), ".", options.missing_words)
     return bool(np.count_nonzero(~np.isnan(values)) >= len(words))
@@ -209,33 +214,6 @@ def _decimal_mark(
             raise
     decimal.mark = decimal.mark or assumed
     return decimal
-
-
-def _time(
-    cells: Cells,
-    numeric: list[str],
-    units: dict[str, str],
-    options: ReadOptions,
-    request: Request,
-    earlier: Schema | None,
-) -> TimeFormat | None:
-    earlier_time = earlier.time if earlier else None
-    if options.time:
-        return decide_time(cells, numeric, units, options, earlier_time)
-    if earlier_time:
-        present = [name for name in (earlier_time.name, *earlier_time.parts) if name in cells]
-        if not present:
-            return None
-        return decide_time(cells, numeric, units, replace(options, time=present[0]), earlier_time)
-    if earlier:
-        return None
-    targets = _named_columns([*request.targets, *request.known], cells)
-    inputs = _named_columns(request.inputs or (), cells)
-    candidates = {name: column for name, column in cells.items() if name not in targets}
-    if options.time is False:  # The clock is still found, so that it does not become an input.
-        options = replace(options, day_first=True)
-    time = decide_time(candidates, numeric, units, options, None)
-    return None if time and len(time.parts) > 2 and inputs.intersection(time.parts) else time
 
 
 def _signals(
@@ -300,12 +278,14 @@ def _with_timing(
         schema = replace(schema, days_a_week=earlier.days_a_week)
     if schema.time is None:
         return schema
-    seconds = sample_seconds(schema.time, cells, schema.decimal)
+    seconds = _sample_seconds(schema.time, cells, schema.decimal)
     steps = np.diff(seconds)
     falls = np.count_nonzero(steps < 0)
     newest_first = bool(falls >= _FEWEST_FALLS and falls > 9 * np.count_nonzero(steps > 0))
     newest_first &= schema.time.name != "t"  # A falling `t` is as often a temperature.
-    if may_drop_rows and (earlier.drops_repeats if earlier else repeats_rows(schema, cells, steps)):
+    if may_drop_rows and (
+        earlier.drops_repeats if earlier else _repeats_rows(schema, cells, steps)
+    ):
         schema = replace(schema, drops_repeats=True)
         seconds = seconds[np.append(True, steps != 0)]
     if newest_first:
@@ -320,7 +300,7 @@ def _with_timing(
     return replace(schema, rate=rate, step=step, newest_first=newest_first)
 
 
-def repeats_rows(schema: Schema, cells: Cells, steps: Floats) -> bool:
+def _repeats_rows(schema: Schema, cells: Cells, steps: Floats) -> bool:
     """Whether rows that share a time are copies, as where each kind of weather has its own row.
 
     The rows of a coarse clock share their times too, but their numbers change as often as ever.
@@ -329,12 +309,12 @@ def repeats_rows(schema: Schema, cells: Cells, steps: Floats) -> bool:
     moves = np.abs(steps) > 0
     if np.count_nonzero(steps == 0) < _FEWEST_REPEATS or not moves.any() or not names:
         return False
-    values = np.column_stack([sample_numbers(cells[name], schema) for name in names])
+    values = np.column_stack([_sample_numbers(cells[name], schema) for name in names])
     changes = np.asarray((np.abs(np.diff(values, axis=0)) > 0).any(axis=1))
     return bool(changes[steps == 0].mean() < 0.05 and changes[moves].mean() > 0.5)
 
 
-def sample_numbers(cells: NDArray[Any], schema: Schema) -> Floats:
+def _sample_numbers(cells: NDArray[Any], schema: Schema) -> Floats:
     """The numbers in one column of a sample."""
     return parse_numbers(cells, range(len(cells)), schema.decimal or ".", schema.missing).values
 
@@ -342,18 +322,10 @@ def sample_numbers(cells: NDArray[Any], schema: Schema) -> Floats:
 # Which columns of words are inputs
 
 
-class _WordColumns(NamedTuple):
-    """These fields of a `Schema`."""
-
-    labelled: dict[str, tuple[str, ...]]
-    switches: tuple[str, ...]
-    open_switches: tuple[str, ...]
-
-
 def _word_columns(
     columns: Cells, numeric: list[str], options: ReadOptions, request: Request
-) -> _WordColumns:
-    """Sort the columns that have more words than numbers."""
+) -> Schema:
+    """Sort the columns that have more words than numbers into labels and switches."""
     targets = _named_columns(request.targets, columns)
     labelled = {}
     switches = list(filter(VALUE_NAME.fullmatch, numeric)) if options.series else []
@@ -366,9 +338,7 @@ def _word_columns(
         state_of = {text: SWITCH_WORDS.get(text.lower(), to_number(text, ".")) for text in {*texts}}
         states = [state_of[text] for text in texts]
         n_switched = sum(state in (0, 1) for state in states)
-        n_others = sum(
-            state is None or (state not in (0, 1) and not math.isnan(state)) for state in states
-        )
+        n_others = sum(state is None or not math.isnan(state) for state in states) - n_switched
         if n_switched and (not n_others or (name in targets and n_switched > n_others)):
             switches.append(name)
             if name not in targets and not {0, 1} <= set(states):
@@ -381,7 +351,7 @@ def _word_columns(
             labels = [spellings.setdefault(plain_label(text), text) for text in texts]
             if is_wanted and _are_labels(labels, cells):
                 labelled[name] = tuple(spellings.values())
-    return _WordColumns(labelled, tuple(switches), tuple(open_switches))
+    return Schema(labelled=labelled, switches=tuple(switches), open_switches=tuple(open_switches))
 
 
 def _are_labels(texts: list[str], cells: NDArray[Any]) -> bool:
@@ -393,7 +363,9 @@ def _are_labels(texts: list[str], cells: NDArray[Any]) -> bool:
         return False
     if len(cells) == 1 and _FAULT.match(texts[0]):  # It may stand in a column of numbers.
         return False
-    return not any(is_time(label) or _FRACTION.match(label) or "\n" in label for label in labels)
+    return not any(
+        kind_of_text(label) or _FRACTION.match(label) or "\n" in label for label in labels
+    )
 
 
 def _without_constant_labels(schema: Schema, sample: Sample, named: Collection[str]) -> Schema:
@@ -419,14 +391,6 @@ def _without_constant_labels(schema: Schema, sample: Sample, named: Collection[s
         signals=tuple(name for name in schema.signals if name not in constant),
         labelled={name: own for name, own in schema.labelled.items() if name not in constant},
         text=tuple(name for name in schema.columns if name in constant or name in schema.text),
-    )
-
-
-def _earlier_word_columns(earlier: Schema, columns: Cells) -> _WordColumns:
-    return _WordColumns(
-        {name: labels for name, labels in earlier.labelled.items() if name in columns},
-        tuple(name for name in earlier.switches if name in columns),
-        tuple(name for name in earlier.open_switches if name in columns),
     )
 
 
@@ -475,31 +439,38 @@ def name_evidence(name: str) -> Evidence:
     return Evidence.LIKELY_NAME if _LIKELY_NAME.fullmatch(stem) else Evidence.NONE
 
 
-def decide_time(
+def _time_column(
+    cells: Cells, numeric: list[str], options: ReadOptions, request: Request, earlier: Schema | None
+) -> TimeFormat | None:
+    """The time that the options name, or that the earlier rows had, or else the likeliest."""
+    given = TimeFormat("", (), unit=options.time_unit, pattern=options.time_format)
+    if options.time or earlier:
+        before = (earlier.time.name, *earlier.time.parts) if earlier and earlier.time else ()
+        name = options.time or next((name for name in before if name in cells), None)
+        return (
+            _named(name, cells, _combined_columns(cells, numeric, given), given) if name else None
+        )
+    targets = _named_columns([*request.targets, *request.known], cells)
+    inputs = _named_columns(request.inputs or (), cells)
+    cells = {name: column for name, column in cells.items() if name not in targets}
+    candidates = _combined_columns(cells, numeric, given)
+    in_use = {part for candidate in candidates for part in candidate.parts}
+    candidates += [replace(given, name=name, parts=(name,)) for name in cells if name not in in_use]
+    order = {name: place for place, name in enumerate(cells)}
+    candidates.sort(key=lambda time: order[time.parts[-1]])
+    ranks = {time: _rank(time, cells, time.name in numeric) for time in candidates}
+    best = max((time for time in ranks if ranks[time]), key=ranks.__getitem__, default=None)
+    return None if best and len(best.parts) > 2 and inputs.intersection(best.parts) else best
+
+
+def _with_format(
+    time: TimeFormat,
     cells: Cells,
-    numeric: Collection[str],
     units: Mapping[str, str],
     options: ReadOptions,
     earlier: TimeFormat | None,
-) -> TimeFormat | None:
-    """The format of the time column that the options name, or else of the likeliest one.
-
-    Args:
-        cells: The columns that may be the time.
-        earlier: The format in an earlier part of the log. It supplies what this part cannot show.
-    """
-    given = TimeFormat("", (), unit=options.time_unit, pattern=options.time_format)
-    candidates = _combined_columns(cells, numeric, given)
-    if options.time:
-        time = _named(options.time, cells, candidates, given)
-    else:
-        in_use = {part for candidate in candidates for part in candidate.parts}
-        singles = [name for name in cells if name not in in_use]
-        candidates += [replace(given, name=name, parts=(name,)) for name in singles]
-        best = _likeliest(candidates, cells, numeric)
-        if best is None:
-            return None
-        time = best
+) -> TimeFormat:
+    """Add how the time is written. An `earlier` part of the log supplies what this cannot show."""
     counts_days = earlier.counts_days if earlier else _counts_days(time, cells)
     unit_below = units.get(time.name, "").strip("()[] ").lower()
     unit = time.unit or (unit_below if unit_below in UNITS else None)
@@ -512,14 +483,15 @@ def decide_time(
             "number, a date or a time of day; give its format with --time-format, or name another "
             "with --time"
         )
-    day_first = options.day_first
+    # A clock that is ignored is still found, so that it does not become an input.
+    day_first = True if options.time is False else options.day_first
     if day_first is None and time.kind == "date" and not time.pattern:
         texts = (stamp.strip() for stamp in stamps if isinstance(stamp, str))
         day_first = day_comes_first(texts, earlier.day_first if earlier else None)
     return replace(time, unit=unit or (earlier.unit if earlier else None), day_first=day_first)
 
 
-def sample_seconds(time: TimeFormat, cells: Cells, decimal: str | None) -> Floats:
+def _sample_seconds(time: TimeFormat, cells: Cells, decimal: str | None) -> Floats:
     """The seconds of a sample's rows. They are all NaN if the stamps are ambiguous."""
     parts = [cells[name] for name in time.parts]
     with suppress(InputError):  # It is raised again, with its line, when the rows are read.
@@ -549,10 +521,7 @@ def _counts_days(time: TimeFormat, cells: Cells) -> bool:
 
 
 def _stamps(time: TimeFormat, cells: Cells) -> list[Any]:
-    columns = [cells[name] for name in time.parts]
-    columns = [c.astype("M8[us]") if c.dtype.kind == "M" else c for c in columns]
-    typed = [list(c) if c.dtype.kind == "m" else c.tolist() for c in columns]
-    return [time.join(row) for row in zip(*typed, strict=True)]
+    return time.joined([cells[name] for name in time.parts])
 
 
 def _usual_kind(time: TimeFormat, stamps: list[Any]) -> Kind | None:
@@ -630,15 +599,6 @@ def _named(name: str, cells: Cells, combined: list[TimeFormat], given: TimeForma
     return next(whole, replace(given, name=column, parts=(column,)))
 
 
-def _likeliest(
-    candidates: list[TimeFormat], cells: Cells, numeric: Collection[str]
-) -> TimeFormat | None:
-    order = {name: place for place, name in enumerate(cells)}
-    candidates = sorted(candidates, key=lambda time: order[time.parts[-1]])
-    ranks = {time: _rank(time, cells, time.name in numeric) for time in candidates}
-    return max((time for time in ranks if ranks[time]), key=ranks.__getitem__, default=None)
-
-
 def _rank(time: TimeFormat, cells: Cells, is_numeric: bool) -> tuple[int, ...]:
     """How good a clock a column is. Empty if it is none."""
     evidence = Evidence.DATES if len(time.parts) > 1 else name_evidence(time.name)
@@ -650,11 +610,11 @@ def _rank(time: TimeFormat, cells: Cells, is_numeric: bool) -> tuple[int, ...]:
     if time.kind not in (None, "number"):
         evidence = Evidence.DATES
     if len(stamps) < 2:
-        return _rank_without_steps(time, evidence, sample_seconds(time, cells, "."))
+        return _rank_without_steps(time, evidence, _sample_seconds(time, cells, "."))
     if time.kind is None or not evidence:
         return ()
     orders = (True, False) if time.kind == "date" else (None,)
-    readings = [sample_seconds(replace(time, day_first=order), cells, ".") for order in orders]
+    readings = [_sample_seconds(replace(time, day_first=order), cells, ".") for order in orders]
     known = max((seconds[np.isfinite(seconds)] for seconds in readings), key=len)
     rises = int((known[1:] > known[:-1]).sum())
     falls = int((known[1:] < known[:-1]).sum())
@@ -672,9 +632,8 @@ def _rank_without_steps(time: TimeFormat, evidence: Evidence, seconds: Floats) -
     if evidence >= Evidence.SURE_NAME and (time.kind or np.isnan(seconds).all()):
         return (evidence,)
     is_since_1970 = evidence == Evidence.LIKELY_NAME and bool((seconds > _SINCE_2001).any())
-    return (
-        (Evidence.LIKELY_NAME,) if is_since_1970 or _NAME_FOR_ONE_ROW.fullmatch(time.name) else ()
-    )
+    is_likely = is_since_1970 or _NAME_FOR_ONE_ROW.fullmatch(time.name)
+    return (Evidence.LIKELY_NAME,) if is_likely else ()
 
 
 # Advice on a clock that was probably misread
@@ -686,27 +645,18 @@ _SINCE_1990 = 6.3e8  # seconds from 1970
 def advise_on_time(schema: Schema, sample: Sample, options: ReadOptions) -> None:
     """Warn if the sample suggests that the time needs `--time-unit` or `--time-format`."""
     cells = dict(zip(schema.columns, sample.columns, strict=True))
-    if schema.time and not options.rate:
-        _advise_on_unit(schema, cells)
-    if not schema.time and options.time is None:
-        _advise_on_format(schema, cells)
-
-
-def _advise_on_unit(schema: Schema, cells: Cells) -> None:
-    """A bare number is read as seconds. Say so where that gives a suspiciously slow log."""
     time = schema.time
-    if not time or time.kind != "number" or time.unit or time.name_unit or not schema.rate:
+    is_bare_number = time and time.kind == "number" and not (time.unit or time.name_unit)
+    if time and is_bare_number and schema.rate and not options.rate:
+        is_slow = schema.rate * _SLOW_STEP <= 1
+        if is_slow and np.nanmax(_sample_seconds(time, cells, schema.decimal)) < _SINCE_1990:
+            warn(
+                f"{time.name!r} has no unit, so it is read as seconds, with a row every "
+                f"{duration_in_words(1 / schema.rate)}; if that is wrong, give --time-unit, "
+                "such as ms or us"
+            )
+    if time or options.time is not None:
         return
-    is_slow = schema.rate * _SLOW_STEP <= 1
-    if is_slow and np.nanmax(sample_seconds(time, cells, schema.decimal)) < _SINCE_1990:
-        warn(
-            f"{time.name!r} has no unit, so it is read as seconds, with a row every "
-            f"{duration_in_words(1 / schema.rate)}; if that is wrong, give --time-unit, "
-            "such as ms or us"
-        )
-
-
-def _advise_on_format(schema: Schema, cells: Cells) -> None:
     for name in (*schema.text, *schema.labelled):
         first = next(filter(None, map(cell_text, cells[name])), "")
         if (name_evidence(name) or "date" in name.lower()) and any(map(str.isdigit, first)):
@@ -715,3 +665,111 @@ def _advise_on_format(schema: Schema, cells: Cells) -> None:
                 "to use it, give --time-format"
             )
             return
+
+
+# Refusing a table in long format, whose signals would otherwise be merged into one
+
+_SERIES_NAME = re.compile(
+    r"_?(entity|sensor|series|metric|tag|signal|channel|variable|parameter|field|measurement|topic"
+    r"|device|station|node|host|name|key|probe|meter|unit(?=.))[ _]?(id|name|no|nr|num|number)?|id",
+    re.IGNORECASE,
+)
+_FEWEST_CHANGES = 10
+_SMOOTHER = 0.2
+
+
+class SeriesCheck:
+    """Looks for a column that names the signal on each row. There are two signs of one:
+
+    - Its label changes on most rows, and it is a format's tag or passes `_are_series`.
+    - It is named like `sensor`, has several labels, and stands beside a column named like `value`.
+      In a stacked export the second label may come late, so this is watched to the end.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, schema: Schema, sample: Sample, options: ReadOptions, request: Request
+    ) -> None:
+        self._watched: dict[str, str] = {}
+        self._places = schema.places()
+        if options.series or not schema.time or not schema.signals:
+            return
+        cells = dict(zip(schema.columns, sample.columns, strict=True))
+        worded = [*schema.text, *schema.labelled]
+        seconds = _sample_seconds(schema.time, cells, schema.decimal)
+        if _repeats_rows(schema, cells, np.diff(seconds)):
+            return
+        measured = [name for name in schema.signals if name not in schema.labelled]
+        numbers = {name: _sample_numbers(cells[name], schema) for name in measured}
+        whole = [name for name, values in numbers.items() if _may_be_ids(values)]
+        candidates = [name for name in (*worded, *whole) if name not in request.named]
+        candidates.sort(key=lambda name: not _SERIES_NAME.fullmatch(name))
+        tags = [name for name in worded if _is_tag(cells[name])]
+        for name in candidates:
+            series = column_labels(cells[name])
+            if not _alternates(series):
+                continue
+            if name in tags or _are_series(name, series, seconds, numbers):
+                raise _long_format(name, series)
+        has_values = any(map(VALUE_NAME.fullmatch, schema.numbers))
+        named = [name for name in candidates if name in worded and _SERIES_NAME.fullmatch(name)]
+        if not schema.episode:
+            self._watched = {name: "" for name in named if has_values or name in tags}
+            self.add(Chunk(sample.columns, range(sample.n_rows)))
+
+    def add(self, chunk: Chunk) -> None:
+        """Look at further rows."""
+        for name, first in self._watched.items():
+            found = [first, *pd.unique(column_labels(chunk.columns[self._places[name]]))]
+            distinct = [text for text in dict.fromkeys(found) if text and text != name]
+            if len(distinct) > 1:
+                raise _long_format(name, np.array(distinct, object))
+            self._watched[name] = distinct[0] if distinct else ""
+
+
+@np.errstate(all="ignore")
+def _may_be_ids(values: Floats) -> bool:
+    return not (values % 1).any() and 2 * len(np.unique(values)) <= len(values)
+
+
+def _alternates(series: Labels) -> bool:
+    """Whether a few labels change on most rows."""
+    changes = (series[1:] != series[:-1]) & (series[1:] != "") & (series[:-1] != "")
+    are_few = 2 * len(set(series)) <= len(series)
+    return are_few and bool(changes.sum() >= max(_FEWEST_CHANGES, len(changes) / 2))
+
+
+@np.errstate(all="ignore")
+def _are_series(name: str, series: Labels, seconds: Floats, numbers: Mapping[str, Floats]) -> bool:
+    """Whether a column alternates because its rows belong to different series.
+
+    That takes two of three signs: the time stands still where it changes, it is named like
+    `sensor`, and the values are smooth only within its labels. For text, the first is enough.
+    """
+    changes = series[1:] != series[:-1]
+    repeats = pd.DataFrame({"series": series, "seconds": seconds}).duplicated()
+    shares_times = bool((np.diff(seconds) == 0)[changes].mean() > 0.3 and repeats.mean() < 0.1)
+    is_named = bool(_SERIES_NAME.fullmatch(name))
+    if not (shares_times or is_named):
+        return False
+    others = {other: values for other, values in numbers.items() if other != name}
+    if shares_times and (is_named or name not in numbers):
+        return True
+    if is_named and any(map(VALUE_NAME.fullmatch, others)):
+        return True
+    return any(_separates(series, values) for values in others.values())
+
+
+def _separates(series: Labels, values: Floats) -> bool:
+    """Whether a column's steps are far smaller within each series than from row to row."""
+    column = pd.Series(values)
+    within = column.groupby(series).diff().abs().median()
+    return bool(0 < within < _SMOOTHER * column.diff().abs().median())
+
+
+def _long_format(name: str, series: Labels) -> InputError:
+    found = [str(text) for text in pd.unique(series) if text]
+    return InputError(
+        f"it is in long format: {name!r} names the signal on each row ({listed(found)}); "
+        f"give --series {shlex.quote(name)}"
+    )

@@ -16,17 +16,16 @@ import numpy as np
 from nexting.checkpoint import Section, State
 from nexting.data.cells import lost_its_start, to_number
 from nexting.data.decoding import Decoder, RowDecoder
-from nexting.data.detection import advise_on_time, decide_schema
+from nexting.data.detection import SeriesCheck, advise_on_time, decide_schema
 from nexting.data.formats.stream import RowStream
 from nexting.data.formats.table import TableReader
 from nexting.data.log_warnings import Topic, WarningCounter, warn
 from nexting.data.names import find_column, listed, matches, select_known
 from nexting.data.options import ReadOptions, Request
 from nexting.data.resampling import Resampler
-from nexting.data.schema import Block, Chunk, Sample, Schema
-from nexting.data.series_check import SeriesCheck
+from nexting.data.schema import Block, Chunk, Sample, Schema, from_json, to_json
 from nexting.data.time import Clock, rate_in_words
-from nexting.data.values import KEEP_ALL, Codes, LabelNumbers
+from nexting.data.values import KEEP_ALL, MAX_LABELS, Codes, LabelNumbers
 from nexting.errors import InputError
 from nexting.options import given
 
@@ -79,9 +78,9 @@ class ReadingState:
         """All of it, as JSON values and arrays."""
         lasting = {name: getattr(self.options, name) for name in _LASTING} if self.options else None
         return {
-            "schema": self.schema.state(),
+            "schema": to_json(self.schema),
             "clock": self.clock.state(),
-            "label_numbers": self.label_numbers.state(),
+            "label_numbers": {"columns": to_json(self.label_numbers.labels)},
             "codes": self.codes and self.codes.state(),
             "options": lasting,
             "before_resampling": self.before_resampling and self.before_resampling.state(),
@@ -96,10 +95,12 @@ class ReadingState:
     @classmethod
     def restore(cls, state: Section) -> Self:
         """What `state` stored."""
-        schema = Schema.restore(state.section("schema"))
+        schema = Schema.restore(state)
         restored = cls.first(schema, WarningCounter())
         restored.clock.load_state(state.section("clock"))
-        restored.label_numbers = LabelNumbers.restore(state.section("label_numbers"), schema)
+        labels = state.section("label_numbers").value("columns")
+        for name, own in from_json(labels, dict[str, list[str]], "labels").items():
+            restored.label_numbers.labels[name] = own[:MAX_LABELS]
         restored.codes = Codes.restore(state.section("codes")) if "codes" in state else None
         if "options" in state:
             options = state.section("options")
@@ -300,7 +301,7 @@ class TableLog(Log):
         units = zip(schema.columns, table.sample.units, strict=False)
         self.units = {column: unit.strip("()[] ") for column, unit in units if unit}
         self._begin(schema)
-        self._series_check = SeriesCheck(schema, table.sample, request, options)
+        self._series_check = SeriesCheck(schema, table.sample, options, request)
         if not earlier:
             advise_on_time(schema, table.sample, options)
 
@@ -349,16 +350,14 @@ def _oldest_first(chunks: Iterator[Chunk], schema: Schema) -> Iterator[Chunk]:
 
 def _no_numbers(table: TableReader) -> InputError:
     row = [str(cells[0]) for cells in table.sample.columns if len(cells)]
-    for cell in row:
-        if found := _NUMBER_WITH_UNIT.fullmatch(cell):
-            return InputError(
-                f"no signal holds plain numbers: cells such as {reprlib.repr(cell)} have the unit "
-                f"{reprlib.repr(found[1])} in them; move the unit to the header"
-            )
-    names = reprlib.repr(table.sample.header)
+    if found := next(filter(None, map(_NUMBER_WITH_UNIT.fullmatch, row)), None):
+        return InputError(
+            f"no signal holds plain numbers: cells such as {reprlib.repr(found[0])} have the unit "
+            f"{reprlib.repr(found[1])} in them; move the unit to the header"
+        )
     return InputError(
-        f"no signal holds plain numbers: it has the columns {names}, and rows such as "
-        f"{reprlib.repr(row)} ({table.description}); "
+        f"no signal holds plain numbers: it has the columns {reprlib.repr(table.sample.header)}, "
+        f"and rows such as {reprlib.repr(row)} ({table.description}); "
         "if that layout is wrong, give --delimiter or --header"
     )
 
@@ -456,9 +455,9 @@ class StreamLog(Log):
         lenient = set(schema.numbers) - (in_use & began_with_number)
         keys = range(len(schema.columns))
         clock = self.reading.clock
-        labels = self.reading.label_numbers
+        largest = request.max_magnitude
         return RowDecoder(
-            schema, schema.numbers, clock, request.max_magnitude, labels, keys, lenient
+            schema, schema.numbers, clock, largest, self.reading.labels, keys, lenient
         )
 
     def _review(self, rows: list[Sequence[Any]]) -> None:
@@ -469,7 +468,7 @@ class StreamLog(Log):
         except InputError:  # Such rows have been reported one by one.
             return
         with naming(self.name):
-            SeriesCheck(better, sample, self._request, self._options)
+            SeriesCheck(better, sample, self._options, self._request)
         advise_on_time(better, sample, self._options)
         advice = []
         time = better.time

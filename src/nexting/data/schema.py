@@ -1,8 +1,10 @@
 """The types that all stages share: a `Sample` decides a `Schema`, and rows leave as `Block`s."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, fields, is_dataclass
+from types import NoneType
+from typing import Any, NamedTuple, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -10,15 +12,13 @@ from numpy.typing import NDArray
 
 from nexting import checks
 from nexting.arrays import Bools, Floats
-from nexting.checkpoint import Section, State
+from nexting.checkpoint import Section
 from nexting.data.cells import Labels
-from nexting.data.stamps import KINDS, UNITS, TimeFormat
+from nexting.data.stamps import UNITS, TimeFormat
 from nexting.errors import InputError
 
 SAMPLE_ROWS = 1000
 """The only look-ahead: a schema is decided from at most this many rows."""
-
-_OPTIONAL_TEXT = (str, type(None))
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Schema:
     columns: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
     signals: tuple[str, ...] = ()
-    labelled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    labelled: dict[str, tuple[str, ...]] = field(default_factory=dict)
     switches: tuple[str, ...] = ()
     open_switches: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
@@ -109,72 +109,17 @@ class Schema:
         """The position of each column in a row."""
         return {name: place for place, name in enumerate(self.columns)}
 
-    def state(self) -> State:
-        """The schema as JSON values."""
-        labelled = [{"name": name, "labels": labels} for name, labels in self.labelled.items()]
-        return asdict(self) | {"labelled": labelled}
-
     @classmethod
-    def restore(cls, state: Section) -> Self:
-        """The schema that `state` stored."""
-        lists: tuple[str, ...] = (
-            "columns",
-            "numbers",
-            "signals",
-            "excluded",
-            "labels",
-            "text",
-            "missing",
-        )
-        lists += ("switches", "open_switches", "with_hundreds")
-        names: dict[str, Any] = {key: stored_names(state, key) for key in lists}
-        labelled = state.sections("labelled")
-        return cls(
-            **names,
-            time=_restore_time(state.section("time")) if "time" in state else None,
-            episode=state.value("episode", _OPTIONAL_TEXT),
-            rate=stored_positive(state, "rate"),
-            step=stored_positive(state, "step"),
-            sample_rows=state.integer("sample_rows"),
-            decimal=stored_choice(state, "decimal", ".", ","),
-            assumes_decimal=state.value("assumes_decimal", bool),
-            labelled={own.value("name", str): stored_names(own, "labels") for own in labelled},
-            days_a_week=state.integer("days_a_week", 1, 7),
-            drops_repeats=state.value("drops_repeats", bool),
-            newest_first=state.value("newest_first", bool),
-        )
-
-
-def stored_names(state: Section, key: str) -> tuple[str, ...]:
-    """A list of text from a checkpoint."""
-    names = state.value(key, (list, tuple))
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"its {key} are not all text")
-    return tuple(names)
-
-
-def stored_positive(state: Section, key: str) -> float | None:
-    """An optional number above 0 from a checkpoint."""
-    return checks.positive(key, state.value(key)) if key in state else None
-
-
-def stored_choice(state: Section, key: str, *choices: str) -> Any:
-    """An optional word from a checkpoint, which must be one of `choices`."""
-    return checks.choice(key, state.value(key), *choices) if key in state else None
-
-
-def _restore_time(state: Section) -> TimeFormat:
-    if not (parts := stored_names(state, "parts")):
-        raise InputError("its time has no column")
-    return TimeFormat(
-        name=state.value("name", str),
-        parts=parts,
-        kind=stored_choice(state, "kind", *KINDS),
-        unit=stored_choice(state, "unit", *UNITS),
-        day_first=state.value("day_first", (bool, type(None))),
-        pattern=state.value("pattern", _OPTIONAL_TEXT),
-        counts_days=state.value("counts_days", bool),
-    )
+    def restore(cls, state: Section) -> "Schema":
+        """The schema in a section that holds what `to_json` gave."""
+        schema: Schema = from_json(state.value("schema"), cls, "schema")
+        checks.whole_number("days_a_week", schema.days_a_week, 1, 7)
+        checks.choice("decimal", schema.decimal or ".", ".", ",")
+        for size in (schema.rate, schema.step):
+            checks.positive("the rate or the step", 1 if size is None else size)
+        if schema.time and not (schema.time.parts and schema.time.unit in (None, *UNITS)):
+            raise InputError("its time has no column, or an unknown unit")
+        return schema
 
 
 class Chunk(NamedTuple):
@@ -220,16 +165,9 @@ class Block(NamedTuple):
 
     def rows(self, rows: slice) -> "Block":
         """A view of some of the rows."""
-        return self._replace(
-            values=self.values[rows],
-            seconds=self.seconds[rows],
-            starts=self.starts[rows],
-            labels={name: labels[rows] for name, labels in self.labels.items()},
-            lines=self.lines[rows],
-            stamps=None if self.stamps is None else self.stamps[rows],
-            times=None if self.times is None else self.times[rows],
-            held=None if self.held is None else self.held[rows],
-        )
+        by_row = ("values", "seconds", "starts", "lines", "stamps", "times", "held")
+        parts = {name: own[rows] for name in by_row if (own := getattr(self, name)) is not None}
+        return self._replace(labels={name: own[rows] for name, own in self.labels.items()}, **parts)
 
     @staticmethod
     def joined(blocks: "Sequence[Block]") -> "Block":
@@ -260,3 +198,47 @@ class Block(NamedTuple):
 def _as_text(stamp: object) -> str:
     text = str(stamp)
     return "" if text in ("None", "nan", "NaT", "<NA>") else text
+
+
+# What was decided, as a checkpoint stores it
+
+
+def to_json(value: Any) -> Any:
+    """Dataclasses, mappings and lists as JSON values. NaN becomes None.
+
+    A mapping becomes a list of pairs, since its keys could be any text.
+    """
+    if is_dataclass(value):
+        return {member.name: to_json(getattr(value, member.name)) for member in fields(value)}
+    if isinstance(value, Mapping | tuple | list):
+        return list(map(to_json, value.items() if isinstance(value, Mapping) else value))
+    return None if value != value else value
+
+
+def from_json(value: Any, kind: Any, name: str) -> Any:
+    """What `to_json` was given, which had the type `kind`. Any other value is refused."""
+    origin = get_origin(kind)
+    inner = get_args(kind)
+    if NoneType in inner:
+        return None if value is None else from_json(value, inner[0], name)
+    if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
+        return kind(**{f.name: from_json(value.get(f.name), f.type, f.name) for f in fields(kind)})
+    if origin in (tuple, list) and isinstance(value, tuple | list):
+        return origin(from_json(item, inner[0], name) for item in value)
+    if origin is dict and all(len(pair) == 2 for pair in from_json(value, list[list[Any]], name)):
+        return {from_json(key, str, name): from_json(item, inner[1], name) for key, item in value}
+    if kind is float and value is None:
+        return math.nan
+    if kind in (Any, type(value)) or (isinstance(value, str) and value in inner):
+        return value
+    raise InputError(f"its {name} is missing or of the wrong type")
+
+
+def stored_names(state: Section, key: str) -> tuple[str, ...]:
+    """A list of text from a checkpoint."""
+    return tuple(from_json(state.value(key), list[str], key))
+
+
+def stored_positive(state: Section, key: str) -> float | None:
+    """An optional number above 0 from a checkpoint."""
+    return checks.positive(key, state.value(key)) if key in state else None

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,8 @@ _UNIT_WORDS = {
 
 UNITS = {word: seconds for seconds, words in _UNIT_WORDS.items() for word in words.split()}
 """The seconds in each unit."""
+
+Kind = Literal["number", "date", "time of day", "duration"]
 
 SECOND = 1_000_000  # microseconds
 DAY = 86_400 * SECOND
@@ -124,22 +126,16 @@ def parse_time_of_day(text: str) -> int | None:
     return since_midnight + (int(elapsed[1]) * DAY if elapsed else 0)
 
 
-def parse_in_either_order(text: str) -> int | None:
-    """A date, with the day first if that gives a valid one, and otherwise with the month first."""
-    date = parse_date(text, True)
-    return parse_date(text, False) if date is None else date
+def kind_of_text(text: str) -> Kind | None:
+    """Whether a text is a date, with the day or the month first, or a time of day."""
+    if parse_date(text, True) is not None or parse_date(text, False) is not None:
+        return "date"
+    return None if parse_time_of_day(text) is None else "time of day"
 
 
-def is_time(text: str) -> bool:
-    """Whether a text is a date or a time of day."""
-    return parse_in_either_order(text) is not None or parse_time_of_day(text) is not None
-
-
-def is_date_in_digits(text: str, *, needs_time: bool) -> bool:
-    """Whether a number has the form of 20240331140000 or, unless it `needs_time`, of 20240331."""
-    if _DATE_AND_TIME_DIGITS.fullmatch(text):
-        return True
-    return not needs_time and bool(_DATE_DIGITS.fullmatch(text))
+def is_value(text: str) -> bool:
+    """Whether a cell is a number, a time or a blank, and so no word."""
+    return to_number(text, ".") is not None or kind_of_text(text) is not None
 
 
 def date_without_order(text: str) -> str | None:
@@ -171,14 +167,13 @@ def ambiguous_date(date: str) -> InputError:
     )
 
 
-def timestamp_microseconds(stamp: pd.Timestamp) -> int:
-    """A pandas stamp, counted from 1970 in UTC."""
+def _since_1970(stamp: pd.Timestamp) -> int:
     return int(stamp.asm8.astype("M8[us]").astype(np.int64))
 
 
 def _timestamp(text: str) -> int | None:
     try:
-        return timestamp_microseconds(pd.Timestamp(text))
+        return _since_1970(pd.Timestamp(text))
     except (OverflowError, ValueError):
         return None
 
@@ -191,7 +186,7 @@ def _calendar_date(text: str, day_first: bool) -> int | None:
         order = "%d %m" if day_first or found[2] == "." else "%m %d"
         year = "%Y" if len(found[4]) == 4 else "%y"
         date = pd.to_datetime(words, format=f"{order} {year}", errors="coerce")
-        return None if pd.isna(date) else timestamp_microseconds(date)
+        return None if pd.isna(date) else _since_1970(date)
     if not _UNAMBIGUOUS_DATE.fullmatch(words):
         return None
     date_only = _timestamp(words)
@@ -227,9 +222,6 @@ def _offset_minutes(time: re.Match[str], has_date: bool) -> int:
 
 
 # A time column's format
-
-Kind = Literal["number", "date", "time of day", "duration"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
 
 # A number of at least this size counts this many seconds from 1970.
 _EPOCH_UNITS = {1e17: 1e-9, 1e14: 1e-6, 1e11: 1e-3}
@@ -280,9 +272,15 @@ class TimeFormat:
         date = "-".join(text.zfill(2) for text in texts[:3])
         return f"{date} {':'.join(text.zfill(2) for text in texts[3:])}".strip()
 
+    def joined(self, columns: Sequence[NDArray[Any]]) -> list[Any]:
+        """The stamp of each row, as a Python object, from the columns of the `parts`."""
+        columns = [c.astype("M8[us]") if c.dtype.kind == "M" else c for c in columns]
+        cells = [list(c) if c.dtype.kind == "m" else c.tolist() for c in columns]
+        return list(map(self.join, zip(*cells, strict=True)))
+
     def kind_of(self, stamp: object) -> Kind | None:
         """What one stamp is, or None if it is blank or no time at all."""
-        if not cell_text(stamp):
+        if not (text := cell_text(stamp)):
             return None
         if isinstance(stamp, dt.date | np.datetime64):
             return "date"
@@ -294,13 +292,11 @@ class TimeFormat:
         if (number := to_number(stamp, ".")) is not None:
             if self.counts_days and not math.isnan(number):
                 return "date"
-            needs_time = not DATE_NAME.search(self.name)
-            if not self.unit and is_date_in_digits(cell_text(stamp), needs_time=needs_time):
+            is_day = DATE_NAME.search(self.name) and _DATE_DIGITS.fullmatch(text)
+            if not self.unit and (is_day or _DATE_AND_TIME_DIGITS.fullmatch(text)):
                 return "date"
             return None if math.isnan(number) else "number"
-        if parse_in_either_order(cell_text(stamp)) is not None:
-            return "date"
-        return None if parse_time_of_day(cell_text(stamp)) is None else "time of day"
+        return kind_of_text(text)
 
     def microseconds(self, stamp: Any, kind: Kind) -> int | None:
         """A date from 1970, or a time from 0:00. None if the stamp is not of this kind."""
@@ -308,7 +304,7 @@ class TimeFormat:
             if stamp is pd.NaT or (isinstance(stamp, np.generic) and stamp != stamp):
                 return None
             if isinstance(stamp, dt.date | np.datetime64):
-                return timestamp_microseconds(pd.Timestamp(stamp))
+                return _since_1970(pd.Timestamp(stamp))
             if isinstance(stamp, dt.timedelta | np.timedelta64):
                 return int(pd.Timedelta(stamp).asm8.astype("m8[us]").astype(np.int64))
         text = stamp.strip() if isinstance(stamp, str) else cell_text(stamp)
@@ -316,7 +312,7 @@ class TimeFormat:
             parsed = _parse_with_pattern(text, self.pattern)
             if pd.isna(parsed):
                 return None
-            count = timestamp_microseconds(parsed)
+            count = _since_1970(parsed)
             return count if kind == "date" else count % DAY
         if self.counts_days and (days := day_count(text)) is not None:
             date = _from_day_counts(np.array([days]))[0]
@@ -442,11 +438,7 @@ class StampParser:
 
     def parse(self, parts: Sequence[NDArray[Any]], lines: Any) -> ParsedStamps:
         """The stamps of many rows, from the columns of the format's `parts`."""
-        stamps = parts[0]
-        if len(parts) > 1:
-            cells = [part.astype("M8[us]") if part.dtype.kind == "M" else part for part in parts]
-            joined = map(self.time.join, zip(*(part.tolist() for part in cells), strict=True))
-            stamps = np.fromiter(joined, object, len(stamps))
+        stamps = parts[0] if len(parts) == 1 else np.fromiter(self.time.joined(parts), object)
         if stamps.dtype.kind == "M":
             _check_years(stamps, lines)
         if stamps.dtype.kind in "mM":
@@ -472,9 +464,8 @@ class StampParser:
         counts = each_cell(lambda stamp: self._microseconds(stamp, kind), cells, lines)
         unread = (row for row, count in enumerate(counts) if count is None)
         words = {row: str(cells[row]).strip() for row in unread if not self._is_blank(cells[row])}
-        return ParsedStamps(
-            stamps, np.array(counts, "M8[us]" if kind == "date" else "m8[us]"), words
-        )
+        dtype = "M8[us]" if kind == "date" else "m8[us]"
+        return ParsedStamps(stamps, np.array(counts, dtype), words)
 
     def _microseconds(self, stamp: Any, kind: Kind) -> int | None:
         if kind == "date" and self.time.day_first is None and not self.time.pattern:

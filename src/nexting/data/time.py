@@ -1,6 +1,6 @@
-"""Time in seconds: durations, the rate of a log, its gaps, and where its episodes start.
+"""Time: durations, a log's rate and gaps, where its episodes start, and a model's ticks.
 
-`stamps.py` turns what a file holds into these seconds.
+`stamps.py` turns what a file holds into seconds.
 """
 
 import datetime as dt
@@ -9,19 +9,22 @@ import numbers
 import re
 import reprlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
-from nexting.arrays import Bools, Floats
+from nexting.arrays import Bools, Floats, Ints
 from nexting.checkpoint import Section, State
+from nexting.compiled import helper, kernel
 from nexting.data.cells import Labels
 from nexting.data.log_warnings import Topic, WarningCounter
 from nexting.data.schema import SAMPLE_ROWS, Schema, stored_positive
-from nexting.data.stamps import UNITS, StampParser
+from nexting.data.stamps import UNITS, StampParser, TimeFormat
 from nexting.errors import InputError
+from nexting.state import ANY_FLOAT, Records, between, records, scratch
 
 _AMOUNT = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?) *([^\W\d]*)")
 _LONGEST_TEXT = 63  # characters
@@ -163,8 +166,7 @@ _MIN_STEP = 1e-12  # seconds
 _MAX_STEP = 1e12  # seconds
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(NamedTuple):
     """How fast the rows of a log come.
 
     Attributes:
@@ -336,6 +338,8 @@ class Clock:
     a stream's is, the step is measured again from the rows so far until there are that many.
 
     Attributes:
+        second: The time of the last row, or NaN if it had none.
+        episode: The last episode label that was given, or an empty one.
         parser: Turns stamps into seconds. None while the rows have no time.
         warnings: Where irregular steps are counted.
         finds_gaps: False where the rows are resampled afterwards, which has its own rule for gaps.
@@ -347,7 +351,7 @@ class Clock:
         self.finds_gaps = finds_gaps
         self.may_go_back = False
         self.parser: StampParser | None = None
-        self._latest_time_of_day = 0
+        self._last_parser = StampParser(TimeFormat("", ()), None, ())
         self.use_format(schema)
         self._rate = schema.rate
         self._days_off = 7 - schema.days_a_week
@@ -355,29 +359,19 @@ class Clock:
         self._measured_rows = schema.sample_rows
         self._first_seconds: tuple[float, ...] = ()
         self._is_measuring = schema.time is not None and schema.sample_rows < SAMPLE_ROWS
-        self._second = math.nan
-        self._episode = ""
+        self.second = math.nan
+        self.episode = ""
         self._start_next = True
         self._starts_in_a_row = 0
         self._back_in_a_row = 0
 
-    @property
-    def second(self) -> float:
-        """The time of the last row, or NaN if it had none."""
-        return self._second
-
-    @property
-    def episode(self) -> str:
-        """The last episode label that was given, or an empty one."""
-        return self._episode
-
     def use_format(self, schema: Schema) -> None:
         """Parse the next stamps as this schema says. A log may continue in another format."""
-        latest = self._latest()
         self.parser = None
         if schema.time:
             self.parser = StampParser(schema.time, schema.decimal, schema.missing)
-        self._set_latest(latest)
+            self.parser.latest = self._last_parser.latest
+            self._last_parser = self.parser
 
     def start(self) -> None:
         """Let the next row start an episode."""
@@ -386,24 +380,24 @@ class Clock:
     def restart(self) -> None:
         """The same, for a row whose time has nothing to do with the last one's."""
         self.start()
-        self._second = math.nan
-        self._set_latest(0)
+        self.second = math.nan
+        self._last_parser.latest = 0
 
     def take_back(self, second: float, starts: Bools) -> None:
         """Forget the last rows, which had these `starts`. The row before them came at `second`."""
-        self._second = second
+        self.second = second
         self._start_next = bool(starts[0])
         if starts.any():
-            self._episode = ""
+            self.episode = ""
 
     def next_row(self, second: float, episode: str, line: Any) -> bool:
         """Whether the next row starts an episode. `second` may be NaN, and `episode` empty."""
         starts = False
         if episode:
-            starts = self._episode not in ("", episode)
-            self._episode = episode
-        step = second - self._second
-        self._second = second
+            starts = self.episode not in ("", episode)
+            self.episode = episode
+        step = second - self.second
+        self.second = second
         if self._is_measuring:
             self._measure(second, step)
         if abs(step - self._middle) > self._tolerance and self.finds_gaps and not starts:
@@ -418,28 +412,27 @@ class Clock:
         self._start_next = self.may_go_back = False
         return starts
 
-    @np.errstate(over="ignore", invalid="ignore")
     def next_rows(self, seconds: Floats, episodes: Labels | None, lines: Any) -> Bools:
         """What `next_row` gives for each row, but faster."""
-        n_rows = len(seconds)
-        starts = np.zeros(n_rows, bool)
-        first = 0
-        while first < n_rows and (self._is_measuring or not first):
-            episode = "" if episodes is None else episodes[first]
-            starts[first] = self.next_row(float(seconds[first]), episode, lines[first])
-            first += 1
-        if first < n_rows:
-            rest = None if episodes is None else episodes[first:]
-            starts[first:] = self._after_measuring(seconds[first:], rest, lines[first:])
+        starts = np.zeros(len(seconds), bool)
+        row = 0
+        while row < len(seconds):
+            if self._is_measuring or row + 1 == len(seconds):
+                episode = "" if episodes is None else episodes[row]
+                starts[row] = self.next_row(float(seconds[row]), episode, lines[row])
+                row += 1
+            else:
+                rest = None if episodes is None else episodes[row:]
+                row += self._while_step_lasts(seconds[row:], rest, lines[row:], starts[row:])
         return starts
 
     def state(self) -> State:
         """What a checkpoint stores."""
         return {
-            "episode": self._episode,
-            "second": None if math.isnan(self._second) else self._second,
+            "episode": self.episode,
+            "second": None if math.isnan(self.second) else self.second,
             "opening": self._start_next,
-            "latest": self._latest(),
+            "latest": self._last_parser.latest,
             "step": None if math.isnan(self._step) else self._step,
             "starts_in_a_row": self._starts_in_a_row,
             "measured_rows": self._measured_rows,
@@ -448,10 +441,10 @@ class Clock:
 
     def load_state(self, state: Section) -> None:
         """Continue from a `state`."""
-        self._episode = state.value("episode", str)
-        self._second = state.value("second", float) if "second" in state else math.nan
+        self.episode = state.value("episode", str)
+        self.second = state.value("second", float) if "second" in state else math.nan
         self._start_next = state.value("opening", bool)
-        self._set_latest(state.integer("latest"))
+        self._last_parser.latest = state.integer("latest")
         self._set_step(stored_positive(state, "step"))
         self._starts_in_a_row = state.integer("starts_in_a_row")
         self._measured_rows = state.integer("measured_rows")
@@ -459,14 +452,6 @@ class Clock:
         if self._is_measuring:
             seconds = state.array("first_seconds", (None,), finite=False)
             self._first_seconds = tuple(seconds.tolist())
-
-    def _latest(self) -> int:
-        return self.parser.latest if self.parser else self._latest_time_of_day
-
-    def _set_latest(self, latest: int) -> None:
-        self._latest_time_of_day = latest
-        if self.parser:
-            self.parser.latest = latest
 
     def _set_step(self, step: float | None) -> None:
         """While the step is not known it is NaN, so that no comparison with it is true."""
@@ -526,46 +511,125 @@ class Clock:
             what = "nothing is learned while the episode column changes on every row, as it does"
             self.warnings.add(Topic.NOT_LEARNING, what, line)
 
-    def _after_measuring(self, seconds: Floats, episodes: Labels | None, lines: Any) -> Bools:
-        steps = np.diff(seconds, prepend=self._second)
-        changes, last_episode = _episode_changes(episodes, self._episode, len(seconds))
-        irregular = (np.abs(steps - self._middle) > self._tolerance) & ~changes & self.finds_gaps
-        gaps = irregular & (np.abs(steps) > self._gap)
-        starts: Bools = changes | gaps
-        slow = (steps > _SLOW_STEPS * self._step) & self.finds_gaps
-        backward = irregular & (steps < 0)
-        starts_in_a_row = _run_lengths(starts | slow, self._starts_in_a_row)
-        back_in_a_row = _run_lengths(backward, self._back_in_a_row)
-        if max(starts_in_a_row.max(), back_in_a_row.max()) >= _LONG_RUN:
-            labels = [""] * len(seconds) if episodes is None else episodes
-            return np.array([*map(self.next_row, seconds.tolist(), labels, lines)], bool)
-        for row in np.flatnonzero(gaps).tolist():
-            self._count_gap(steps[row], lines[row])
-        uneven = irregular & ~gaps
-        self.warnings.add_each(Topic.UNEVEN, "it repeats", lines[uneven & (steps == 0)])
-        self.warnings.add_each(Topic.UNEVEN, "it runs backward", lines[uneven & backward])
-        self.warnings.add_each(Topic.UNEVEN, "a step is uneven", lines[uneven & (steps > 0)])
-        self._second = float(seconds[-1])
-        self._episode = last_episode
-        self._starts_in_a_row = int(starts_in_a_row[-1])
-        self._back_in_a_row = int(back_in_a_row[-1])
-        return starts
+    @np.errstate(over="ignore", invalid="ignore")
+    def _while_step_lasts(
+        self, seconds: Floats, episodes: Labels | None, lines: Any, starts: Bools
+    ) -> int:
+        """Fill in `starts` until the usual step changes. Return the number of rows taken.
+
+        Only the rows that may start an episode or a run go through `next_row`, and so does the row
+        after each, which ends the run. The others are at most uneven, and are counted together.
+        """
+        usual_step = self._step
+        before = np.append(self.second, seconds[:-1])
+        steps = seconds - before
+        is_uneven = (np.abs(steps - self._middle) > self._tolerance) & self.finds_gaps
+        is_judged = ((steps < 0) | (steps > _SLOW_STEPS * usual_step)) & self.finds_gaps
+        if episodes is not None:
+            is_judged[1:] |= episodes[1:] != episodes[:-1]
+        is_judged[[0, -1]] = True
+        is_judged[1:] |= is_judged[:-1]
+        for row in np.flatnonzero(is_judged).tolist():
+            self.second = float(before[row])
+            episode = "" if episodes is None else episodes[row]
+            starts[row] = self.next_row(float(seconds[row]), episode, lines[row])
+            if abs(self._step - usual_step) > 0:
+                break
+        counted = np.flatnonzero((is_uneven & ~is_judged)[:row])
+        self.warnings.add_each(Topic.UNEVEN, "it repeats", lines[counted[steps[counted] == 0]])
+        self.warnings.add_each(Topic.UNEVEN, "a step is uneven", lines[counted[steps[counted] > 0]])
+        return int(row) + 1
 
 
-def _episode_changes(episodes: Labels | None, previous: str, n_rows: int) -> tuple[Bools, str]:
-    """The rows whose label differs from the last one given, and the last label of all."""
-    changes = np.zeros(n_rows, bool)
-    if episodes is None:
-        return changes, previous
-    given = episodes != ""
-    known = np.concatenate([np.array([previous], object), episodes[given]])
-    changes[given] = (known[1:] != known[:-1]) & (known[:-1] != "")
-    return changes, known[-1]
+# A duration is a time. A model counts its horizons in *ticks* of the rate at which it began.
+# Usually each row is one tick, and jitter, packets, weekends or a lost row do not alter that. But
+# once the rows keep coming slower or faster, their stamps decide. A slow row then comes after ticks
+# with no values, and a fast row may fall between two ticks.
+
+MOST_TICKS = 1000
+"""A row that is more ticks than this after the last one starts an episode."""
+
+_TOLERANCE = 0.1  # A step is odd if it differs from one tick by more than this share.
+_EVEN_SHARE = 0.25  # With more odd steps than this, a new rate must differ by `_LARGE_FACTOR`.
+_LARGE_FACTOR = 2.5
+_MEMORY = 256  # steps, over which the share of odd ones is measured
+_LEAST_SHARE = 0.01
+_CHANCE = 2e-6  # Odd steps in a row that are less likely than this show a new rate.
+_PATIENCE = 8  # So many usual steps end the new rate.
 
 
-def _run_lengths(mask: Bools, before: int) -> Any:
-    """For each row, how many rows up to it are true without a break. `before` came earlier."""
-    if not mask.any():
-        return np.zeros(1, np.int64)
-    rows = np.arange(len(mask))
-    return rows - np.maximum.accumulate(np.where(mask, -1 - before, rows))
+def new_pace(rate: float) -> Records:
+    """The state of `count_ticks`.
+
+    `run` counts the odd steps in a row, and is negative for short ones. `patience` is above 0
+    while the stamps decide. `lag` is then the time from the last tick, in ticks.
+    """
+    pace = records(
+        1,
+        rate=scratch(),
+        second=ANY_FLOAT,
+        odd_share=between(0, 1, float),
+        n_steps=between(1, _MEMORY),
+        run=between(-(2**62), 2**62),
+        patience=between(0, _PATIENCE),
+        lag=between(-1, 1, float),
+    )
+    pace[0] = (rate, math.nan, 1.0, 1, 0, 0, 0.0)  # A clock must first show that it is even.
+    return pace
+
+
+@kernel
+def count_ticks(state: Records, seconds: Floats, starts: Bools, ticks: Ints) -> bool:
+    """Fill in the ticks from the row before to each row. Return whether all of them are 1."""
+    pace = state[0]
+    all_are_one = True
+    for t in range(len(seconds)):
+        step = (seconds[t] - pace.second) * pace.rate
+        pace.second = seconds[t]
+        if step >= 0:
+            side = (step > 1 + _TOLERANCE) - (step < 1 - _TOLERANCE)
+            if side * pace.run < 0:
+                pace.patience = 0
+            if pace.patience:
+                pace.patience = _PATIENCE if side else pace.patience - 1
+            elif side * pace.run > 0 and step > 0:  # Equal stamps show no rate.
+                pace.run += side
+                if _shows_new_rate(pace, step):
+                    pace.patience = _PATIENCE
+            else:  # The run was only jitter, so it shows how common odd steps are.
+                n_odd = min(abs(pace.run), _MEMORY - 1)
+                n_new = n_odd + (side == 0)
+                pace.n_steps = min(pace.n_steps + n_new, _MEMORY)
+                pace.odd_share += (n_odd - n_new * pace.odd_share) / pace.n_steps
+                pace.run = side
+        ticks[t] = 1
+        if pace.patience and step > MOST_TICKS:
+            starts[t] = True
+        if pace.patience and step >= 0 and not starts[t]:
+            ticks[t] = math.floor(pace.lag + step + min(step, 1) / 2)  # The nearest row is taken.
+            ticks[t] = max(ticks[t], 0)
+            pace.lag += step - ticks[t]
+            all_are_one &= ticks[t] == 1
+        else:
+            pace.lag = 0
+    return all_are_one
+
+
+@helper
+def _shows_new_rate(pace: Any, step: float) -> bool:
+    """Whether a run of odd steps is more than jitter."""
+    is_large = not 1 / _LARGE_FACTOR < step < _LARGE_FACTOR
+    is_unlikely = max(pace.odd_share, _LEAST_SHARE) ** abs(pace.run) < _CHANCE
+    return bool(is_unlikely and (is_large or pace.odd_share < _EVEN_SHARE))
+
+
+def at_ticks(rows: NDArray[Any], ticks: Ints, filler: object) -> NDArray[Any]:
+    """An entry for each tick: that of the row which falls on it, or else the filler.
+
+    >>> at_ticks(np.array([1, 2, 3]), np.array([1, 0, 3]), -1).tolist()
+    [1, -1, -1, 3]
+    """
+    spread = np.full((ticks.sum(), *rows.shape[1:]), filler, rows.dtype)
+    has_tick = ticks > 0
+    spread[np.cumsum(ticks)[has_tick] - 1] = rows[has_tick]
+    return spread

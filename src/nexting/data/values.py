@@ -7,6 +7,7 @@ Both rules take the rows in order, and remember what they have seen. So a file, 
 import math
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from nexting.checkpoint import Section, State
 from nexting.data.cells import ParsedNumbers, cell_text, parse_numbers, plain_label
 from nexting.data.log_warnings import warn
 from nexting.data.names import listed
-from nexting.data.schema import SAMPLE_ROWS, Schema, stored_names
+from nexting.data.schema import SAMPLE_ROWS, Schema, from_json, to_json
 from nexting.errors import InputError
 
 # Labels
@@ -112,19 +113,6 @@ class LabelNumbers:
         places = np.nan_to_num(numbers, nan=-1).astype(np.int64)
         return np.array([*self.labels[name], None], object)[places]
 
-    def state(self) -> State:
-        """What a checkpoint stores. A column's name could be any text, so it is not a key."""
-        return {"columns": [{"name": n, "labels": list(own)} for n, own in self.labels.items()]}
-
-    @classmethod
-    def restore(cls, state: Section, schema: Schema) -> Self:
-        """What `state` stored."""
-        restored = cls(schema)
-        for column in state.sections("columns"):
-            labels = stored_names(column, "labels")[:MAX_LABELS]
-            restored.labels[column.value("name", str)] = list(labels)
-        return restored
-
 
 def _factorized(cells: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
     """The distinct cells in the order in which they come, and each cell's place among them."""
@@ -182,6 +170,7 @@ _USUAL_CODES = frozenset(
 )
 
 
+@dataclass
 class _Readings:
     """What one column's values have shown so far.
 
@@ -194,14 +183,19 @@ class _Readings:
         codes: The values that were found to be codes.
     """
 
-    def __init__(self) -> None:
-        self.levels: list[float] = []
-        self.span: list[float] = []
+    levels: list[float] = field(default_factory=list)
+    span: list[float] = field(default_factory=list)
+    suspects: list[float] = field(default_factory=lambda: [math.nan, math.nan])
+    suspect_rows: list[int] = field(default_factory=lambda: [0, 0])
+    codes: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
         self.low = math.inf
         self.high = -math.inf
-        self.suspects = [math.nan, math.nan]
-        self.suspect_rows = [0, 0]
-        self.codes: list[float] = []
+        if len(self.suspects) != 2 or len(self.suspect_rows) != 2:
+            raise InputError("its codes are damaged")
+        if self.span:
+            self.widen()
 
     def preview(self, values: Floats) -> None:
         """Look ahead at the first rows, so that a code among them is missing from the start."""
@@ -382,32 +376,13 @@ class Codes:
         return numbers
 
     def state(self) -> State:
-        """What a checkpoint stores."""
-        return {
-            "rows": self.n_rows,
-            "columns": [
-                {"name": name, "levels": list(own.levels), "span": list(own.span)}
-                | {"suspects": [None if math.isnan(value) else value for value in own.suspects]}
-                | {"suspect_rows": list(own.suspect_rows), "codes": list(own.codes)}
-                for name, own in self._columns.items()
-            ],
-        }
+        return {"rows": self.n_rows, "columns": to_json(self._columns)}
 
     @classmethod
     def restore(cls, state: Section) -> Self:
-        """What `state` stored."""
         restored = cls()
         restored.n_rows = state.integer("rows")
-        for column in state.sections("columns"):
-            readings = restored._columns[column.value("name", str)] = _Readings()
-            readings.levels = _stored_numbers(column, "levels")
-            readings.suspects = _stored_numbers(column, "suspects")
-            readings.suspect_rows = column.value("suspect_rows", list)
-            if len(readings.suspects) != 2 or [*map(type, readings.suspect_rows)] != [int, int]:
-                raise InputError("its codes are damaged")
-            if span := _stored_numbers(column, "span"):
-                readings.widen(*span)
-            readings.codes = _stored_numbers(column, "codes")
+        restored._columns = from_json(state.value("columns"), dict[str, _Readings], "codes")
         return restored
 
     def _watch(self, names: Sequence[str]) -> list[tuple[int, _Readings]]:
@@ -431,10 +406,3 @@ class Codes:
                 f"missing, first on {place} {lines[0]}; if it is a reading, "
                 f"give --missing={KEEP_ALL}"
             )
-
-
-def _stored_numbers(state: Section, key: str) -> list[float]:
-    values = state.value(key, list)
-    if not all(value is None or isinstance(value, float) for value in values):
-        raise InputError(f"its {key} are not all numbers")
-    return [math.nan if value is None else value for value in values]

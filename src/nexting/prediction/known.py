@@ -27,7 +27,7 @@ from nexting.data.log import ReadingState
 from nexting.data.names import find_column, is_known, listed
 from nexting.data.options import Request
 from nexting.data.schema import Block
-from nexting.data.ticks import MOST_TICKS, at_ticks
+from nexting.data.time import MOST_TICKS, at_ticks
 from nexting.errors import InputError
 from nexting.prediction.engine import Engine
 from nexting.state import ANY_FLOAT, between, records, restore, stored

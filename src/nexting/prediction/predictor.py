@@ -28,7 +28,7 @@ from nexting.data.options import ReadOptions
 from nexting.data.python_rows import PythonRows, first_reading, row_sample
 from nexting.data.repeats import LearnedRows, Repeats
 from nexting.data.schema import Block, Sample, Schema, stored_names, stored_positive
-from nexting.data.ticks import at_ticks, count_ticks, new_pace
+from nexting.data.time import at_ticks, count_ticks, new_pace
 from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.locks import locked

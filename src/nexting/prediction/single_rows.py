@@ -22,7 +22,7 @@ from nexting.data.decoding import RowDecoder
 from nexting.data.log import ReadingState
 from nexting.data.options import Request
 from nexting.data.repeats import LearnedRows, episode_number, remember
-from nexting.data.ticks import count_ticks
+from nexting.data.time import count_ticks
 from nexting.data.values import N_USUAL_VALUES
 from nexting.prediction.engine import Engine
 from nexting.state import Records

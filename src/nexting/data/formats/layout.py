@@ -16,7 +16,7 @@ from nexting.data.detection import Evidence, name_evidence
 from nexting.data.formats.table import check_width
 from nexting.data.options import DELIMITERS, ReadOptions
 from nexting.data.schema import SAMPLE_ROWS
-from nexting.data.stamps import UNITS, is_time
+from nexting.data.stamps import UNITS, is_value, kind_of_text
 from nexting.data.time import parse_rate
 from nexting.errors import InputError
 
@@ -164,9 +164,9 @@ def decide_layout(lines: list[str], options: ReadOptions) -> tuple[Layout, list[
     if not plain:
         where = f" in {SAMPLE_ROWS:,} lines" if len(lines) > SAMPLE_ROWS else ""
         raise InputError(f"it holds no rows{where}")
-    kinds = ColumnKinds(typical_lines([record.cells for record in plain]), options.missing_words)
-    if header := find_header(head, delimiter, kinds, options.header):
-        units = find_units(header, [r for r in plain if r.start >= header.stop], kinds)
+    kinds = _ColumnKinds(typical_lines([record.cells for record in plain]), options.missing_words)
+    if header := _find_header(head, delimiter, kinds, options.header):
+        units = _find_units(header, [r for r in plain if r.start >= header.stop], kinds)
         start = (units or [header])[-1].stop
     else:
         whole = (r for r in plain if len(r.cells) >= kinds.width and kinds.values(r.cells))
@@ -175,9 +175,7 @@ def decide_layout(lines: list[str], options: ReadOptions) -> tuple[Layout, list[
     below = (r for r in chain(head, filled) if r.start >= start and not r.is_comment)
     if not (rows := list(islice(below, SAMPLE_ROWS))):
         raise InputError("it holds a header but no rows")
-    names, least = _names_and_least(
-        header, rows[:-1] or rows, delimiter
-    )  # The last may be cut short.
+    names, least = _names_and_least(header, rows[:-1] or rows, delimiter)  # The last may be cut.
     line = header.start + 1 if header else 0
     start = rows[0].start
     rate = next(filter(None, map(stated_rate, lines[:start])), None)
@@ -265,7 +263,7 @@ def _delimiter(lines: list[str], options: ReadOptions) -> str:
 def _one_column(plain: list[str], trial: list[str], mark: str, options: ReadOptions) -> bool:
     """Whether the commas or spaces lie within numbers, under a header of one name."""
     if mark == " ":
-        return " " not in plain[0].strip() and all(map(_is_value, trial))
+        return " " not in plain[0].strip() and all(map(is_value, trial))
     if not all(map(_ONE_NUMBER.fullmatch, trial)):
         return False
     words = [line for line in plain if not _ONE_NUMBER.fullmatch(line)]
@@ -277,15 +275,11 @@ def _value_length(cells: list[str], tabbed: bool) -> int:
     length = 0
     doubtful = False
     for cell in cells:
-        if cell == cell.strip(",") and _is_value(cell):
+        if cell == cell.strip(",") and is_value(cell):
             length += len(cell)
         else:
             doubtful |= tabbed or re.search("[,;|\t]", cell) is not None
     return min(length, 2) - 1 if doubtful else length
-
-
-def _is_value(cell: str) -> bool:
-    return to_number(cell, ".") is not None or is_time(cell)
 
 
 # Which line names the columns, and which gives their units
@@ -304,18 +298,7 @@ _UNIT = re.compile(
 )
 
 
-class _HeaderRank(NamedTuple):
-    """How much a line looks like the header. Earlier fields count more."""
-
-    fits_rows: bool
-    is_not_units: bool
-    is_not_comment: bool
-    n_names: int
-    names_time: bool
-    place: int
-
-
-class ColumnKinds:
+class _ColumnKinds:
     """Which columns hold numbers or times in typical rows. Other lines are compared with that.
 
     Attributes:
@@ -379,12 +362,12 @@ class ColumnKinds:
     def _kind(self, cell: str) -> str | None:
         number = math.nan if cell in self._missing else to_number(cell, ".")
         if number is None:
-            return "time" if is_time(cell) else "word"
+            return "time" if kind_of_text(cell) else "word"
         return None if math.isnan(number) else "number"
 
 
-def find_header(
-    head: list[Record], delimiter: str, kinds: ColumnKinds, given: int | None
+def _find_header(
+    head: list[Record], delimiter: str, kinds: _ColumnKinds, given: int | None
 ) -> Record | None:
     """The header among a file's first records: on the line that was given, or the likeliest."""
     if given == 0:
@@ -399,13 +382,13 @@ def find_header(
     return _likeliest([_named(record, delimiter, kinds) for record in above], delimiter, kinds)
 
 
-def find_units(header: Record, below: list[Record], kinds: ColumnKinds) -> list[Record]:
+def _find_units(header: Record, below: list[Record], kinds: _ColumnKinds) -> list[Record]:
     """The lines between a header and the rows. The first of them gives the units."""
     worded = takewhile(lambda r: kinds.words(r.cells) and not kinds.values(r.cells), below)
     return list(worded) or [record for record in below[:1] if _is_units(record, header, kinds)]
 
 
-def _named(record: Record, delimiter: str, kinds: ColumnKinds) -> Record:
+def _named(record: Record, delimiter: str, kinds: _ColumnKinds) -> Record:
     """A line as names: without a comment's sign, and with `Time (s)` as one name among spaces."""
     line = record.text
     cells = record.cells
@@ -421,9 +404,9 @@ def _named(record: Record, delimiter: str, kinds: ColumnKinds) -> Record:
     return record._replace(cells=cells)
 
 
-def _likeliest(above: list[Record], delimiter: str, kinds: ColumnKinds) -> Record | None:
+def _likeliest(above: list[Record], delimiter: str, kinds: _ColumnKinds) -> Record | None:
     """Of the lines that name half the columns, the last with the most names that is not units."""
-    ranks: dict[int, _HeaderRank] = {}
+    ranks: dict[int, tuple[int, ...]] = {}  # Earlier parts of a rank count more.
     settings = [at for at, r in enumerate(above) if r.is_comment and SETTING.search(r.text)]
     # Any words would do as names where no sign separates them.
     n_titles = settings[-1] if settings and (delimiter == " " or kinds.width == 1) else 0
@@ -432,25 +415,17 @@ def _likeliest(above: list[Record], delimiter: str, kinds: ColumnKinds) -> Recor
         timed = any(name_evidence(cell) == Evidence.SURE_NAME for cell in cells)
         if record.is_comment and (place in settings or (place < n_titles and not timed)):
             continue
-        fits = filled_width(cells) == kinds.width or (
-            delimiter != " " and len(cells) >= kinds.width
-        )
+        is_wide_enough = delimiter != " " and len(cells) >= kinds.width
+        fits = is_wide_enough or filled_width(cells) == kinds.width
         named = sum(map(bool, cells[: kinds.width]))
         covers = 2 * named >= len(kinds.places) and len(cells) >= min(kinds.width, 2)
         if covers and not kinds.is_row(cells) and (fits or not record.is_comment):
             units = place > 0 and not timed and _is_units(record, above[place - 1], kinds)
-            ranks[place] = _HeaderRank(
-                fits_rows=fits,
-                is_not_units=not units,
-                is_not_comment=not record.is_comment,
-                n_names=kinds.names(cells),
-                names_time=timed,
-                place=place,
-            )
+            ranks[place] = fits, not units, not record.is_comment, kinds.names(cells), timed, place
     return above[max(ranks, key=ranks.__getitem__)] if ranks else None
 
 
-def _is_units(record: Record, names: Record, kinds: ColumnKinds) -> bool:
+def _is_units(record: Record, names: Record, kinds: _ColumnKinds) -> bool:
     """Whether a line gives the units of the line above: mostly known units, or one of time."""
     cells = [cell for cell in record.cells if cell]
     if record.start != names.stop or not (kinds.words(record.cells) or set(cells) == {"-"}):

@@ -8,24 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO, Any
 
-from nexting.data.cells import CELLS_THAT_SHOW_A_FORM, lost_its_end, to_number
+from nexting.data.cells import CELLS_THAT_SHOW_A_FORM, lost_its_end
 from nexting.data.decoding import reordered_header
-from nexting.data.formats import keyed, text
-from nexting.data.formats.layout import (
-    ARROW,
-    COMMENT,
-    SETTING,
-    declared_delimiter,
-    filled_width,
-    split_line,
-    stated_rate,
-)
+from nexting.data.formats import keyed, layout, text
 from nexting.data.formats.table import check_width
 from nexting.data.frames import as_row
 from nexting.data.log_warnings import warn
 from nexting.data.names import flattened, is_known, is_pattern
 from nexting.data.options import DELIMITERS, ReadOptions, Request
-from nexting.data.stamps import is_time
+from nexting.data.stamps import is_value
 from nexting.errors import InputError
 
 Rows = Iterator[tuple[int, Sequence[Any]]]
@@ -110,15 +101,15 @@ class TextStream(RowStream):
         n_rows = 0
         for number, ended in self._lines:
             line = ended.rstrip("\n")
-            self.rate = self.rate or stated_rate(line)
-            if declared := declared_delimiter(line):
+            self.rate = self.rate or layout.stated_rate(line)
+            if declared := layout.declared_delimiter(line):
                 self._given_delimiter = self._given_delimiter or declared
             elif self._options.header:
                 if number == self._options.header:
                     self.header, self._delimiter = self._names(line)
                     return
-            elif COMMENT.match(line):
-                comment = comment if SETTING.search(line) else line
+            elif layout.COMMENT.match(line):
+                comment = comment if layout.SETTING.search(line) else line
             elif line.strip(" \t,;["):
                 if self._begins(number, ended, comment):
                     return
@@ -160,13 +151,15 @@ class TextStream(RowStream):
         unquoted = re.sub('"[^"]*"', "", line).strip()
         found = next((mark for mark in DELIMITERS.values() if mark in unquoted), ";")
         delimiter = delimiter or self._given_delimiter or found
-        names = split_line(line.lstrip("#%/ ") if COMMENT.match(line) else line, delimiter)
-        check_width(filled_width(names))
-        if ARROW.match(line):
+        names = layout.split_line(
+            line.lstrip("#%/ ") if layout.COMMENT.match(line) else line, delimiter
+        )
+        check_width(layout.filled_width(names))
+        if layout.ARROW.match(line):
             names[0] = "time"
         if names:
             names[0] = _NOISE_FIRST.sub("", names[0]) or names[0]
-        return names[: filled_width(names)], delimiter
+        return names[: layout.filled_width(names)], delimiter
 
     def _is_row(self, line: str) -> bool:
         """Whether a line holds values, and no word that is a name beyond doubt."""
@@ -200,15 +193,15 @@ class TextStream(RowStream):
         endings: deque[str] = deque(maxlen=CELLS_THAT_SHOW_A_FORM)
         for number, ended in self._lines:
             line = ended.rstrip("\n")
-            cells = split_line(line, self._delimiter)
+            cells = layout.split_line(line, self._delimiter)
             width = len(self.header)
             row = cells[:width]
             if not any(cells) or row == self.header or tuple(row) == self.units:
                 continue
             if endings and cells[0] in self.header and set(row) == set(self.header):
                 raise reordered_header(number)
-            fits = width <= len(cells) and filled_width(cells) <= width
-            if COMMENT.match(line):
+            fits = width <= len(cells) and layout.filled_width(cells) <= width
+            if layout.COMMENT.match(line):
                 if fits and any(map(_is_value, cells[1:])):
                     warn(f"line {number} was skipped: it is a row that starts as a comment does")
             elif not endings and self._is_better_header(number, ended, cells, fits):
@@ -269,7 +262,7 @@ def _is_misspelled(name: str, names: list[str]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return cell not in ("", "-") and (to_number(cell, ".") is not None or is_time(cell))
+    return cell not in ("", "-") and is_value(cell)
 
 
 def _is_units(cells: list[str]) -> bool:

@@ -28,7 +28,7 @@ from nexting.data.recordings.messages import (
     MessageFile,
     MessageRecording,
     Topic,
-    add_topic,
+    by_name,
     in_order_received,
 )
 from nexting.data.recordings.recording import (
@@ -59,16 +59,28 @@ class _ChunkedFile:
         self._file = source.stack.enter_context(source.path.open("rb"))
         self._file_bytes = source.path.stat().st_size
         check_beginning(self._file.read(len(magic)), kind, magic)
-        self.topics: dict[str, Topic] = {}
-        self.start = 0
-        self.end = 0
+        self._cut_path: Path | None = None
         self._names: dict[int, str] = {}
+        self._topics: dict[int, Topic] = {}
         self._chunks: list[_Chunk] = []
         self._counts = Counter[int]()
         self._scanned_bytes = 0
 
-    def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        """The messages of some topics."""
+    def opened(self) -> MessageFile:
+        """What the index or the scan has found."""
+        if self._cut_path and not self._chunks:
+            raise cut_before_samples()
+        if self._cut_path:
+            warn_of_cut(self._cut_path)
+        topics = by_name(
+            (self._names[number], topic._replace(n_messages=self._counts[number]))
+            for number, topic in self._topics.items()
+        )
+        start = min((chunk.start for chunk in self._chunks), default=0)
+        end = max((chunk.end for chunk in self._chunks), default=0)
+        return MessageFile(topics, start, end, self._messages)
+
+    def _messages(self, topics: Collection[str]) -> Iterator[Message]:
         names = {number: name for number, name in self._names.items() if name in topics}
         chunks = [c for c in self._chunks if not c.numbers or names.keys() & c.numbers]
         check_expansion(sum(chunk.size for chunk in chunks), self._file_bytes)
@@ -89,22 +101,11 @@ class _ChunkedFile:
         """Find what an index would tell of a chunk."""
         self._scanned_bytes += size
         check_expansion(self._scanned_bytes, self._file_bytes)
-        messages = list(self._messages_in(_Chunk(0, 0, place, size, ())))
+        messages = list(self._messages_in(_Chunk(0, 0, place, size, ()))) if size else []
         if times := [message[1] for message in messages]:
             counts = Counter(message[0] for message in messages)
             self._counts += counts
             self._chunks.append(_Chunk(min(times), max(times), place, size, set(counts)))
-
-    def _finish_opening(self, topics: dict[int, Topic], cut_file: Path | None) -> None:
-        if cut_file and not self._chunks:
-            raise cut_before_samples()
-        if cut_file:
-            warn_of_cut(cut_file)
-        self.start = min((chunk.start for chunk in self._chunks), default=0)
-        self.end = max((chunk.end for chunk in self._chunks), default=0)
-        for number, topic in topics.items():
-            topic = topic._replace(n_messages=self._counts[number])
-            add_topic(self.topics, self._names[number], topic)
 
 
 def _unpacking(compression: str, stream: IO[bytes]) -> Any:
@@ -144,21 +145,22 @@ _Fields = dict[bytes, bytes]
 def open_ros1(source: RecordingFile) -> MessageRecording:
     """A `.bag` file."""
     require("rosbags", "ros", "reading a ROS bag")
-    return MessageRecording("ROS 1 bag", source, [_Ros1File(source)])
+    return MessageRecording("ROS 1 bag", source, [_Ros1File(source).opened()])
 
 
 class _Ros1File(_ChunkedFile):
     def __init__(self, source: RecordingFile) -> None:
         super().__init__(source, "a ROS 1 bag", _ROS1_MAGIC)
-        self._connections: dict[int, Topic] = {}
         header, _ = _read_record(self._file)
         if b"encryptor" in header:
             raise InputError("it is encrypted; decrypt it with 'rosbag decrypt'")
         first_chunk = self._file.tell()
-        is_whole = self._read_index(header)
-        if not is_whole:
-            self._scan(first_chunk)
-        self._finish_opening(self._connections, None if is_whole else source.path)
+        if not self._read_index(header):
+            self._cut_path = source.path
+            self._file.seek(first_chunk)
+            for place, fields, packed in _whole_records(self._file):
+                if fields.get(b"op") == _CHUNK and packed:  # The last chunk's size is not set.
+                    self._scan_chunk(place, _integer(fields[b"size"]))
 
     def _messages_in(self, chunk: _Chunk) -> Iterator[_Numbered]:
         self._file.seek(chunk.place)
@@ -194,12 +196,6 @@ class _Ros1File(_ChunkedFile):
             self._counts.update(counts)
         return True
 
-    def _scan(self, first_chunk: int) -> None:
-        self._file.seek(first_chunk)
-        for place, header, packed in _whole_records(self._file):
-            if header.get(b"op") == _CHUNK and packed:  # The last chunk's size is not set.
-                self._scan_chunk(place, _integer(header[b"size"]))
-
     def _add_connection(self, fields: _Fields, content: bytes) -> None:
         number = _integer(fields[b"conn"])
         details = _fields(content)
@@ -207,7 +203,7 @@ class _Ros1File(_ChunkedFile):
         definition = details[b"message_definition"].decode(errors="replace")
         decoder = partial(ros_decoder, type_name, definition, True)
         self._names[number] = fields[b"topic"].decode()
-        self._connections[number] = Topic(type_name, 0, decoder)
+        self._topics[number] = Topic(type_name, 0, decoder)
 
 
 def _whole_records(stream: IO[bytes]) -> Iterator[tuple[int, _Fields, bytes]]:
@@ -271,7 +267,7 @@ _LOOSE_BYTES = 2**20  # of records outside chunks, that are read together as if 
 
 def open_mcap(source: RecordingFile) -> MessageRecording:
     """An `.mcap` file."""
-    return MessageRecording("MCAP", source, [_McapFile(source)])
+    return MessageRecording("MCAP", source, [_McapFile(source).opened()])
 
 
 class _McapFile(_ChunkedFile):
@@ -285,13 +281,12 @@ class _McapFile(_ChunkedFile):
         self._file.seek(0)
         if is_cut or not self._read_index(reader.SeekingReader(self._file).get_summary()):
             self._scan()
-        topics = {}
+        self._cut_path = source.path if is_cut else None
         for number, channel in self._channels.items():
             schema = self._schemas.get(channel.schema_id)
             decoder = partial(mcap_decoder, channel.message_encoding, schema)
             self._names[number] = channel.topic
-            topics[number] = Topic(schema.name if schema else "", 0, decoder)
-        self._finish_opening(topics, source.path if is_cut else None)
+            self._topics[number] = Topic(schema.name if schema else "", 0, decoder)
 
     def _messages_in(self, chunk: _Chunk) -> Iterator[_Numbered]:
         records = self._records_in(chunk)
@@ -344,18 +339,14 @@ class _McapFile(_ChunkedFile):
                 break
             if code == _CHUNK_CODE:
                 [unpacked_size] = _CHUNK_START.unpack(self._file.read(_CHUNK_START.size))
-                self._scan_loose(loose, place)
+                self._scan_chunk(loose, place - loose)
                 self._scan_chunk(place, unpacked_size)
                 loose = end
             elif end - loose > _LOOSE_BYTES:
-                self._scan_loose(loose, end)
+                self._scan_chunk(loose, end - loose)
                 loose = end
             place = end
-        self._scan_loose(loose, place)
-
-    def _scan_loose(self, start: int, end: int) -> None:
-        if start < end:
-            self._scan_chunk(start, end - start)
+        self._scan_chunk(loose, place - loose)
 
 
 def _mcap_record(kind: str, stream: IO[bytes]) -> Any:
@@ -391,9 +382,10 @@ def open_ros2(source: RecordingFile) -> MessageRecording:
         plain = source._replace(path=part)
         if part.suffix == ".zstd":
             plain = plain.unpacked(partial(_unpacking, "zstd"))
-        file = _McapFile(plain) if plain.path.suffix == ".mcap" else _SqliteFile(plain)
-        is_packed = _COMPRESSES_MESSAGES.search(metadata) and part.name in metadata
-        files.append(_PackedMessages(file) if is_packed else file)
+        file = _McapFile(plain).opened() if plain.path.suffix == ".mcap" else _open_sqlite(plain)
+        if _COMPRESSES_MESSAGES.search(metadata) and part.name in metadata:
+            file = file._replace(messages=partial(_unpacked_messages, file))
+        files.append(file)
     return MessageRecording("ROS 2 bag", source, files)
 
 
@@ -420,35 +412,41 @@ def _parts_of_one_recording(folder: Path, metadata: str) -> list[Path]:
     return parts
 
 
-class _SqliteFile:
-    def __init__(self, source: RecordingFile) -> None:
-        self._database = source.stack.enter_context(closing(_connect(source)))
-        query = self._database.execute
-        definitions = {}
-        if query("PRAGMA table_info(message_definitions)").fetchall():
-            columns = "topic_type, encoded_message_definition, encoding"
-            rows = query(f"SELECT {columns} FROM message_definitions")
-            definitions = {name: (text, encoding == "ros2idl") for name, text, encoding in rows}
-        counts = dict(query("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
-        self.start: int = query("SELECT min(timestamp) FROM messages").fetchone()[0] or 0
-        self.end: int = query("SELECT max(timestamp) FROM messages").fetchone()[0] or 0
-        self.topics: dict[str, Topic] = {}
-        self._names: dict[int, str] = {}
-        for number, name, type_name in query("SELECT id, name, type FROM topics"):
-            definition, is_idl = definitions.get(type_name, ("", False))
-            decoder = partial(ros_decoder, type_name, definition, False, is_idl)
-            self._names[number] = name
-            add_topic(self.topics, name, Topic(type_name, counts.get(number, 0), decoder))
+def _unpacked_messages(file: MessageFile, topics: Collection[str]) -> Iterator[Message]:
+    """Those of a file in which each message is compressed by itself."""
+    for topic, received, published, packed in file.messages(topics):
+        stream = _unpacking("zstd", io.BytesIO(packed))
+        yield topic, received, published, b"".join(limited_pieces(stream, len(packed)))
 
-    def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        numbers = [number for number, name in self._names.items() if name in topics]
-        rows = self._database.execute(
+
+def _open_sqlite(source: RecordingFile) -> MessageFile:
+    query = source.stack.enter_context(closing(_connect(source))).execute
+    definitions = {}
+    if query("PRAGMA table_info(message_definitions)").fetchall():
+        columns = "topic_type, encoded_message_definition, encoding"
+        rows = query(f"SELECT {columns} FROM message_definitions")
+        definitions = {name: (text, encoding == "ros2idl") for name, text, encoding in rows}
+    counts = dict(query("SELECT topic_id, count(*) FROM messages GROUP BY topic_id"))
+    names = dict(query("SELECT id, name FROM topics"))
+    topics = []
+    for number, type_name in query("SELECT id, type FROM topics"):
+        definition, is_idl = definitions.get(type_name, ("", False))
+        decoder = partial(ros_decoder, type_name, definition, False, is_idl)
+        topics.append((names[number], Topic(type_name, counts.get(number, 0), decoder)))
+
+    def messages(wanted: Collection[str]) -> Iterator[Message]:
+        numbers = [number for number, name in names.items() if name in wanted]
+        rows = query(
             "SELECT topic_id, timestamp, data FROM messages "
             f"WHERE topic_id IN ({','.join('?' * len(numbers))}) ORDER BY timestamp, id",
             numbers,
         )
         for number, received, content in rows:
-            yield self._names[number], received, 0, content
+            yield names[number], received, 0, content
+
+    [start] = query("SELECT min(timestamp) FROM messages").fetchone()
+    [end] = query("SELECT max(timestamp) FROM messages").fetchone()
+    return MessageFile(by_name(topics), start or 0, end or 0, messages)
 
 
 def _connect(source: RecordingFile) -> sqlite3.Connection:
@@ -472,18 +470,3 @@ def _connect(source: RecordingFile) -> sqlite3.Connection:
             f"{path.name} is cut short; the '.recover' command of sqlite3 may restore a part"
         )
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
-
-
-class _PackedMessages:
-    """A file in which each message is compressed by itself."""
-
-    def __init__(self, file: MessageFile) -> None:
-        self._file = file
-        self.topics = file.topics
-        self.start = file.start
-        self.end = file.end
-
-    def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        for topic, received, published, packed in self._file.messages(topics):
-            stream = _unpacking("zstd", io.BytesIO(packed))
-            yield topic, received, published, b"".join(limited_pieces(stream, len(packed)))

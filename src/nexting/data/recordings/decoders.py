@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-import itertools
 import json
 import math
 import re
 import struct
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from operator import attrgetter, itemgetter
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -67,18 +67,20 @@ def ros_decoder(type_name: str, definition: str, is_ros1: bool, is_idl: bool = F
     """The decoder of a type. Without a definition, it must be a standard type of ROS 2."""
     if "/msg/" not in type_name:
         type_name = type_name.replace("/", "/msg/", 1)
-    if definition or is_ros1:
+    if is_defined := bool(definition or is_ros1):
         store = _defined_store(type_name, definition, is_ros1, is_idl)
-        deserialize = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
     else:
         store = _standard_store(_RELEASES[0])
-        deserialize = _StandardDeserializer()
     if type_name not in store.fielddefs:
         raise InputError(f"the bag does not define the type {type_name}")
     rename = _NAMED_ITEMS.get(type_name)
 
     def decode(content: bytes) -> Any:
-        message = deserialize(content, type_name)
+        nonlocal store, is_defined
+        if not is_defined:  # The first message decides.
+            store = _fitting_store(content, type_name)
+            is_defined = True
+        message = (store.deserialize_ros1 if is_ros1 else store.deserialize_cdr)(content, type_name)
         return rename(message) if rename else message
 
     def item_names(content: bytes) -> Hashable:
@@ -124,25 +126,13 @@ _NAMED_ITEMS: dict[str, Callable[[Any], dict[str, Any]]] = {
 }
 
 
-class _StandardDeserializer:
-    """Uses the newest release whose definition fits the first message."""
-
-    def __init__(self) -> None:
-        self._store: Any = None
-
-    def __call__(self, content: bytes, type_name: str) -> Any:
-        if self._store is None:
-            self._store = self._choose(content, type_name)
-        return self._store.deserialize_cdr(content, type_name)
-
-    def _choose(self, content: bytes, type_name: str) -> Any:
-        for release in _RELEASES:
-            try:
-                _standard_store(release).deserialize_cdr(content, type_name)
-            except Exception:  # A wrong definition fails in many ways.
-                continue
-            return _standard_store(release)
-        raise InputError(f"no release of ROS 2 has a {type_name} that fits")
+def _fitting_store(content: bytes, type_name: str) -> Any:
+    """That of the newest release whose definition fits a message."""
+    for store in map(_standard_store, _RELEASES):
+        with suppress(Exception):  # A wrong definition fails in many ways.
+            store.deserialize_cdr(content, type_name)
+            return store
+    raise InputError(f"no release of ROS 2 has a {type_name} that fits")
 
 
 def _type_system() -> ModuleType:
@@ -263,7 +253,7 @@ def _children(nodes: list[Any], step: str | int) -> list[Any]:
     try:
         return list(map(get, nodes))
     except (AttributeError, LookupError, TypeError):
-        return list(map(_child_or_none, itertools.repeat(get), nodes))
+        return [_child_or_none(get, node) for node in nodes]
 
 
 def _child_or_none(get: Any, node: Any) -> Any:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,28 +62,30 @@ class Topic(NamedTuple):
     make_decoder: Callable[[], Decoder]
 
 
-class MessageFile(Protocol):
+class MessageFile(NamedTuple):
     """One file of messages.
 
     Attributes:
         topics: By the names that they have in the file.
         start: The nanoseconds when its first message was received.
         end: The same for its last.
+        messages: Gives those of some topics, in the order in which they were received.
     """
 
     topics: dict[str, Topic]
     start: int
     end: int
-
-    def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        """The messages of some topics, in the order in which they were received."""
+    messages: Callable[[Collection[str]], Iterator[Message]]
 
 
-def add_topic(topics: dict[str, Topic], name: str, topic: Topic) -> None:
-    """List a topic. One that is listed already, as from another publisher, gains the messages."""
-    earlier = topics.get(name, topic._replace(n_messages=0))
-    if topic.n_messages:
-        topics[name] = earlier._replace(n_messages=earlier.n_messages + topic.n_messages)
+def by_name(topics: Iterable[tuple[str, Topic]]) -> dict[str, Topic]:
+    """The topics that have messages. Those of one name, as from two publishers, are one topic."""
+    joined: dict[str, Topic] = {}
+    for name, topic in topics:
+        if topic.n_messages:
+            earlier = joined.get(name, topic._replace(n_messages=0))
+            joined[name] = earlier._replace(n_messages=earlier.n_messages + topic.n_messages)
+    return joined
 
 
 def in_order_received(parts: Iterable[tuple[int, Iterator[Message]]]) -> Iterator[Message]:
@@ -91,9 +93,7 @@ def in_order_received(parts: Iterable[tuple[int, Iterator[Message]]]) -> Iterato
 
     A part is not begun until it is due, so only those that overlap in time are in memory together.
     """
-    heap: list[Any] = [
-        (start, number, None, messages) for number, (start, messages) in enumerate(parts)
-    ]
+    heap: list[Any] = [(start, number, None, part) for number, (start, part) in enumerate(parts)]
     heapq.heapify(heap)
     while heap:
         _, number, due, messages = heapq.heappop(heap)
@@ -118,20 +118,15 @@ class _Preview:
 
     decoder: Decoder
     is_signal: bool
-    received: list[float] = field(default_factory=list)
-    stamped: list[float] = field(default_factory=list)
+    times: list[tuple[float, float]] = field(default_factory=list)  # as in `_Times`
     examples: list[bytes] = field(default_factory=list)
 
     def add(self, message: Message) -> None:
-        count = len(self.received)
+        count = len(self.times)
         is_example = count < _FIRST_EXAMPLES or count.bit_count() <= 2
         if not count or (is_example and self.is_signal):
             self.examples.append(message[3])
-        self.received.append(message[1] / 10**9)
-        self.stamped.append(_stamp(message, self.decoder))
-
-    def times(self) -> "_Times":
-        return _Times(np.array(self.received), np.array(self.stamped))
+        self.times.append((message[1] / 10**9, _stamp(message, self.decoder)))
 
 
 class MessageRecording(Recording):
@@ -148,16 +143,13 @@ class MessageRecording(Recording):
             raise InputError("its topics have their own clocks, so --time is 'header' or 'receive'")
         self._stack = source.stack
         self._files = files
-        self._topics: dict[str, Topic] = {}
-        for file in files:
-            for name, topic in file.topics.items():
-                add_topic(self._topics, name, topic)
+        self._topics = by_name(pair for file in files for pair in file.topics.items())
         previews = self._preview()
         examples = self._decode_examples(previews)
         # The best reference for the clock is the signal with the most messages.
         order = sorted(examples, key=lambda n: (not previews[n].is_signal, -self._count(n), n))
         self._decoders = {name: previews[name].decoder for name in order}
-        times = {name: previews[name].times() for name in order}
+        times = {name: _Times(*np.array(previews[name].times).T) for name in order}
         self._clock = _Clock(times, uses_stamps=source.time != "receive")
         end = self._clock.from_received(np.array([max(file.end for file in files) / 10**9]))
         self._timing: dict[str, Channel] = {}
@@ -242,7 +234,7 @@ class MessageRecording(Recording):
         previews: dict[str, _Preview] = {}
         while left := {name: decoders[name] for name in decoders if name not in previews}:
             previews |= self._preview_some(left)
-        return {name: preview for name, preview in previews.items() if preview.received}
+        return {name: preview for name, preview in previews.items() if preview.times}
 
     def _preview_some(self, decoders: Mapping[str, Decoder]) -> dict[str, _Preview]:
         previews = {
@@ -261,7 +253,7 @@ class MessageRecording(Recording):
             previous = received
             previews[name].add(message)
             n_bytes += len(content)
-            if len(previews[name].received) >= min(self._count(name), _FEWEST_STAMPS):
+            if len(previews[name].times) >= min(self._count(name), _FEWEST_STAMPS):
                 complete[name] = previews[name]
         return previews
 
