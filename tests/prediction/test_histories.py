@@ -31,7 +31,7 @@ def test_bins_keep_every_peak_and_mean_in_bounded_room():
 def test_time_labels_mark_the_start_of_each_bin():
     times = TimeLabels()
     for block in in_blocks(np.arange(123_456)):
-        times.add(block)
+        times.add(block, block)
     assert times.labels == {row: str(row) for row in range(0, 123_456, 100)}
 
 
@@ -42,7 +42,7 @@ def test_moments_are_the_highest_peaks_one_for_each_event():
         surprise[row - 3 : row + 4, rank % 2] = 100 - rank - np.abs(np.arange(-3, 4)) / 10
     moments = Moments(apart=50)
     for block in np.split(np.arange(20_000), np.sort(rows)):  # Each event straddles two blocks.
-        moments.add(surprise[block], block)
+        moments.add(surprise[block], block, block)
     found = [(m.row, m.stamp, m.prediction) for m in moments.peaks[:N_MOMENTS]]
     assert found == [(row, str(row), rank % 2) for rank, row in enumerate(rows[:N_MOMENTS])]
 

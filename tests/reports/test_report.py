@@ -14,6 +14,7 @@ from PIL import Image
 
 import nexting as nx
 from nexting.prediction.scores import MAX_DRAWN, Scoreboard
+from nexting.reports.alarm_figure import draw_alarms
 from nexting.reports.prediction_figures import draw_prediction
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"> $\\frac{$ {{7*7}} 力"
@@ -123,7 +124,7 @@ def test_one_odd_row_in_a_million_shows_and_times_are_not_typeset():
     outcome.signal[654_321] = 77
     board.add(outcome, ["$\\frac{$"] * 10**6)
     board.finish()
-    figure = draw_prediction(board.histories[0], board.results()[0], board.time_labels.labels)
+    figure = draw_prediction(board.histories[0], board.results()[0], board.time_labels)
     figure.draw_without_rendering()
     corners = figure.axes[0].collections[0].get_paths()[0].vertices
     row, height = corners[corners[:, 1].argmax()]
@@ -159,3 +160,32 @@ def test_the_commands_report_tells_what_was_odd_in_the_log(command, tmp_path):
     text = (tmp_path / "report.html").read_text("utf-8")
     assert "<h1>Predictions for log.csv</h1>" in text
     assert "<li>warning: missing values" in text
+
+
+def test_each_blamed_signal_is_drawn_beside_what_was_expected():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 40))).add_prefix("y")
+    frame.loc[2040:, ["y3", "y39"]] += [30, 60]
+    predictor = nx.Predictor(list(frame), alarm=10_000)
+    predictor.step(frame.iloc[0].to_dict())
+    engine = predictor._engine
+    board = Scoreboard(engine, drawn=True)
+    for block in np.array_split(frame.to_numpy(), 50):
+        out = engine.empty_rows(len(block))
+        engine.detector.fill(block, np.zeros(len(block), bool), True, out.alarm, out.watched)
+        board.alarms.add(out.watched, None)
+    whole, close_ups = draw_alarms(board.alarms, {})
+    shaded = [lane.get_ylabel() for lane in whole.axes[1:] if lane.collections[2].get_paths()]
+    assert shaded == ["y3", "y39"]
+    values, expected = close_ups.axes[-1].lines
+    assert np.array_equal(values.get_ydata(), frame["y39"][1940:2240])
+    assert np.abs(expected.get_ydata()).max() < 2
+
+
+@pytest.mark.filterwarnings("ignore::nexting.LogWarning")
+def test_after_a_change_of_rate_the_page_still_counts_rows(tmp_path):
+    time = np.concatenate([np.arange(2000) / 10, 200 + np.arange(1000) / 2])
+    x = np.random.default_rng(0).normal(size=3000) + 50 * (np.arange(3000) == 2700)
+    predictor = nx.Predictor("x", "2s", learner="fast", alarm=100_000)
+    nx.report(predictor, pd.DataFrame({"time": time, "x": x}), tmp_path / "report.html")
+    assert table(tmp_path / "report.html", "moments")[1][1] == "2,700"
+    assert table(tmp_path / "report.html", "alarms")[-1][0] == "2,700"

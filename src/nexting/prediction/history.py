@@ -34,14 +34,14 @@ N_MOMENTS = 8
 WARM_UP = 100  # rows. Until then, the usual size of an error is not known well enough to rank by.
 
 
-def bin_width(rows: int) -> int:
+def bin_width(rows: int, most: int = MAX_BINS) -> int:
     """The rows in a bin. It is a power of ten, so an axis has its ticks where bins start.
 
     >>> bin_width(10_000), bin_width(10_001)
     (1, 10)
     """
     width = 1
-    while rows > width * MAX_BINS:
+    while rows > width * most:
         width *= 10
     return width
 
@@ -53,10 +53,12 @@ class Bins:
 
     Args:
         extremes: Keep what `envelope` needs. With False, keep what `means` needs.
+        most: The most bins that are kept.
     """
 
-    def __init__(self, n_series: int, *, extremes: bool = True) -> None:
+    def __init__(self, n_series: int, *, extremes: bool = True, most: int = MAX_BINS) -> None:
         self.rows = 0
+        self._most = most
         self.starts: Ints = np.empty(0, np.int64)
         self._extremes = extremes
         self._low: Floats = np.empty((0, n_series))
@@ -68,7 +70,7 @@ class Bins:
         """Take in the next rows, `[row, series]`."""
         starts = np.concatenate([self.starts, self.rows + np.arange(len(values))])
         self.rows += len(values)
-        firsts = np.flatnonzero(starts % bin_width(self.rows) == 0)
+        firsts = np.flatnonzero(starts % bin_width(self.rows, self._most) == 0)
         self.starts = starts[firsts]
 
         def merged(rule: np.ufunc, kept: Floats, new: Floats) -> Floats:
@@ -103,22 +105,35 @@ class Bins:
 
 
 class TimeLabels:
-    """The log's own time at the start of each bin, by row."""
+    """The log's own time and row at the start of each bin.
+
+    Both are kept by tick. A tick is a row, unless the log's rate has changed.
+    """
 
     def __init__(self) -> None:
-        self._rows = 0
+        self._ticks = 0
         self.labels: dict[int, str] = {}
+        self._rows: dict[int, int] = {}
 
-    def add(self, stamps: Sequence[object]) -> None:
-        """Take in the next rows' times."""
-        first = self._rows
-        self._rows += len(stamps)
-        width = bin_width(self._rows)
+    def add(self, stamps: Sequence[object], rows: Sequence[int]) -> None:
+        """Take in the next ticks' times and rows."""
+        first = self._ticks
+        self._ticks += len(stamps)
+        width = bin_width(self._ticks)
         if width > bin_width(first):
-            self.labels = {row: label for row, label in self.labels.items() if row % width == 0}
+            self.labels = {tick: text for tick, text in self.labels.items() if tick % width == 0}
+            self._rows = {tick: self._rows[tick] for tick in self.labels}
         skipped = -first % width
-        rows = range(first + skipped, self._rows, width)
-        self.labels.update(zip(rows, map(str, stamps[skipped::width]), strict=True))
+        ticks = range(first + skipped, self._ticks, width)
+        self.labels.update(zip(ticks, map(str, stamps[skipped::width]), strict=True))
+        self._rows.update(zip(ticks, rows[skipped::width], strict=True))
+
+    def row_at(self, tick: float) -> float:
+        """The row of a tick. Between two bins it is interpolated."""
+        if not self._rows:
+            return tick
+        ticks, rows = np.array(list(self._rows.items())).T
+        return tick + float(np.interp(tick, ticks, rows - ticks))
 
 
 class CloseUp:
@@ -231,6 +246,7 @@ class History:
 class Moment:
     """A row on which a prediction was surprised."""
 
+    tick: int
     row: int
     stamp: str
     prediction: int
@@ -238,32 +254,35 @@ class Moment:
 
 
 class Moments:
-    """The highest peaks of surprise, greatest first, more than `apart` rows from each other."""
+    """The highest peaks of surprise, greatest first, more than `apart` ticks from each other."""
 
     def __init__(self, apart: int) -> None:
         self._apart = apart
-        self._rows = 0
+        self._ticks = 0
         self.peaks: list[Moment] = []
 
-    def add(self, surprise: Floats, stamps: Sequence[object] | None) -> None:
-        """Take in the next rows, with one column of surprise for each prediction."""
-        found = [*self.peaks, *self._peaks_in(surprise, stamps)]
-        self._rows += len(surprise)
+    def add(self, surprise: Floats, stamps: Sequence[object], rows: Sequence[int]) -> None:
+        """Take in `surprise[tick, prediction]`, and the ticks' times and rows if it has times."""
+        found = [*self.peaks, *self._peaks_in(surprise, stamps, rows)]
+        self._ticks += len(surprise)
         self.peaks = []
         for moment in sorted(found, key=lambda moment: -moment.surprise):
-            if all(abs(moment.row - higher.row) > self._apart for higher in self.peaks):
+            if all(abs(moment.tick - higher.tick) > self._apart for higher in self.peaks):
                 self.peaks.append(moment)
         # A later peak can replace two of these, so one more is kept than is shown.
         del self.peaks[N_MOMENTS + 1 :]
 
-    def _peaks_in(self, surprise: Floats, stamps: Sequence[object] | None) -> list[Moment]:
+    def _peaks_in(
+        self, surprise: Floats, stamps: Sequence[object], rows: Sequence[int]
+    ) -> list[Moment]:
         heights = surprise.max(axis=1)
-        heights[: max(WARM_UP - self._rows, 0)] = 0
+        heights[: max(WARM_UP - self._ticks, 0)] = 0
         peaks: list[Moment] = []
         while len(peaks) <= N_MOMENTS and heights.any():
             at = int(heights.argmax())
             prediction = int(surprise[at].argmax())
-            stamp = "" if stamps is None else str(stamps[at])
-            peaks.append(Moment(self._rows + at, stamp, prediction, float(heights[at])))
+            tick = self._ticks + at
+            row, stamp = (rows[at], str(stamps[at])) if len(stamps) else (tick, "")
+            peaks.append(Moment(tick, row, stamp, prediction, float(heights[at])))
             heights[max(at - self._apart, 0) : at + self._apart + 1] = 0
         return peaks

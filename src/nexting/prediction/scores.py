@@ -417,6 +417,7 @@ class Scoreboard:
         self._batch = engine.empty_rows(self._batch_rows)
         self._n_gathered = 0
         self._stamps: list[object] = []
+        self._stamped_rows: list[int] = []
         self._fields = ["signal", "predicted", "cuts", "circle"]  # Those that are needed.
         if engine.answers:
             self._fields += ["ends", "mean_so_far"]
@@ -437,20 +438,24 @@ class Scoreboard:
                 ticks from the row before to each row. Scores go by ticks, and alarms by rows.
         """
         watched = out.watched
+        rows = range(self.rows, self.rows + len(watched if ticks is None else ticks))
         if ticks is None:
-            self._gather(out, stamps)
+            self._gather(out, stamps, rows)
         else:
-            self._gather(out, stamps and np.repeat(np.array(stamps, object), ticks).tolist())
+            repeated = stamps and np.repeat(np.array(stamps, object), ticks).tolist()
+            self._gather(out, repeated, np.repeat(rows, ticks).tolist())
             watched = np.concatenate([self._last_watched, watched])[np.cumsum(ticks)]
-        self.rows += len(watched)
+        self.rows += len(rows)
         if not self.alarms:
             return []
         self._last_watched = watched[-1:].copy()
         if self._is_drawn and stamps is not None:
-            self.alarm_time_labels.add(stamps)
+            self.alarm_time_labels.add(stamps, rows)
         return self.alarms.add(watched, stamps)
 
-    def _gather(self, out: PredictedRows, stamps: Sequence[object] | None) -> None:
+    def _gather(
+        self, out: PredictedRows, stamps: Sequence[object] | None, rows: Sequence[int]
+    ) -> None:
         n_rows = len(out.predicted)
         first = 0
         while first < n_rows:
@@ -461,6 +466,7 @@ class Scoreboard:
                 getattr(self._batch, name)[place] = getattr(out, name)[source]
             if self._is_drawn and stamps is not None:
                 self._stamps.extend(stamps[source])
+                self._stamped_rows.extend(rows[source])
             first += count
             self._n_gathered += count
             if self._n_gathered == self._batch_rows:
@@ -527,10 +533,11 @@ class Scoreboard:
             tally.add(rows, circles)
         if self.histories:
             self.surprise.add(np.fmax.reduce(batch.surprise, axis=1, keepdims=True))
-            self.moments.add(batch.surprise, self._stamps or None)
-        self.time_labels.add(self._stamps)
+            self.moments.add(batch.surprise, self._stamps, self._stamped_rows)
+        self.time_labels.add(self._stamps, self._stamped_rows)
         self._n_gathered = 0
         self._stamps = []
+        self._stamped_rows = []
 
 
 def _check_memory(engine: Engine, most_rows: int | None) -> None:

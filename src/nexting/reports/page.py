@@ -24,7 +24,7 @@ from nexting.reports.control_figures import draw_rollouts
 from nexting.reports.path_figures import draw_path_errors
 from nexting.reports.prediction_figures import draw_prediction, draw_surprise
 
-_MOST_NAMED = 8  # predictions
+_MOST_NAMED = 8  # predictions, or signals of an alarm
 _MOST_ALARMS = 100
 _DOTS_PER_INCH = 150
 _COLOURS = 128
@@ -82,7 +82,7 @@ def render_page(
 ) -> str:
     """The report on a finished scoreboard. A browser loads it again every `refresh` seconds."""
     results = board.results()
-    times = board.time_labels.labels
+    times = board.time_labels
     moments = board.moments.peaks[:N_MOMENTS]
     headings, cells = summary.table(results)
     pictures = []
@@ -101,10 +101,9 @@ def render_page(
         for score in board.rollouts[:MAX_DRAWN]
         if len(score.rows)
     ]
-    alarm_picture = None
+    alarm_figures = []
     if board.alarms and board.rows:
-        figure = draw_alarms(board.alarms, board.alarm_time_labels.labels)
-        alarm_picture = _png(figure)
+        alarm_figures = draw_alarms(board.alarms, board.alarm_time_labels.labels)
     return _template().render(
         refresh=refresh,
         title=title,
@@ -122,13 +121,13 @@ def render_page(
         refusal=summary.plans_refused(board),
         has_known=bool(board.engine.settings.known),
         alarms=board.alarms,
-        alarm_picture=alarm_picture,
+        alarm_pictures=list(map(_png, alarm_figures)),
         most_alarms=_MOST_ALARMS,
         model=board.engine.settings.model,
         explanations=explanations(board),
         moments=moments,
         surprise=_png(draw_surprise(board.surprise, moments, times)) if moments else None,
-        timed=bool(times),
+        timed=bool(times.labels),
         settings={name: _worded(value) for name, value in settings.items()},
         notes=notes,
         version=nexting.__version__,

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nexting.arrays import Floats, Ints
-from nexting.prediction.history import HIGH, LOW, PREDICTED, REALISED, SIGNAL, Bins, History, Moment
+from nexting.prediction.history import (
+    HIGH,
+    LOW,
+    PREDICTED,
+    REALISED,
+    SIGNAL,
+    Bins,
+    History,
+    Moment,
+    TimeLabels,
+)
 from nexting.prediction.possible_values import LINE, short_way, turn_of, unwrap
 from nexting.prediction.scores import Result, Scoreboard
 from nexting.prediction.targets import Prediction
@@ -58,12 +68,8 @@ def draw_lines(axes: Axes, x: Floats | Ints, values: Floats, lines: Sequence[Lin
     _band(axes, x, values[:, LOW], values[:, HIGH])
 
 
-def draw_prediction(history: History, result: Result, times: Mapping[int, str]) -> Figure:
-    """The whole run, a close-up, the error over time, and for a chance its calibration.
-
-    Args:
-        times: The times of some rows. It is empty if the log has none.
-    """
+def draw_prediction(history: History, result: Result, times: TimeLabels) -> Figure:
+    """The whole run, a close-up, the error over time, and for a chance its calibration."""
     lines = lines_of(result.prediction)
     is_chance = result.prediction.is_chance
     with styled_figure(10, 5.8 if is_chance else 6.8) as figure:
@@ -72,19 +78,21 @@ def draw_prediction(history: History, result: Result, times: Mapping[int, str]) 
         for lane, line in zip(lanes, lines, strict=True):
             _whole_run(lane, history, line)
         lanes[0].set_title("The whole run, with the close-up shaded")
-        label_rows(lanes[-1], times)
+        label_rows(lanes[-1], times.labels, row_at=times.row_at)
         widths = [4, 4, 3] if is_chance else [3, 2]
         panels = figure.add_subfigure(grid[1]).subplots(1, len(widths), width_ratios=widths)
         if is_chance:
             panels[0].update_datalim([(0, 0), (0, 1)], updatex=False)
         _close_up(panels[0], history, lines)
         _errors(panels[1], history, result)
+        label_rows(panels[0], {}, 4, times.row_at)
+        label_rows(panels[1], {}, 4 if history.whole.rows < 10**6 else 3, times.row_at)
         if is_chance:
             _calibration(panels[2], history)
     return figure
 
 
-def draw_surprise(surprise: Bins, moments: Sequence[Moment], times: Mapping[int, str]) -> Figure:
+def draw_surprise(surprise: Bins, moments: Sequence[Moment], times: TimeLabels) -> Figure:
     """The greatest surprise of any prediction over the run, with its peaks numbered."""
     with styled_figure(10, 2.7) as figure:
         axes = figure.subplots()
@@ -95,11 +103,11 @@ def draw_surprise(surprise: Bins, moments: Sequence[Moment], times: Mapping[int,
             axes.locator_params(axis="y", numticks=7)
         for peak, ranks in _groups(moments, within=surprise.rows / 15).items():
             label = ", ".join(map(str, ranks[:3])) + "…" * (len(ranks) > 3)
-            place = peak.row, peak.surprise
+            place = peak.tick, peak.surprise
             axes.annotate(label, place, (0, 3), textcoords="offset points", ha="center")
         axes.margins(y=0.12)
         axes.set(ylabel="surprise", xlim=(0, surprise.rows), ylim=(0, None))
-        label_rows(axes, times)
+        label_rows(axes, times.labels, row_at=times.row_at)
     return figure
 
 
@@ -107,7 +115,7 @@ def _groups(moments: Sequence[Moment], within: float) -> dict[Moment, list[int]]
     """The moments' ranks, listed at the highest of those whose labels would overlap."""
     groups: dict[Moment, list[int]] = {}
     for rank, moment in enumerate(moments, start=1):
-        highest = next((peak for peak in groups if abs(peak.row - moment.row) < within), moment)
+        highest = next((peak for peak in groups if abs(peak.tick - moment.tick) < within), moment)
         groups.setdefault(highest, []).append(rank)
     return groups
 
@@ -134,7 +142,6 @@ def _close_up(axes: Axes, history: History, lines: Sequence[Line]) -> None:
     draw_lines(axes, rows, values, lines)
     axes.set(title="Close-up", xlim=(rows[0], rows[-1] + 1))
     _legend_above(axes, n_columns=4)
-    label_rows(axes, {}, n_ticks=4)
 
 
 def _unwrapped(values: Floats, circle: int) -> Floats:
@@ -162,7 +169,6 @@ def _errors(axes: Axes, history: History, result: Result) -> None:
     axes.set(title=title, xlim=(0, history.whole.rows))
     _legend_above(axes, n_columns=1)
     axes.set_ylim(bottom=0)
-    label_rows(axes, {}, n_ticks=4 if history.whole.rows < 10**6 else 3)
 
 
 def _calibration(axes: Axes, history: History) -> None:
@@ -183,11 +189,13 @@ def _legend_above(axes: Axes, n_columns: int) -> None:
     axes.legend(loc="upper center", ncols=n_columns, borderaxespad=0, columnspacing=1.2)
 
 
-def label_rows(axes: Axes, times: Mapping[int, str], n_ticks: int = 6) -> None:
+def label_rows(
+    axes: Axes, times: Mapping[int, str], n_ticks: int = 6, row_at: Callable[[float], float] = float
+) -> None:
     """Number the rows along the x axis, each above its time."""
 
-    def label(row: float, _: float) -> str:
-        return f"{row:,.0f}\n{plain(_narrow(times.get(int(row), '')))}".strip()
+    def label(x: float, _: float) -> str:
+        return f"{row_at(x):,.0f}\n{plain(_narrow(times.get(int(x), '')))}".strip()
 
     axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(label)

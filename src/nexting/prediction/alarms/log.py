@@ -15,12 +15,11 @@ from nexting.prediction.alarms.thresholds import (
     STUCK,
     UNEXPECTED,
 )
-from nexting.prediction.history import Bins
+from nexting.prediction.alarms.traces import Traces
 from nexting.state import Records
 
 MAX_LISTED = 10_000  # alarms
 MAX_NAMED = 3  # signals in a sentence
-MAX_DRAWN = 32  # signals
 
 _KINDS = {UNEXPECTED: "unexpected", STUCK: "stuck", NO_DATA: "no data"}
 _ENDINGS = {RECOVERED: "recovered", ACCEPTED: "accepted", REPLACED: None}
@@ -125,13 +124,13 @@ class AlarmLog:
     Attributes:
         count: The number of all alarms.
         is_ready: Whether the warm-up is over.
-        history: If it is drawn, the values of the first `MAX_DRAWN` signals.
+        traces: What the report draws, if it is drawn.
     """
 
     def __init__(self, signals: Sequence[str], detector: Detector, *, drawn: bool = False) -> None:
         self.signals = list(signals)
         self.count = 0
-        self.history = Bins(len(self.signals[:MAX_DRAWN])) if drawn else None
+        self.traces = Traces(len(self.signals)) if drawn else None
         self.is_ready = detector.is_ready
         self._rows = 0
         self._silent_rows = 0
@@ -159,8 +158,6 @@ class AlarmLog:
         """Take in what `Detector.fill` gave for the next rows, and their times if they have any."""
         if len(watched) == 0:
             return []
-        if self.history:
-            self.history.add(watched["value"][:, :MAX_DRAWN])
         numbers = watched["alarm"]
         is_ready = watched["is_ready"][:, 0]
         changes = []
@@ -176,6 +173,8 @@ class AlarmLog:
             self._last_stamp = None if stamps is None else stamps[stop - 1]
             if self._active:
                 self._note_blame(self._last_row)
+        if self.traces:
+            self.traces.add(watched)
         return events
 
     def summary(self) -> str:
@@ -227,6 +226,8 @@ class AlarmLog:
             self.count += 1
             if self.count <= MAX_LISTED:
                 self._listed[number] = None
+                if self.traces:
+                    self.traces.mark(number, self._rows)
         self._note_blame(row)
         return numbers
 
