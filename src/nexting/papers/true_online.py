@@ -26,7 +26,7 @@ from nexting.learners.true_online import TrueOnlineTD
 from nexting.papers.claims import Claim, Reproduction
 from nexting.prediction.targets import realised_returns
 from nexting.sweeps.grid import Bank, Grid, margin
-from nexting.sweeps.logs import Errors, Problem, Recording, log_errors
+from nexting.sweeps.logs import Errors, Problem, WholeLog, log_errors
 from nexting.sweeps.runner import Runner
 from nexting.sweeps.worlds import Study, world_errors
 from nexting.worlds import random_process
@@ -64,7 +64,7 @@ _NEAR = 0.02  # A relative tolerance. A constant α of 0.01 misses √2 by about
 
 
 @dataclass(frozen=True)
-class _Task:
+class _BankRuns:
     """Runs of `episodes` episodes each. `steps` transitions must be enough for one run."""
 
     world: worlds.RewardProcess
@@ -151,11 +151,11 @@ def _by_episode(
 ) -> Floats:
     """The RMS error over states at the end of each episode, as [run, episode, setting]."""
     banks = grid.banks(n_alphas=len(grid.alpha), n_lams=len(grid.lam))
-    tasks = [_Task(world, bank, runs, episodes, steps) for bank in banks]
+    tasks = [_BankRuns(world, bank, runs, episodes, steps) for bank in banks]
     return np.concatenate(runner.map(_errors, tasks), axis=2)
 
 
-def _errors(task: _Task) -> Floats:
+def _errors(task: _BankRuns) -> Floats:
     world = task.world
     states = world.features
     values = world.values[:, None]
@@ -327,7 +327,7 @@ class Arm:
     n_active: int
 
     @classmethod
-    def of(cls, recording: Recording) -> "Arm":
+    def of(cls, recording: WholeLog) -> "Arm":
         """Only the tiles that ever occur are numbered, which changes no prediction."""
         problems = [
             _problem(str(p.target), signal, recording.starts) for p, signal in recording.targets

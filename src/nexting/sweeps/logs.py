@@ -40,7 +40,7 @@ _ENTRIES_PER_BLOCK = 2**19  # The most features or predictions that one call of 
 
 
 @dataclass(frozen=True)
-class Recording:
+class WholeLog:
     """Signals by row, with NaN where a value is missing.
 
     Attributes:
@@ -60,7 +60,7 @@ def read_recording(
     options: ReadOptions,
     tell: Callable[[str], object] = lambda _: None,
     **asked: Any,
-) -> Recording:
+) -> WholeLog:
     """Read a file or a frame just as a `Predictor` would.
 
     Args:
@@ -74,7 +74,7 @@ def read_recording(
         return _gather(log, predictor._settings)
 
 
-def _gather(log: Log, settings: Settings) -> Recording:
+def _gather(log: Log, settings: Settings) -> WholeLog:
     columns = Columns.in_schema(settings, log.schema)
     places = columns.places_in(log.schema)
     predictions = settings.predictions(columns.rate, columns.days_a_week)
@@ -99,7 +99,7 @@ def _gather(log: Log, settings: Settings) -> Recording:
     ]
     names = [names[place] for place in used]  # Without the inputs that no label took.
     inputs = values.take(used, axis=1)
-    return Recording(names, inputs, np.concatenate(starts), targets)
+    return WholeLog(names, inputs, np.concatenate(starts), targets)
 
 
 class Coding(Protocol):
@@ -168,7 +168,7 @@ class Errors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Task:
+class _BankOnLog:
     bank: Bank
     problem: str
 
@@ -185,7 +185,9 @@ def log_errors(
     bank_size = int(np.clip(bank_size, _MIN_BANK_SIZE, _MAX_BANK_SIZE))
     # Each bank has one λ. With many features, a short trace slows the long ones in its bank.
     banks = list(grid.banks(n_alphas=bank_size, n_lams=1))
-    calls = [(_Task(bank, problem.name), coding, problem) for problem in problems for bank in banks]
+    calls = [
+        (_BankOnLog(bank, problem.name), coding, problem) for problem in problems for bank in banks
+    ]
     parts = iter(runner.starmap(_error_sums, calls))
     results = []
     for problem in problems:
@@ -197,7 +199,7 @@ def log_errors(
     return results
 
 
-def _error_sums(task: _Task, coding: Coding, problem: Problem) -> Floats:
+def _error_sums(task: _BankOnLog, coding: Coding, problem: Problem) -> Floats:
     """The sums of absolute errors, [segment, setting]."""
     bank = task.bank.build(coding.n_features, problem.gamma, coding.n_active)
     features = coding.reader()
@@ -227,7 +229,7 @@ def _blocks(edges: Ints, length: int) -> Iterator[tuple[int, slice]]:
             yield segment, slice(row, min(row + length, end))
 
 
-def log_table(runner: Runner, grid: Grid, recording: Recording) -> pd.DataFrame:
+def log_table(runner: Runner, grid: Grid, recording: WholeLog) -> pd.DataFrame:
     """Each setting learns what a `Predictor` with that learner would, from the same features."""
     problems = [_problem(*target, recording.starts) for target in recording.targets]
     tiles = Tiles(len(recording.input_names))

@@ -53,7 +53,7 @@ class _Solved:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _BankInWorld:
     bank: Bank
     runs: range
     steps: int
@@ -96,7 +96,7 @@ def _solve(world: RewardProcess) -> _Solved:
     return _Solved(world._chain, world._features, world.gamma, probes, probes @ world.least_squares)
 
 
-def _tasks(grid: Grid, study: Study) -> list[_Task]:
+def _tasks(grid: Grid, study: Study) -> list[_BankInWorld]:
     """Cut the settings and the runs into tasks of about `_PART_WORK` each."""
     work_per_setting = (study.steps + 100) * (study.world.features.shape[1] + 20)
     bank_size = int(np.clip(_PART_WORK / work_per_setting, _MIN_BANK_SIZE, _MAX_BANK_SIZE))
@@ -105,11 +105,11 @@ def _tasks(grid: Grid, study: Study) -> list[_Task]:
     for bank in grid.banks(n_alphas=bank_size, n_lams=max(1, bank_size // len(grid.alpha))):
         n_runs = 1 + int(_PART_WORK / work_per_setting / (len(bank.alpha) + _MIN_BANK_SIZE))
         for first in runs[::n_runs]:
-            tasks.append(_Task(bank, runs[first : first + n_runs], study.steps, study.seed))
+            tasks.append(_BankInWorld(bank, runs[first : first + n_runs], study.steps, study.seed))
     return tasks
 
 
-def _errors(task: _Task, world: _Solved) -> Floats:
+def _errors(task: _BankInWorld, world: _Solved) -> Floats:
     """The task's errors, [run, setting]."""
     n_features = world.probes.shape[1]
     n_settings = len(task.bank.alpha)
