@@ -206,7 +206,7 @@ def test_pieces_steps_files_and_checkpoints_give_the_same_bits(tmp_path, monkeyp
         outputs = predictor.step(row, known=None if t % 50 == 0 else coming)
         assert_array_equal([*outputs.values()], np.nan if t % 50 == 0 else whole.iloc[t])
 
-    monkeypatch.setattr("nexting.prediction.predictor._PIECE_NUMBERS", 50)
+    monkeypatch.setattr("nexting.prediction.intake._PIECE_NUMBERS", 50)
     log.to_csv(tmp_path / "log.csv", index=False)
     with pytest.warns(nx.LogWarning, match="missing"):
         nx.run(tmp_path / "log.csv", planner(**asked), out=tmp_path / "out.csv")

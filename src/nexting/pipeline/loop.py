@@ -23,7 +23,8 @@ from nexting.pipeline.results import Scores
 from nexting.pipeline.signals import Stopped, StopSignals
 from nexting.pipeline.watchdog import Watchdog
 from nexting.prediction.alarms.log import AlarmEvent
-from nexting.prediction.predictor import Predictor, warm_up
+from nexting.prediction.intake import warm_up
+from nexting.prediction.predictor import Predictor
 from nexting.prediction.scores import Scoreboard
 
 SomeOutput = TypeVar("SomeOutput", bound=Output)

@@ -1,6 +1,8 @@
 """Which columns of a log a predictor reads, and in which order."""
 
-from collections.abc import Container, Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,6 +25,15 @@ KNOWN_LABELS = 16
 
 WITH_PATTERNS = ("targets", "known", "controls", "estimates")
 """The settings whose patterns the first rows replace."""
+
+ABSENT = -1
+"""The place in a log of an optional column that it lacks."""
+
+
+def absent_from(keys: Collection[Any], names: Sequence[str]) -> dict[str, float]:
+    """NaN for each of some names that no key spells."""
+    spelled = (name for name in names if name not in keys)
+    return {name: math.nan for name in spelled if not matches(name, [*map(str, keys)])}
 
 
 def request_of(settings: Settings) -> Request:
@@ -79,6 +90,7 @@ class Columns:
         known_places: Where those are among `numeric`: the numbers, and then the labels.
         controls: The columns that the user chooses.
         planned_places: Where the controls are among `numeric`, and then the `known_places`.
+        optional: The columns that are only estimated. Later rows may lack them.
         actions: The columns of labels that questions need.
         rate: Rows a second.
         days_a_week: 5 in a log of working days, where `1w` is 5 rows.
@@ -102,6 +114,8 @@ class Columns:
                 raise InputError(f"the model does not read {name!r}; start again without --resume")
         self._found = {n: n if n in present else find_column(n, available) for n in named}
         self.inputs = list(inputs)
+        roles = Counter(map(self.find, [*request.targets, *request.known]))
+        self.optional = [name for name in map(self.find, settings.estimates) if roles[name] == 1]
         self._predicted = list(dict.fromkeys(map(self.find, request.targets)))
         # A model starts with its first inputs, and most of those for labels are still empty.
         ordered = sorted(inputs, key=labelled.__contains__)
@@ -192,9 +206,9 @@ class Columns:
                     f"column {name!r} holds text, not numbers; if a word in it means that a value "
                     "is missing, give that word to --missing"
                 )
-            if name not in places:
+            if name not in places and name not in self.optional:
                 raise InputError(f"column {name!r} is absent, and the predictor reads it")
-        return [places[name] for name in self.read]
+        return [places.get(name, ABSENT) for name in self.read]
 
     def _check_roles(self, settings: Settings, labelled: Container[str]) -> None:
         if len(self.known) > MAX_KNOWN:

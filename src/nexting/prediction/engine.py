@@ -75,7 +75,7 @@ class Engine:
         n_steps: How many those are, for all targets.
         reach: How many coming rows of the known inputs are used. It is 0 without any.
         spans: The lowest and the highest value learned at each of `columns.planned_places`.
-        all_need_known: Whether every output is blank without coming values.
+        least_reach: With fewer coming rows, every output is blank.
         answers: The learners of the general questions, if there are any.
         estimates: What gives the estimates, if there are any.
         controls: What rolls plans forward, if there are controls.
@@ -114,7 +114,8 @@ class Engine:
         self._planned = np.array(columns.planned_places, np.int64)
         self.spans: Floats = np.full((len(self._planned), 2), [np.inf, -np.inf], ANY_FLOAT)
         fields = {column.field for column in settings.output_columns}
-        self.all_need_known = bool(self._needs.all()) and fields <= {"predicted", "low", "high"}
+        is_all_predicted = self.reach and fields <= {"predicted", "low", "high"}
+        self.least_reach = int(self._needs.min()) if is_all_predicted else 0
 
         self._parts: list[_ModelPart] = []
         if settings.horizons or settings.aheads:

@@ -1,6 +1,7 @@
-"""What `Predictor.forecast` checks of a plan, and the frame that it returns."""
+"""`Predictor.forecast`: the checks of a plan, its path, and the frame that is returned."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from nexting.data.python_rows import read_seconds
 from nexting.data.time import duration_in_words
 from nexting.errors import InputError
 from nexting.prediction.engine import Engine
-from nexting.prediction.known import PlanColumns
+from nexting.prediction.intake import Intake
+from nexting.prediction.known import PlanColumns, padded, plan_columns, plan_values
 from nexting.prediction.paths import PathValues
 
 ROWS_AHEAD = "rows ahead"
@@ -26,7 +28,39 @@ _WIDEST = 100.0  # times the usual interval
 _UNEVEN = 0.5  # share of a step
 
 
-def check_plan(plan: PlanColumns, engine: Engine, reading: ReadingState) -> int:
+def forecast(
+    intake: Intake, reading: ReadingState, missing: Sequence[str], plan: object
+) -> pd.DataFrame:
+    """The paths from the last row. `missing` has the words that the user gave for "no value"."""
+    engine = intake.engine
+    assert engine.paths
+    coming = intake.waiting.coming
+    n_rows = min(len(coming), engine.paths.length) if engine.reach else engine.paths.length
+    controls = np.empty((n_rows, 0))
+    if plan is not None:
+        cells = plan_columns(plan, "the plan")
+        read = partial(plan_values, cells, reading=reading, missing=missing, what="the plan")
+        coming = engine.columns.known_signals(read(engine.columns.known))
+        controls = read(_planned_controls(cells, engine, reading))
+        n_rows = _check_plan(cells, engine, reading)
+    if not n_rows:
+        raise InputError(
+            f"the forecast needs the coming values of {listed(engine.columns.known)}; "
+            "give a plan (--plan)"
+        )
+    latest = intake.caught_up(coming).engine
+    planned = np.hstack([controls, padded(coming, n_rows)])
+    if latest.controls and controls.size:
+        latest.controls.check()
+        path = latest.controls.path(planned, _widths_for(planned, latest))
+    else:
+        is_other_plan = plan is not None and engine.reach and not intake.waiting.parts
+        other = padded(coming, engine.reach) if is_other_plan else None
+        path = latest.path(_widths_for(planned, latest), other)
+    return _forecast_frame(path, engine.settings.targets, plan)
+
+
+def _check_plan(plan: PlanColumns, engine: Engine, reading: ReadingState) -> int:
     """Refuse a plan whose rows are not the coming rows. Return their number."""
     assert engine.paths
     n_rows = len(next(iter(plan.values()), ()))
@@ -43,7 +77,7 @@ def check_plan(plan: PlanColumns, engine: Engine, reading: ReadingState) -> int:
     return n_rows
 
 
-def planned_controls(plan: PlanColumns, engine: Engine, reading: ReadingState) -> list[str]:
+def _planned_controls(plan: PlanColumns, engine: Engine, reading: ReadingState) -> list[str]:
     """The controls that must be read from a plan: all of them, or none if it means to set none."""
     controls = engine.columns.controls
     if not engine.reach or any(is_known(name, plan) for name in controls):
@@ -78,7 +112,7 @@ def _check_times(plan: PlanColumns, engine: Engine, reading: ReadingState) -> No
         )
 
 
-def widths_for(planned: Floats, engine: Engine) -> Floats:
+def _widths_for(planned: Floats, engine: Engine) -> Floats:
     """The factor by which each row's interval is widened. Values far out get a warning.
 
     From the first such value on, it is 1 plus the distance, in spans of the values seen.
@@ -102,7 +136,7 @@ def widths_for(planned: Floats, engine: Engine) -> Floats:
     return np.minimum(widths, _WIDEST)
 
 
-def forecast_frame(path: PathValues, targets: Sequence[str], plan: object) -> pd.DataFrame:
+def _forecast_frame(path: PathValues, targets: Sequence[str], plan: object) -> pd.DataFrame:
     """Each target, followed by its bounds. A plan that is a frame gives its index."""
     columns = {}
     for place, name in enumerate(targets):

@@ -3,10 +3,9 @@
 import copy
 import logging
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -17,45 +16,38 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nexting import checks
-from nexting.arrays import Floats, Ints
+from nexting.arrays import Floats
 from nexting.checkpoint import Saveable, Section, State
 from nexting.data.cells import canonical_missing
 from nexting.data.frames import as_frame, as_row, frame_sample, marked_starts, without_held
 from nexting.data.log import Log, ReadingState
-from nexting.data.names import listed
 from nexting.data.opening import open_log
 from nexting.data.options import ReadOptions
 from nexting.data.python_rows import PythonRows, first_reading, row_sample
 from nexting.data.repeats import LearnedRows, Repeats
 from nexting.data.schema import Block, Sample, Schema, stored_names, stored_positive
-from nexting.data.time import at_ticks, count_ticks, new_pace
 from nexting.errors import InputError
 from nexting.files import PathLike
 from nexting.locks import locked
 from nexting.options import given, with_arguments_of
 from nexting.prediction.columns import (
     Columns,
+    absent_from,
     check_same_columns,
     differing_settings,
     request_of,
     with_targets_in,
 )
 from nexting.prediction.engine import Engine
-from nexting.prediction.forecasts import check_plan, forecast_frame, planned_controls, widths_for
+from nexting.prediction.forecasts import forecast
+from nexting.prediction.intake import Answers, Intake, pieces_of, ratios
 from nexting.prediction.known import (
-    EngineRows,
     ForecastRows,
-    WaitingRows,
-    padded,
     plan_columns,
     plan_values,
-    with_gaps_held,
 )
-from nexting.prediction.outputs import PredictedRows
 from nexting.prediction.scores import Scoreboard
 from nexting.prediction.settings import Settings
-from nexting.prediction.single_rows import SingleRows
-from nexting.state import ANY_FLOAT, Records, restore, stored
 
 if TYPE_CHECKING:
     from nexting.prediction.controls.what_if import WhatIf
@@ -63,36 +55,7 @@ if TYPE_CHECKING:
 Row = Mapping[Any, Any] | ArrayLike
 Result = TypeVar("Result")
 
-_PIECE_NUMBERS = 2**19  # Outputs in one piece of a block. This bounds the memory of a run.
-
 logger = logging.getLogger("nexting")
-
-
-@dataclass
-class Answers:
-    """What came of some rows. The next rows may overwrite it.
-
-    Attributes:
-        outputs: `[row, output column]`.
-        predicted: What the engine gave for each tick.
-        ticks: The ticks from the row before to each row. None where each row is one tick.
-    """
-
-    rows: Block
-    outputs: Floats
-    predicted: PredictedRows
-    ticks: Ints | None
-    _stamps: list[str] | None = None  # `cached_property` takes a lock, which is slow.
-
-    @property
-    def stamps(self) -> list[str] | None:
-        """Each row's time as text, if there is a clock."""
-        self._stamps = self._stamps or self.rows.stamp_texts()
-        return self._stamps
-
-    def add_to(self, board: Scoreboard) -> list[Any]:
-        """Score the rows, and return the alarm events to announce."""
-        return board.add(self.predicted, self.stamps, self.ticks)
 
 
 class Predictor(Saveable):
@@ -115,12 +78,9 @@ class Predictor(Saveable):
 
     _settings: Settings
     _rows_seen = 0
-    _engine: Engine | None = None  # The first rows decide it, and set the next five.
+    _engine: Engine | None = None  # The first rows decide it, and set the next two.
+    _intake: Intake
     _reading: ReadingState
-    _learned: LearnedRows
-    _pace: Records | None  # None if no horizon is a duration.
-    _single_rows: SingleRows
-    _waiting: WaitingRows
     _python_rows: PythonRows | None = None
     _what_if: "WhatIf | None" = None
 
@@ -154,7 +114,7 @@ class Predictor(Saveable):
             if engine is None:
                 again = partial(self.step, cells, learn=learn, known=known)
                 return self._first_call(row_sample(cells), again)
-            single_rows = self._single_rows
+            single_rows = self._intake.single_rows
             if known is None and single_rows.step_if_usual(cells, learn, self._rows_seen):
                 self._rows_seen += 1
                 return single_rows.named_outputs()
@@ -171,8 +131,8 @@ class Predictor(Saveable):
         spare.step(row)
         spare.step(row, learn=False)
         for predictor in (spare, self) if self._engine else (spare,):
-            predictor._single_rows.prepare(learn=True)
-            predictor._single_rows.prepare(learn=False)
+            predictor._intake.single_rows.prepare(learn=True)
+            predictor._intake.single_rows.prepare(learn=False)
 
     @locked
     def run(
@@ -194,7 +154,7 @@ class Predictor(Saveable):
             return pd.DataFrame(index=index, columns=self._settings.output_names, dtype=float)
         parts = [answers.outputs for answers in self._run(table, learn, repeat)]
         outputs = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return pd.DataFrame(outputs, index, self._single_rows.engine.output_names, copy=False)
+        return pd.DataFrame(outputs, index, self._intake.engine.output_names, copy=False)
 
     @locked
     def forecast(self, plan: Any = None) -> pd.DataFrame:
@@ -217,33 +177,9 @@ class Predictor(Saveable):
         """
         if not self._settings.path:
             raise InputError("a forecast needs a model that has learned a path (--path)")
-        engine = self._engine
-        if engine is None or engine.paths is None or not self._rows_seen:
+        if not self._rows_seen:
             raise InputError("the predictor has seen no rows, so it has nothing to forecast from")
-        coming = self._waiting.coming
-        n_rows = min(len(coming), engine.paths.length) if engine.reach else engine.paths.length
-        controls = np.empty((n_rows, 0))
-        if plan is not None:
-            columns = plan_columns(plan, "the plan")
-            coming = self._known_values(columns, "the plan", allows_gaps=False)
-            names = planned_controls(columns, engine, self._reading)
-            controls = plan_values(columns, names, self._reading, self._missing_words(), "the plan")
-            n_rows = check_plan(columns, engine, self._reading)
-        if not n_rows:
-            raise InputError(
-                f"the forecast needs the coming values of {listed(engine.columns.known)}; "
-                "give a plan (--plan)"
-            )
-        latest = self._latest(coming)
-        planned = np.hstack([controls, padded(coming, n_rows)])
-        if latest.controls and controls.size:
-            latest.controls.check()
-            path = latest.controls.path(planned, widths_for(planned, latest))
-        else:
-            is_other_plan = plan is not None and engine.reach and not self._waiting.parts
-            other = padded(coming, engine.reach) if is_other_plan else None
-            path = latest.path(widths_for(planned, latest), other)
-        return forecast_frame(path, self._settings.targets, plan)
+        return forecast(self._intake, self._reading, self._missing_words(), plan)
 
     @locked
     def what_if(self, row: Row, plans: ArrayLike, *, known: Any = None) -> Floats:
@@ -271,20 +207,18 @@ class Predictor(Saveable):
 
         if not self._settings.controls:
             raise InputError("the predictor has no controls; name them with controls=")
-        if self._engine is None or not self._rows_seen:
+        if not self._rows_seen:
             raise InputError("the predictor has seen no rows, so it knows no control's effect")
-        asker = self._what_if = self._what_if or WhatIf(self._reading, self._missing_words())
-        if asker.rows_seen != self._rows_seen:
-            asker.use(self._latest(self._waiting.coming), self._rows_seen)
-        coming = None if known is None else self._known_values(known, "known")
-        return asker(row, plans, coming)
+        if self._what_if is None:
+            self._what_if = WhatIf(self._intake, self._reading, self._missing_words())
+        return self._what_if(row, plans, self._coming(known), self._rows_seen)
 
     @locked
     def start(self) -> None:
         """Start an episode at the next row. Traces and moving averages restart; weights stay."""
         if self._engine:
             self._reading.clock.start()
-            self._single_rows.expect_nothing()
+            self._intake.single_rows.expect_nothing()
 
     @locked
     def export(
@@ -326,28 +260,43 @@ class Predictor(Saveable):
     def _general_step(
         self, engine: Engine, cells: dict[Any, Any], learn: bool, known: Any
     ) -> dict[str, float]:
-        single_rows = self._single_rows
+        single_rows = self._intake.single_rows
         single_rows.expect_nothing()
         line = self._rows_seen
+        columns = engine.columns
+        if columns.optional:
+            cells = cells | absent_from(cells, columns.optional)
         decoder = (self._python_rows or self._new_python_rows(engine)).row_decoder(cells)
         values = as_read = decoder.numbers(cells, line)
-        columns = engine.columns
         if columns.label_places:
             values = columns.widened(np.array([values], float))[0].tolist()
         answers = engine.answers
         rho = answers.row_ratios(values, decoder.labels(cells), line) if answers else None
-        coming = None if known is None else self._known_values(known, "known")
+        coming = self._coming(known)
         starts = decoder.starts(cells, line)
         clock = self._reading.clock
         ticks = single_rows.note(as_read, clock.second, clock.episode, starts, learn)
         if codes := self._reading.codes:
             values = codes.of_row(values, columns.readings, line, "row")
         self._rows_seen += 1
-        if engine.reach and self._step_waits(values, rho, ticks, learn, coming):
-            return dict(zip(engine.output_names, self._waiting_outputs().tolist(), strict=True))
+        if engine.reach:
+            outputs = self._intake.step_with_known(values, rho, ticks, learn, coming)
+            return dict(zip(engine.output_names, outputs.tolist(), strict=True))
         single_rows.take(values, rho, learn)
         single_rows.expect(cells, decoder, self._reading)
         return single_rows.named_outputs()
+
+    def _coming(self, known: Any) -> Floats | None:
+        """The argument `known`, as `[row, known signal]`."""
+        if known is None:
+            return None
+        columns = self._intake.engine.columns
+        if not columns.known:
+            raise InputError("known= is given, but the predictor has no known inputs")
+        plan = plan_columns(known, "known")
+        reading = self._reading, self._missing_words()
+        values = plan_values(plan, columns.known, *reading, "known", allows_gaps=True)
+        return columns.known_signals(values)
 
     def _run(self, rows: object, learn: bool = True, repeat: bool = False) -> Iterator[Answers]:
         """Check a frame, and then predict it part by part. One that is refused changes nothing."""
@@ -359,17 +308,19 @@ class Predictor(Saveable):
         engine = self._engine
         if engine is None:
             return self._first_call(frame_sample(frame), partial(self._run, frame, learn, repeat))
-        self._single_rows.expect_nothing()
+        self._intake.single_rows.expect_nothing()
         clock_before = self._reading.clock.state()
         ending = ForecastRows(engine, self._reading.clock.second)
-        learned_before = copy.deepcopy(self._learned.state())
+        learned_before = copy.deepcopy(self._intake.learned.state())
         try:
             reader = self._python_rows or self._new_python_rows(engine)
-            block = reader.block(without_held(frame, self._settings.needed_columns))
+            values = without_held(frame, self._settings.needed_columns)
+            absent = absent_from(frame.columns, engine.columns.optional)
+            block = reader.block(values.assign(**absent) if absent else values)
             block = block._replace(starts=block.starts | marked_starts(frame))
-            _ratios(engine, block)
+            ratios(engine, block)
             repeats = Repeats(
-                self._learned, self._reading.schema, learn=learn, repeat=repeat or not learn
+                self._intake.learned, self._reading.schema, learn=learn, repeat=repeat or not learn
             )
             blocks = ending.pass_on(block)
             for part, is_learned in chain(*map(repeats.split, [*blocks, None])):
@@ -380,17 +331,17 @@ class Predictor(Saveable):
                     )
         except InputError:
             self._reading.clock.load_state(Section(clock_before))
-            self._learned.load_state(Section(learned_before))
+            self._intake.learned.load_state(Section(learned_before))
             raise
-        self._waiting.drop_answers()
-        parts = (self._advance(engine, block, learn) for block in blocks)
-        return chain(*parts, self._end(engine, ending, learn))
+        self._intake.waiting.drop_answers()
+        parts = (self._advance(block, learn) for block in blocks)
+        return chain(*parts, self._intake.end(ending, self._reading, learn))
 
     @locked
     def _scored(self, frame: pd.DataFrame, repeat: bool) -> Scoreboard:
         """Learn from a frame, and return all that a report shows."""
         parts = self._run(frame, repeat=repeat)
-        board = Scoreboard(self._single_rows.engine, drawn=True, most_rows=len(frame))
+        board = Scoreboard(self._intake.engine, drawn=True, most_rows=len(frame))
         for answers in parts:
             answers.add_to(board)
         board.finish()
@@ -451,13 +402,13 @@ class Predictor(Saveable):
 
         Whenever the next block is asked for, the predictor is whole and can be saved.
         """
-        learned = self._learned if self._engine else LearnedRows.new(log.schema)
+        learned = self._intake.learned if self._engine else LearnedRows.new(log.schema)
         repeats = Repeats(learned, log.schema, learn=learn, repeat=repeat, log=log)
         rows_before = self._rows_seen
         n_learned = 0
         ending = ForecastRows(engine, self._reading.clock.second if self._engine else math.nan)
         if self._engine:
-            self._waiting.drop_answers()
+            self._intake.waiting.drop_answers()
 
         def answer(piece: Block | None) -> Iterator[Answers]:
             nonlocal n_learned
@@ -466,11 +417,9 @@ class Predictor(Saveable):
                 if is_learned and learn:
                     continue
                 self._hold(engine, log.reading, learned)
-                yield from self._advance(
-                    engine, rows, learn, is_live=log.is_live, is_scored=not is_learned
-                )
+                yield from self._advance(rows, learn, is_live=log.is_live, is_scored=not is_learned)
 
-        pieces = chain.from_iterable(map(ending.pass_on, _pieces(log, engine, blocks)))
+        pieces = chain.from_iterable(map(ending.pass_on, pieces_of(log, engine, blocks)))
         for piece in chain(pieces, [None]):
             parts = answer(piece)
             while answers := self._next(parts):
@@ -478,7 +427,9 @@ class Predictor(Saveable):
         if self._engine is None:  # A stream without rows still decides the columns.
             self._hold(engine, log.reading, learned)
         has_new_rows = self._rows_seen > rows_before
-        parts = self._end(engine, ending, learn, is_answered=has_new_rows or not n_learned)
+        parts = self._intake.end(
+            ending, self._reading, learn, is_answered=has_new_rows or not n_learned
+        )
         while answers := self._next(parts):
             yield answers
         _tell_of_repeats(n_learned, learn, has_new_rows=has_new_rows)
@@ -507,185 +458,14 @@ class Predictor(Saveable):
         if engine is not self._engine:
             self._engine = engine
             self._settings = engine.settings
-            self._learned = learned
-            self._pace = _pace_of(engine) if reading.schema.time else None
-            self._single_rows = SingleRows(engine, learned, self._pace)
-            self._waiting = WaitingRows(engine)
+            self._intake = Intake(engine, learned, has_clock=reading.schema.time is not None)
         self._reading = reading
         self._python_rows = self._what_if = None
-        self._single_rows.expect_nothing()
+        self._intake.single_rows.expect_nothing()
 
-    def _advance(
-        self,
-        engine: Engine,
-        rows: Block,
-        learn: bool,
-        *,
-        is_live: bool = False,
-        is_scored: bool = True,
-    ) -> Iterator[Answers]:
-        """Predict on rows whose values are the columns `engine.columns.read`."""
-        values = np.ascontiguousarray(engine.columns.widened(rows.values))
-        if codes := self._reading.codes:
-            names = engine.columns.readings
-            place = self._reading.clock.warnings.place
-            if is_live and len(values) == 1:
-                row = values[0].tolist()
-                if (cleaned := codes.of_row(row, names, rows.lines[0], place)) is not row:
-                    values = np.array([cleaned])
-            else:
-                values = codes.of_rows(values, names, rows.lines, place)
-        rho = _ratios(engine, rows)
-        starts = rows.starts.copy()
-        ticks = None
-        if self._pace is not None:
-            counted = np.empty(len(values), np.int64)
-            is_even = count_ticks(self._pace, np.array(rows.seconds, float), starts, counted)
-            ticks = None if is_even else counted
-        ready = EngineRows(rows, values, starts, rho, ticks, learn, is_scored)
-        self._rows_seen += len(values)
-        if engine.reach:
-            self._waiting.add(ready)
-            yield from self._release()
-        else:
-            yield from self._predict(ready, None, is_live)
-
-    def _predict(self, rows: EngineRows, coming: Floats | None, is_live: bool) -> Iterator[Answers]:
-        """Pass rows through the engine, tick by tick. `coming` is as for `Engine.advance`."""
-        if rows.ticks is None:
-            predicted = self._fill(rows, coming, is_live)
-            if rows.block:
-                yield Answers(rows.block, predicted.outputs, predicted, None)
-            return
-        n_rows = max(_piece_rows(self._single_rows.engine) // max(rows.ticks.max(), 1), 1)
-        for first in range(0, len(rows.values), n_rows):
-            part = rows.rows(slice(first, first + n_rows))
-            spread = partial(at_ticks, ticks=part.each_ticks)
-            earlier = self._single_rows.outputs.copy()
-            ticks = part._replace(
-                values=spread(part.values, filler=np.nan),
-                starts=spread(part.starts, filler=False),
-                rho=None if part.rho is None else spread(part.rho, filler=1.0),
-            )
-            predicted = self._fill(ticks, coming, False)
-            coming = None if coming is None else coming[len(ticks.values) :]
-            between_rows = spread(np.zeros_like(part.starts), filler=True)
-            predicted.predicted[between_rows] = predicted.steps[between_rows] = np.nan
-            outputs = np.vstack([earlier, predicted.outputs])[np.cumsum(part.each_ticks)]
-            if part.block:
-                yield Answers(part.block, outputs, predicted, part.ticks)
-
-    def _fill(self, ticks: EngineRows, coming: Floats | None, is_live: bool) -> PredictedRows:
-        single_rows = self._single_rows
-        _, values, starts, rho, _, learn, is_scored = ticks
-        if is_live and len(values) == 1:
-            single_rows.advance(
-                values[0].tolist(), starts[0], None if rho is None else rho[0], learn
-            )
-            predicted = single_rows.predicted
-        else:
-            predicted = single_rows.engine.advance(values, starts, rho, learn, coming)
-            if len(values):
-                single_rows.outputs[:] = predicted.outputs[-1]
-        if not is_scored:  # A model that has seen the answers cannot be scored on them.
-            predicted.predicted[:] = predicted.steps[:] = np.nan
-            if controls := single_rows.engine.controls:
-                controls.clear_scores()
-        return predicted
-
-    # Known inputs
-
-    def _known_values(self, given: Any, what: str, *, allows_gaps: bool = True) -> Floats:
-        """The known inputs in a frame or a dict of sequences, `[row, known signal]`."""
-        columns = self._single_rows.engine.columns
-        if not columns.known and what == "known":
-            raise InputError("known= is given, but the predictor has no known inputs")
-        plan = plan_columns(given, what)
-        missing = self._missing_words()
-        return columns.known_signals(
-            plan_values(plan, columns.known, self._reading, missing, what, allows_gaps=allows_gaps)
-        )
-
-    def _release(self, ending: Floats | None = None) -> Iterator[Answers]:
-        """Predict on the rows that need not wait. `ending` is as for `WaitingRows.ready`."""
-        for rows, coming in self._waiting.ready(ending):
-            yield from self._predict(rows, coming, False)
-
-    def _spare(self) -> Self:
-        """A copy that can take in further rows, while this predictor stays as it is."""
-        spare = copy.copy(self)
-        parts = self._single_rows, self._waiting, self._pace, self._reading.codes
-        spare._single_rows, spare._waiting, spare._pace, codes = copy.deepcopy(parts)
-        spare._engine = spare._single_rows.engine
-        spare._reading = replace(self._reading, codes=codes)
-        return spare
-
-    def _caught_up(self, coming: Floats) -> Self:
-        """This predictor if no row waits, or else a copy whose last rows got these known values."""
-        if not self._waiting.parts:
-            return self
-        spare = self._spare()
-        deque(spare._release(coming), maxlen=0)
-        return spare
-
-    def _latest(self, coming: Floats) -> Engine:
-        """An engine that has taken in the last row. It must not be changed."""
-        return self._caught_up(coming)._single_rows.engine
-
-    def _end(
-        self, engine: Engine, ending: ForecastRows, learn: bool, *, is_answered: bool = True
-    ) -> Iterator[Answers]:
-        """At the end of a log, answer the rows that wait, and its forecast rows."""
-        if not engine.reach:
-            return
-        clock = self._reading.clock
-        rows = ending.rows
-        if rows and (is_answered or not abs(ending.second - clock.second) > 0):
-            n_same = np.append(rows.starts, True).argmax()  # Up to the next episode.
-            values = engine.columns.widened(rows.values[:n_same])
-            self._waiting.coming = values[:, engine.columns.known_places]
-        if not is_answered:
-            return
-        spare = self._spare()
-        if rows:
-            clock.take_back(ending.second, rows.starts)
-            yield from spare._advance(spare._single_rows.engine, rows, learn)
-        yield from spare._release(self._waiting.coming[:0])
-
-    def _step_waits(
-        self,
-        values: Sequence[float],
-        rho: Sequence[float] | None,
-        ticks: int,
-        learn: bool,
-        coming: Floats | None,
-    ) -> bool:
-        """Let a single row wait if its `coming` values are too few. Otherwise prepare its step."""
-        single_rows = self._single_rows
-        engine = single_rows.engine
-        waiting = self._waiting
-        coming = waiting.coming[:0] if coming is None else coming
-        row = np.array([values], float)
-        if waits := len(coming) < engine.reach or ticks != 1:
-            ratios = None if rho is None else np.array([rho], float)
-            starts = single_rows.starts.copy()
-            waiting.add(EngineRows(None, row, starts, ratios, np.array([ticks]), learn))
-            deque(self._release(), maxlen=0)
-        else:
-            places = engine.columns.known_places
-            known = np.vstack([row[:, places], coming])
-            deque(self._release(known[:0] if single_rows.starts[0] else known), maxlen=0)
-            known = with_gaps_held(known, engine.held[places])
-            single_rows.coming[:] = known[1 : 1 + engine.reach]
-        waiting.coming = coming
-        return waits
-
-    def _waiting_outputs(self) -> Floats:
-        """The outputs on the last row, which waits."""
-        coming = self._waiting.coming
-        if self._single_rows.engine.all_need_known and not len(coming):
-            return np.full_like(self._single_rows.outputs, np.nan)
-        return self._caught_up(coming)._single_rows.outputs
+    def _advance(self, rows: Block, learn: bool, **modes: bool) -> Iterator[Answers]:
+        self._rows_seen += len(rows.values)
+        yield from self._intake.advance(rows, self._reading, learn, **modes)
 
     # Settings
 
@@ -735,9 +515,7 @@ class Predictor(Saveable):
             "inputs": columns.inputs,
             "read": columns.read,
             "rate": columns.rate,
-            "learned": self._learned.state(),
-            "ticks": stored(self._ticks_state()) or None,
-            "waiting": self._waiting.state() if self._engine.reach else None,
+            **self._intake.state(),
             **self._engine.state(),
         }
 
@@ -760,17 +538,7 @@ class Predictor(Saveable):
             engine = Engine(settings, columns)
             engine.load_state(state)
             self._hold(engine, reading, LearnedRows.new(reading.schema))
-            if "learned" in state:
-                self._learned.load_state(state.section("learned"))
-            if "ticks" in state:
-                restore(self._ticks_state(), state.section("ticks"))
-            if engine.reach:
-                self._waiting.load_state(state.section("waiting"))
-
-    def _ticks_state(self) -> State:
-        """A row between two ticks repeats the last outputs, so they are stored too."""
-        outputs = self._single_rows.outputs.view(ANY_FLOAT)
-        return {} if self._pace is None else {"pace": self._pace, "outputs": outputs}
+            self._intake.load_state(state)
 
     def _change(self, settings: Settings) -> None:
         """Go on with other settings, and keep what was learned."""
@@ -778,56 +546,6 @@ class Predictor(Saveable):
         if state.get("ticks") and settings.output_names != self._settings.output_names:
             state["ticks"]["outputs"] = None
         self._load_state(Section(state))
-
-
-def warm_up(engine: Engine) -> None:
-    """Load or compile the kernels that a stream needs, with a new engine of the same settings."""
-    spare = Engine(engine.settings, engine.columns)
-    rows = SingleRows(spare, LearnedRows.new(Schema()), _pace_of(engine))
-    board = Scoreboard(spare, most_rows=3)
-    for value in (0.5, 1.0, 0.25):
-        rows.note([value] * len(engine.columns.read), value, "", False, True)
-        rows.advance([value] * len(engine.columns.numeric), False, None, True)
-        board.add(rows.predicted, None)
-    board.finish()
-
-
-def _pace_of(engine: Engine) -> Records | None:
-    """What follows changes of rate, if some horizon is a duration."""
-    rate = engine.columns.rate
-    return new_pace(rate) if rate and engine.settings.has_durations else None
-
-
-def _ratios(engine: Engine, rows: Block) -> Floats | None:
-    """The importance ratios of some rows, if there are questions. They may refuse a row."""
-    if engine.answers is None:
-        return None
-    return engine.answers.ratios(engine.columns.widened(rows.values), rows.labels, rows.lines)
-
-
-def _piece_rows(engine: Engine) -> int:
-    return max(_PIECE_NUMBERS // (len(engine.output_names) + engine.n_steps), 1)
-
-
-def _pieces(log: Log, engine: Engine, blocks: Iterable[Block]) -> Iterator[Block]:
-    """A log's rows with the engine's columns, in pieces whose outputs are small."""
-    places = np.array(engine.columns.places_in(log.schema), np.int64)
-    n_rows = _piece_rows(engine)
-    takes_all = log.is_live and np.array_equal(places, range(len(log.schema.numbers)))
-    for block in blocks:
-        rows = block if takes_all else block._replace(values=block.values.take(places, axis=1))
-        try:
-            _ratios(engine, rows)
-        except InputError as error:
-            if not log.is_live:
-                raise
-            log.skip(block, error)
-            continue
-        if len(rows.values) <= n_rows:
-            yield rows
-            continue
-        for first in range(0, len(rows.values), n_rows):
-            yield rows.rows(slice(first, first + n_rows))
 
 
 def _tell_of_repeats(n_learned: int, learn: bool, *, has_new_rows: bool) -> None:

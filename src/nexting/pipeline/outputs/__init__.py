@@ -9,7 +9,8 @@ from nexting.data.log import Log
 from nexting.data.options import ReadOptions
 from nexting.files import PathLike
 from nexting.prediction.alarms.log import AlarmEvent
-from nexting.prediction.predictor import Answers, Predictor
+from nexting.prediction.intake import Answers
+from nexting.prediction.predictor import Predictor
 from nexting.prediction.scores import Scoreboard
 
 DEFAULT_SAVE_INTERVAL = 60.0  # seconds

@@ -22,7 +22,7 @@ from nexting.errors import InputError
 from nexting.pipeline.notes import logger
 from nexting.pipeline.outputs import Output, Run
 from nexting.prediction.alarms.log import AlarmEvent
-from nexting.prediction.predictor import Answers
+from nexting.prediction.intake import Answers
 
 Fields = dict[str, Any]
 

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from nexting.arrays import Floats
 from nexting.files import as_text, csv_file, is_closed_pipe
 from nexting.pipeline.outputs import Output, Run
-from nexting.prediction.predictor import Answers
+from nexting.prediction.intake import Answers
 
 STANDARD_OUTPUT = "-"
 

@@ -21,7 +21,7 @@ from nexting.pipeline.notes import logger
 from nexting.pipeline.outputs import Output, Run
 from nexting.pipeline.outputs.report import page
 from nexting.prediction.alarms.log import AlarmEvent
-from nexting.prediction.predictor import Answers
+from nexting.prediction.intake import Answers
 from nexting.prediction.scores import Scoreboard
 
 ADDRESS = "127.0.0.1"

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,12 +15,14 @@ from nexting.checkpoint import Section
 from nexting.data.frames import as_row
 from nexting.data.log import ReadingState
 from nexting.data.log_warnings import WarningCounter, warn
-from nexting.data.names import listed, matches
+from nexting.data.names import listed
 from nexting.data.python_rows import PythonRows
 from nexting.data.time import Clock
 from nexting.errors import InputError
+from nexting.prediction.columns import Columns, absent_from
 from nexting.prediction.engine import Engine
 from nexting.prediction.forecasts import FAR
+from nexting.prediction.intake import Intake
 
 _MOST_RECORDED = 8  # shapes of plans
 
@@ -36,37 +38,33 @@ class _Call(NamedTuple):
 
 
 class WhatIf:
-    """It reads a row as `step` would, but with a spare clock and spare labels.
+    """It reads a row as `step` would, but with a spare clock and spare labels."""
 
-    Attributes:
-        rows_seen: The predictor's count, when the engine in use had taken in its last row.
-    """
-
-    def __init__(self, reading: ReadingState, missing: Sequence[str]) -> None:
+    def __init__(self, intake: Intake, reading: ReadingState, missing: Sequence[str]) -> None:
+        self._intake = intake
         self._reading = reading
         self._missing = missing
         clock = Clock(reading.schema, WarningCounter())
         self._spare = ReadingState(reading.schema, clock, copy.copy(reading.labels), None)
-        self._engine: Engine | None = None
+        self._rows = PythonRows(self._spare, intake.engine.columns.read, [], missing)
+        self._engine = intake.engine  # It has taken in `_rows_seen` rows.
+        self._rows_seen = -1
+        self._recorded: dict[tuple[int, ...], tuple[_Call, Callable[[], None]]] = {}
         self._told: set[str] = set()
-        self.rows_seen = -1
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy records its calls again, because its arrays have other addresses."""
-        return WhatIf, (self._reading, self._missing)
+        return WhatIf, (self._intake, self._reading, self._missing)
 
-    def use(self, engine: Engine, rows_seen: int) -> None:
-        """Ask this engine from now on."""
-        self.rows_seen = rows_seen
-        if engine is not self._engine:
-            self._engine = engine
-            self._rows = PythonRows(self._spare, engine.columns.read, [], self._missing)
-            self._recorded: dict[tuple[int, ...], tuple[_Call, Callable[[], None]]] = {}
-
-    def __call__(self, row: Any, given: Any, coming: Floats | None) -> Floats:
+    def __call__(self, row: Any, given: Any, coming: Floats | None, rows_seen: int) -> Floats:
         """`coming` has the known signals from the next row on."""
+        if rows_seen != self._rows_seen:
+            latest = self._intake.caught_up(self._intake.waiting.coming).engine
+            if latest is not self._engine:
+                self._recorded.clear()
+            self._engine = latest
+            self._rows_seen = rows_seen
         engine = self._engine
-        assert engine
         assert engine.controls
         plans = _checked_plans(given, engine.columns.controls, engine.controls.rollouts.n_rows)
         known = _checked_known(coming, plans.shape[1], engine)
@@ -84,15 +82,15 @@ class WhatIf:
     def _read(self, row: Any, engine: Engine) -> tuple[Floats, bool]:
         """The row's values, and whether it starts an episode."""
         columns = engine.columns
-        cells = _with_controls(row, columns.read, columns.controls)
+        cells = _cells(row, columns)
         self._spare.labels.labels = {n: its[:] for n, its in self._reading.labels.labels.items()}
         decoder = self._rows.row_decoder(cells)
-        values = columns.widened(np.array([decoder.numbers(cells, self.rows_seen)], float))
+        values = columns.widened(np.array([decoder.numbers(cells, self._rows_seen)], float))
         for name, codes in (self._reading.codes.found() if self._reading.codes else {}).items():
             if values[0, place := columns.readings.index(name)] in codes:
                 values[0, place] = math.nan
         self._spare.clock.load_state(Section(self._reading.clock.state()))
-        return values, decoder.starts(cells, self.rows_seen)
+        return values, decoder.starts(cells, self._rows_seen)
 
     def _record(
         self, plans: Floats, known: Floats, engine: Engine
@@ -123,13 +121,11 @@ class WhatIf:
                 self._told.add(name)
 
 
-def _with_controls(row: Any, read: Sequence[str], controls: Sequence[str]) -> Mapping[Any, Any]:
+def _cells(row: Any, columns: Columns) -> dict[Any, Any]:
     """A row's cells, with NaN for each control that it lacks. An array may lack all of them."""
-    is_short = isinstance(row, list | tuple | np.ndarray) and np.size(row) < len(read)
-    cells = as_row(row, [name for name in read if not (is_short and name in controls)])
-    absent = [name for name in controls if name not in cells]
-    absent = [name for name in absent if not matches(name, [*map(str, cells)])]
-    return {**cells, **dict.fromkeys(absent, math.nan)}
+    is_short = isinstance(row, list | tuple | np.ndarray) and len(row) < len(columns.read)
+    cells = as_row(row, [n for n in columns.read if not (is_short and n in columns.controls)])
+    return {**cells, **absent_from(cells, columns.controls + columns.optional)}
 
 
 def _checked_plans(given: Any, controls: Sequence[str], path_rows: int) -> Floats:
