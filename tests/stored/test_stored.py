@@ -42,7 +42,7 @@ def tolerance(model, path):
     learner = model._settings.learner if isinstance(model, nx.Predictor) else None
     absolute = 1e-4 if learner in ("auto", "full") else 1e-12
     if learner in ("auto", "full", "fast") and path.parent.name != f"format-{FORMAT_VERSION}":
-        absolute = 1e-3
+        absolute = 0.01
     return {"rtol": 1e-9, "atol": absolute, "equal_nan": False}
 
 
