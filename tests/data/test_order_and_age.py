@@ -177,9 +177,19 @@ def test_an_even_channel_is_held_for_ten_of_its_steps(tmp_path, step):
     assert_array_equal(found["b"][200:], np.where(200 + 10 * step >= ROWS, 200, np.nan)[200:])
 
 
+@pytest.mark.parametrize("n_samples", [3, 4, 5, 6])
+def test_a_channel_that_dies_after_a_few_ticks_is_not_held_for_ever(tmp_path, n_samples):
+    alive = ROWS[:n_samples]
+    found = read_long(tmp_path, long_table(a=(ROWS, ROWS), b=(alive, alive)))
+    expected = np.where(alive[-1] + 10 >= ROWS, np.minimum(ROWS, alive[-1]), np.nan)
+    assert_array_equal(found["b"], expected)
+
+
 @pytest.mark.parametrize(
     ("seconds", "values"),
     [
+        pytest.param([0, 1, 2], [0, 1, 0], id="a switch that is pressed once"),
+        pytest.param([0, 10, 20], [18, 19, 20], id="a short schedule"),
         pytest.param(np.arange(0, 60, 3), np.arange(20) % 2, id="a switch that cycles evenly"),
         pytest.param([0, 1, 5, 7, 15, 16, 19], [18, 19, 21, 20, 22, 17, 16], id="a setpoint"),
     ],

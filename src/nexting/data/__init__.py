@@ -1,6 +1,7 @@
 """Recordings, streams, frames and rows in; blocks of numbers out.
 
 ```text
-a format's cells → Schema (detection.py) → a decoder and the Clock → [resampling] → Block
+a table:    formats/ → cells → Schema (detection) → decoding, with the Clock → [resampling] → Block
+channels:   recordings/ or long_format → merged by time (channels)           → resampling   → Block
 ```
 """

@@ -113,8 +113,10 @@ class ChannelLog(_TickLog):
             raise channels.no_channel("is a signal, and is not excluded")
         if earlier and set(names) <= set(earlier.schema.numbers):
             names.sort(key=earlier.schema.numbers.index)
-        own_rate = channels.fastest_rate(targets) or channels.fastest_rate(names)
-        rate = options.resample or options.rate or (earlier.schema.rate if earlier else own_rate)
+        channel_rate = channels.fastest_rate(targets) or channels.fastest_rate(names)
+        rate = (
+            options.resample or options.rate or (earlier.schema.rate if earlier else channel_rate)
+        )
         if rate is None:
             raise InputError("the rate of its channels is not known; give one with --resample")
         self.units = {name: unit for name in names if (unit := channels.channel(name).unit)}
@@ -133,7 +135,7 @@ class ChannelLog(_TickLog):
         self._keeps_rows = (
             channels.is_table(names)
             and not (options.resample or continues_ticks)
-            and math.isclose(rate, own_rate or 0.0, rel_tol=_SAME_RATE)
+            and math.isclose(rate, channel_rate or 0.0, rel_tol=_SAME_RATE)
         )
         if self._keeps_rows:
             self.description = channels.kind

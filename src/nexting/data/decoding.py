@@ -31,7 +31,7 @@ from nexting.data.time import Clock
 from nexting.data.values import LabelNumbers
 from nexting.errors import InputError
 
-SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average)\b", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average)\b", re.IGNORECASE)
 """How a spreadsheet's line of totals starts. Such a line is no row."""
 
 Words = dict[str, dict[int, str]]
@@ -39,7 +39,7 @@ Words = dict[str, dict[int, str]]
 
 
 class Decoder:
-    """Decodes the columns `names`, and the schema's time and labels."""
+    """Decodes the columns `names`, and the schema's time and labels, a chunk at a time."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Decoder:
         values, words = self._numbers(chunk)
         for name, texts in words.items():
             for row, text in texts.items():
-                raise not_a_number(name, text, f" on row {chunk.lines[row]}")
+                raise _not_a_number(name, text, f" on row {chunk.lines[row]}")
         return self._block(chunk, values, self._stamps(chunk), slice(None))
 
     def decode(self, chunk: Chunk) -> Block:
@@ -150,7 +150,7 @@ class Decoder:
         for row, word in sorted(first_words.items()):
             if is_empty[row] and _names_other_columns(words, row):
                 raise reordered_header(lines[row])
-            if is_empty[row] or SUMMARY.match(word):
+            if is_empty[row] or _SUMMARY.match(word):
                 is_row[row] = False
                 what = "no number" if is_empty[row] else "a summary"
                 self._clock.warnings.add_text(Topic.SKIPPED, what, lines[row], word)
@@ -175,7 +175,7 @@ class Decoder:
     ) -> None:
         warnings = self._clock.warnings
         pairs = zip(self._names, values.T, strict=True)
-        columns = [(name, own, Topic.MISSING, repr(name)) for name, own in pairs if name in words]
+        columns = [(n, column, Topic.MISSING, repr(n)) for n, column in pairs if n in words]
         if stamps and self._schema.time:
             columns.append((self._schema.time.name, stamps.times, Topic.UNEVEN, "it is missing"))
         for name, column, topic, what in columns:
@@ -195,8 +195,7 @@ def _names_other_columns(words: Words, row: int) -> bool:
     return sum(word in words and word != name for name, word in found.items()) > 1
 
 
-def not_a_number(name: str, cell: object, place: str = "") -> InputError:
-    """The error for text in a column that is in use."""
+def _not_a_number(name: str, cell: object, place: str = "") -> InputError:
     return InputError(
         f"{name!r} is {reprlib.repr(cell)}{place}, which is not a number; "
         "if it means that there is no value, give it as missing= or --missing"
@@ -209,7 +208,7 @@ def reordered_header(line: int) -> InputError:
 
 
 class RowDecoder:
-    """Decodes the columns `names`, and the schema's time and labels.
+    """The same for one row at a time.
 
     Args:
         keys: The index or key of each of the schema's columns in a row.
@@ -255,7 +254,7 @@ class RowDecoder:
         """One row as a block. A row that is refused changes nothing."""
         values = np.array([self.numbers(row, line)], np.float64)
         stamp = self._stamp(row)
-        if isinstance(stamp, str) and SUMMARY.match(stamp):
+        if isinstance(stamp, str) and _SUMMARY.match(stamp):
             raise InputError(f"{stamp!r} starts a summary, not a row")
         second = self._second(stamp, line)
         starts = self._clock.next_row(second, self._episode(row), line)
@@ -282,7 +281,6 @@ class RowDecoder:
         return self._with_labels([self._number(name, cell, line) for name, cell in pairs], row)
 
     def labels(self, row: Any) -> dict[str, str]:
-        """The row's labels, by column."""
         return {name: cell_text(row[key]) for name, key in self._label_keys.items()}
 
     def starts(self, row: Any, line: int) -> bool:
@@ -314,7 +312,7 @@ class RowDecoder:
                 if number is not None:
                     return number
             if name not in self._lenient:
-                raise not_a_number(name, cell)
+                raise _not_a_number(name, cell)
             self._clock.warnings.add_text(Topic.TEXT, repr(name), line, cell)
             return math.nan
         if value is not None and abs(value) <= self._max_magnitude and value not in self.markers:

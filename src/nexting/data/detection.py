@@ -95,7 +95,7 @@ def decide_schema(
     has_name = dict(zip(names, map(bool, sample.header), strict=True))
     cells = dict(zip(names, sample.columns, strict=True))
     expected = {name for name in names if has_name[name]}.union(earlier.numbers if earlier else ())
-    cells = {n: own for n, own in cells.items() if n in expected or any(map(cell_text, own))}
+    cells = {n: cells[n] for n in names if n in expected or any(map(cell_text, cells[n]))}
     episode = earlier.episode if earlier and earlier.episode in cells else None
     episode = episode if options.episode is None else find_column(options.episode, cells)
     wanted = [*request.labels, *(options.series or ()), *([episode] if episode else [])]
@@ -315,7 +315,6 @@ def _repeats_rows(schema: Schema, cells: Cells, steps: Floats) -> bool:
 
 
 def _sample_numbers(cells: NDArray[Any], schema: Schema) -> Floats:
-    """The numbers in one column of a sample."""
     return parse_numbers(cells, range(len(cells)), schema.decimal or ".", schema.missing).values
 
 
@@ -389,7 +388,7 @@ def _without_constant_labels(schema: Schema, sample: Sample, named: Collection[s
         schema,
         numbers=tuple(name for name in schema.numbers if name not in constant),
         signals=tuple(name for name in schema.signals if name not in constant),
-        labelled={name: own for name, own in schema.labelled.items() if name not in constant},
+        labelled={n: labels for n, labels in schema.labelled.items() if n not in constant},
         text=tuple(name for name in schema.columns if name in constant or name in schema.text),
     )
 

@@ -75,7 +75,6 @@ class ReadingState:
         return replace(options, **(earlier | given(options)))
 
     def state(self) -> State:
-        """All of it, as JSON values and arrays."""
         lasting = {name: getattr(self.options, name) for name in _LASTING} if self.options else None
         return {
             "schema": to_json(self.schema),
@@ -94,13 +93,12 @@ class ReadingState:
 
     @classmethod
     def restore(cls, state: Section) -> Self:
-        """What `state` stored."""
         schema = Schema.restore(state)
         restored = cls.first(schema, WarningCounter())
         restored.clock.load_state(state.section("clock"))
-        labels = state.section("label_numbers").value("columns")
-        for name, own in from_json(labels, dict[str, list[str]], "labels").items():
-            restored.label_numbers.labels[name] = own[:MAX_LABELS]
+        stored = state.section("label_numbers").value("columns")
+        for name, labels in from_json(stored, dict[str, list[str]], "labels").items():
+            restored.label_numbers.labels[name] = labels[:MAX_LABELS]
         restored.codes = Codes.restore(state.section("codes")) if "codes" in state else None
         if "options" in state:
             options = state.section("options")
@@ -168,7 +166,6 @@ class Log:
 
     @property
     def schema(self) -> Schema:
-        """What was decided about the columns."""
         return self.reading.schema
 
     def wait_for_first_row(self) -> None:

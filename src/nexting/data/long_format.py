@@ -107,11 +107,12 @@ class _LongTable:
         codes, distinct = pd.factorize(block.labels[self._series[0]])
         labels = list(distinct)
         for name in self._series[1:]:
-            own_codes, own = pd.factorize(block.labels[name])
-            codes, pairs = pd.factorize(codes * len(own) + own_codes)
-            parts = [(labels[pair // len(own)], own[pair % len(own)]) for pair in pairs]
+            next_codes, texts = pd.factorize(block.labels[name])
+            codes, pairs = pd.factorize(codes * len(texts) + next_codes)
+            parts = [(labels[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs]
             labels = [".".join(filter(None, part)) for part in parts]
-        numbers = [self.labels.setdefault(own, len(self.labels)) if own else -1 for own in labels]
+        known = self.labels
+        numbers = [known.setdefault(label, len(known)) if label else -1 for label in labels]
         if len(self.labels) * len(self.value_names) > MAX_COLUMNS:
             raise InputError(f"--series names more than the limit of {MAX_COLUMNS:,} signals")
         return np.where(np.isfinite(block.seconds), np.array(numbers)[codes], -1)
@@ -411,7 +412,8 @@ class _MixedSeriesCheck:
         self._steps.add(series, steps, np.isfinite(steps))
         for tag, changes in list(self._changes.items()):
             cells = block.labels[tag][rows]
-            if self._is_first_block and _is_free_text(cells):
+            most_tags = max(len(cells) / _ROWS_FOR_EACH_TAG, _FEWEST_STEPS)
+            if self._is_first_block and len(pd.unique(cells)) > most_tags:
                 del self._changes[tag]
                 continue
             changed = cells != _previous(cells, series, self._last_cells[tag])
@@ -443,7 +445,3 @@ class _MixedSeriesCheck:
                 f"as in {labels[int(self._steps.still.argmax())]!r}; if another column tells them "
                 "apart, give --series for it too"
             )
-
-
-def _is_free_text(cells: Any) -> bool:
-    return len(pd.unique(cells)) > max(len(cells) / _ROWS_FOR_EACH_TAG, _FEWEST_STEPS)

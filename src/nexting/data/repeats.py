@@ -83,11 +83,9 @@ class LearnedRows(NamedTuple):
         return self.marks[: self.summary["count"][0]]
 
     def state(self) -> State:
-        """What a checkpoint stores."""
         return stored({"summary": self.summary, "marks": self.used_marks})
 
     def load_state(self, state: Section) -> None:
-        """Continue from a `state`."""
         restore(self.summary, state.section("summary"))
         restore(self.used_marks, state.section("marks"))
 

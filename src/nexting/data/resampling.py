@@ -56,7 +56,6 @@ class Samples(NamedTuple):
     resets: int = 0
 
     def rows(self, rows: Any) -> "Samples":
-        """Some of the samples."""
         return self._replace(seconds=self.seconds[rows], values=self.values[rows])
 
     def after(self, earlier: "Samples | None") -> "Samples":
@@ -140,7 +139,9 @@ class Resampler:
         if not self._has_begun and (stamps := cells.seconds[~np.isnan(cells.seconds)]).size:
             cells = self._without_overlap(cells) if self.skips_overlap else cells
             self._begin(stamps[0])
-        self._keep_recent(cells)
+        if len(cells.seconds) >= _RECENT_SAMPLES:
+            self._recent.clear()
+        self._recent.append(cells)
         yield from self._ticks(cells)
 
     def finish(self) -> Iterator[Ticks]:
@@ -156,7 +157,6 @@ class Resampler:
         return stored(parts) | {"recent": hashes[-_RECENT_SAMPLES:]}
 
     def load_state(self, state: Section) -> None:
-        """Continue from a stored state."""
         restore({"clock": self._clock, "columns": self._columns}, state)
         if "recent" in state:
             self._earlier_hashes = state.array("recent", (None,), np.int64)
@@ -166,11 +166,6 @@ class Resampler:
                 reached = _ticks_until(clock["latest"], clock["origin"], self.rate)
             if not (abs(reached) <= _MAX_TICK and clock["next_tick"] in (reached - 1, reached)):
                 raise InputError(f"the stored ticks are not those of {self.rate:g} Hz")
-
-    def _keep_recent(self, cells: "_Cells") -> None:
-        if len(cells.seconds) >= _RECENT_SAMPLES:
-            self._recent.clear()
-        self._recent.append(cells)
 
     def _without_overlap(self, cells: "_Cells") -> "_Cells":
         """Leave out the first samples, if they are the last ones taken and new ones follow."""
@@ -196,10 +191,8 @@ class Resampler:
         room = min(len(cells.seconds) + 1, most_rows)
         sample = 0
         while sample < len(cells.seconds):
-            shape = room, self.n_columns
-            out = Ticks(
-                np.empty(room), np.empty(shape), np.empty(room, bool), np.empty(shape, bool)
-            )
+            values = np.empty((room, self.n_columns))
+            out = Ticks(np.empty(room), values, np.empty(room, bool), np.empty_like(values, bool))
             sample, made, due = _resample(cells, sample, self.rate, self._clock, self._columns, out)
             self._n_rows += made
             self._check_length(made, due)
@@ -239,7 +232,6 @@ class _Cells(NamedTuple):
     columns: Ints
 
     def rows(self, rows: slice) -> "_Cells":
-        """Some of the samples."""
         return _Cells._make([*(array[rows] for array in self[:-2]), self.values, self.columns])
 
 
@@ -425,6 +417,15 @@ def _is_outdated(column: Any) -> bool:
 
 
 @strict_helper
+def _began_with_ticks(column: Any, rate: float) -> bool:
+    """Whether a column with too few steps for `is_even` has had a new reading on each tick."""
+    follows_ticks = 1 / _SLOW < column.usual_step * rate < _SLOW
+    is_steady = 1 / _SLOW < column.last_step * rate < _SLOW
+    is_young = 2 <= column.n_steps <= _FEWEST_ALIKE
+    return bool(is_young and follows_ticks and is_steady and not column.n_returns)
+
+
+@strict_helper
 def _show(column: Any, seconds: float, rate: float) -> tuple[float, bool]:
     """The column's value on the row at some time, and whether it is only held."""
     if column.is_new:
@@ -441,7 +442,9 @@ def _show(column: Any, seconds: float, rate: float) -> tuple[float, bool]:
         column.n_steps_measured = column.n_steps
     age = seconds - column.stamp
     is_polled = column.n_steps > _FEWEST_ALIKE and 10 * column.n_repeats > column.n_samples
-    if (column.is_even or is_polled) and age > longest_step(column.usual_step):
+    if (column.is_even or is_polled or _began_with_ticks(column, rate)) and age > longest_step(
+        column.usual_step
+    ):
         return np.nan, False
     is_slow = column.usual_step * rate > _SLOW
     return column.value, is_slow or age > _JITTER * column.usual_step

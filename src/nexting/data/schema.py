@@ -41,7 +41,6 @@ class Sample:
 
     @property
     def n_rows(self) -> int:
-        """How many rows it has."""
         return len(self.columns[0]) if self.columns else 0
 
 
@@ -96,7 +95,6 @@ class Schema:
 
     @property
     def time_name(self) -> str | None:
-        """The name of the time column, if there is one."""
         return self.time.name if self.time else None
 
     @property
@@ -166,8 +164,9 @@ class Block(NamedTuple):
     def rows(self, rows: slice) -> "Block":
         """A view of some of the rows."""
         by_row = ("values", "seconds", "starts", "lines", "stamps", "times", "held")
-        parts = {name: own[rows] for name in by_row if (own := getattr(self, name)) is not None}
-        return self._replace(labels={name: own[rows] for name, own in self.labels.items()}, **parts)
+        parts = {n: getattr(self, n)[rows] for n in by_row if getattr(self, n) is not None}
+        labels = {name: texts[rows] for name, texts in self.labels.items()}
+        return self._replace(labels=labels, **parts)
 
     @staticmethod
     def joined(blocks: "Sequence[Block]") -> "Block":

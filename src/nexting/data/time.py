@@ -427,7 +427,6 @@ class Clock:
         return starts
 
     def state(self) -> State:
-        """What a checkpoint stores."""
         return {
             "episode": self.episode,
             "second": None if math.isnan(self.second) else self.second,
@@ -440,7 +439,6 @@ class Clock:
         }
 
     def load_state(self, state: Section) -> None:
-        """Continue from a `state`."""
         self.episode = state.value("episode", str)
         self.second = state.value("second", float) if "second" in state else math.nan
         self._start_next = state.value("opening", bool)

@@ -321,7 +321,7 @@ class Codes:
 
     def found(self) -> dict[str, list[float]]:
         """The codes so far, for each column that has any."""
-        return {name: list(own.codes) for name, own in self._columns.items() if own.codes}
+        return {name: list(column.codes) for name, column in self._columns.items() if column.codes}
 
     def of_rows(self, values: Floats, names: Sequence[str], lines: Any, place: str) -> Floats:
         """Values `[row, column]`, with NaN for each code.
@@ -332,18 +332,19 @@ class Codes:
         """
         cleaned = values
         firsts = []
-        lowest = np.fmin.reduce(values, initial=math.inf)
-        highest = np.fmax.reduce(values, initial=-math.inf)
+        by_column = np.ascontiguousarray(values.T)  # NumPy is slow across short rows.
+        lowest = np.fmin.reduce(by_column, axis=1, initial=math.inf)
+        highest = np.fmax.reduce(by_column, axis=1, initial=-math.inf)
         for column, readings in self._watch(names):
             if readings.low <= lowest[column] and highest[column] <= readings.high:
                 continue
-            own = np.ascontiguousarray(values[:, column])
+            cells = by_column[column]
             if not (readings.span or readings.levels):
-                readings.preview(own[:SAMPLE_ROWS])
-            if rows := readings.code_rows(own, self.n_rows):
+                readings.preview(cells[:SAMPLE_ROWS])
+            if rows := readings.code_rows(cells, self.n_rows):
                 cleaned = values.copy() if cleaned is values else cleaned
                 cleaned[rows, column] = np.nan
-                first_rows = dict(zip(own[rows[::-1]].tolist(), rows[::-1], strict=True))
+                first_rows = dict(zip(cells[rows[::-1]].tolist(), rows[::-1], strict=True))
                 firsts += [(row, names[column], code) for code, row in first_rows.items()]
         self.n_rows += len(values)
         self._tell([(lines[row], name, code) for row, name, code in sorted(firsts)], place)
@@ -370,9 +371,9 @@ class Codes:
         """
         numbers = [-math.inf, math.inf, *[math.nan] * _LEVELS] * len(names)
         for column, readings in self._watch(names):
-            own = [readings.low, readings.high, *readings.levels[:_LEVELS]]
+            usual = [readings.low, readings.high, *readings.levels[:_LEVELS]]
             first = column * N_USUAL_VALUES
-            numbers[first : first + len(own)] = own
+            numbers[first : first + len(usual)] = usual
         return numbers
 
     def state(self) -> State:

@@ -14,56 +14,15 @@ import numpy as np
 
 from nexting.data.formats.text import check_expansion
 from nexting.data.names import Members, json_members, leaves
-from nexting.data.recordings.arrays import PACKING, Array, ArrayRecording, Contents
+from nexting.data.recordings.arrays import ArrayRecording, Contents, as_text
 from nexting.data.recordings.recording import RecordingFile, check_beginning
 from nexting.errors import InputError
 from nexting.extras import require
 
 _HDF5_MAGIC = b"\x89HDF"
-_NUMBER_KINDS = "biuf"
-_UNIT_NAMES = ("unit", "units", "Unit", "Units")
 _NETCDF_FILL = 9.969209968386869e36  # What NetCDF leaves where no number was written.
-_COMPLEX = "complex numbers are not signals; save their magnitude, or their two parts"
 _OBJECT = "MATLAB tables and other objects have no open format; save a struct (table2struct)"
 _ELSEWHERE = "links to other files are not followed"
-
-
-class _Contents(Contents):
-    def add(
-        self, name: str, stored: Any, attributes: Mapping[str, Any], is_transposed: bool = False
-    ) -> None:
-        """An array or a single number. Text is passed over."""
-        axes = tuple(axis for axis, length in enumerate(stored.shape) if length > 1)
-        if stored.dtype.kind == "c" or stored.dtype.names == ("real", "imag"):
-            self.left_out[name] = _COMPLEX
-        elif stored.dtype.kind not in _NUMBER_KINDS or 0 in stored.shape:
-            return
-        elif not axes:
-            self.scalars[name] = float(np.ravel(stored[()])[0])
-        else:
-            unit = next((_text(attributes[key]) for key in _UNIT_NAMES if key in attributes), "")
-            axes = axes[::-1] if is_transposed else axes
-            self.arrays.append(Array(name, stored, axes, unit, _packing(attributes)))
-
-    def add_attributes(self, prefix: str, attributes: Mapping[str, Any]) -> None:
-        """Those that are one number, also as text."""
-        for name, value in attributes.items():
-            with suppress(TypeError, ValueError):
-                self.scalars[prefix + name] = float(np.asarray(value).item())
-
-
-def _packing(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: np.ravel(attributes[name]) for name in PACKING if name in attributes}
-    packing = {name: value for name, value in given.items() if value.dtype.kind in _NUMBER_KINDS}
-    if _text(attributes.get("_Unsigned")).lower() == "true":
-        packing["_Unsigned"] = np.ones(1)
-    return packing
-
-
-def _text(value: object) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return value if isinstance(value, str) else ""
 
 
 # HDF5, which is read in pieces
@@ -78,7 +37,7 @@ def open_hdf5(source: RecordingFile, kind: str = "HDF5") -> ArrayRecording:
     source.stack.enter_context(file)
     links: dict[str, Any] = {}
     file.visititems_links(links.__setitem__)
-    contents = _Contents()
+    contents = Contents()
     contents.add_attributes("", _attributes(file))
     datasets = {}
     frames = {}
@@ -112,7 +71,7 @@ def open_hdf5(source: RecordingFile, kind: str = "HDF5") -> ArrayRecording:
     return ArrayRecording(kind, contents, source)
 
 
-def _add_dataset(contents: _Contents, name: str, dataset: Any, kind: str) -> None:
+def _add_dataset(contents: Contents, name: str, dataset: Any, kind: str) -> None:
     fields = dataset.dtype.names
     if fields and fields != ("real", "imag") and dataset.ndim == 1:
         table = _Rows(dataset)
@@ -144,14 +103,16 @@ def _why_unreadable(dataset: Any, attributes: Mapping[str, Any]) -> str | None:
     for number in range(settings.get_nfilters()):
         code, _, _, name = settings.get_filter(number)
         if not require("h5py", "hdf5", "reading HDF5").h5z.filter_avail(code):
-            return f"h5py lacks the compression {_text(name) or code!r}; save it with gzip or zlib"
+            return (
+                f"h5py lacks the compression {as_text(name) or code!r}; save it with gzip or zlib"
+            )
     return None
 
 
 def _is_placeholder(attributes: Mapping[str, Any]) -> bool:
     """MATLAB stores text and empty arrays as numbers, and so does NetCDF a bare dimension."""
-    is_dimension = _text(attributes.get("NAME")).startswith("This is a netCDF dimension")
-    is_text = _text(attributes.get("MATLAB_class")) == "char"
+    is_dimension = as_text(attributes.get("NAME")).startswith("This is a netCDF dimension")
+    is_text = as_text(attributes.get("MATLAB_class")) == "char"
     return is_dimension or is_text or "MATLAB_empty" in attributes
 
 
@@ -230,10 +191,10 @@ def _frame_columns(parts: Mapping[str, Any], frame: Mapping[str, Any]) -> list[_
 def _fixed_columns(parts: Mapping[str, Any], frame: Mapping[str, Any]) -> Iterator[_FrameColumn]:
     if (index := parts.get("axis1", parts.get("index"))) is not None:
         attributes = _attributes(index)
-        name = _text(attributes.get("name")).replace(_NO_NAME, "")
-        yield name, _Column(_Rows(index)), _text(attributes.get("kind"))
+        name = as_text(attributes.get("name")).replace(_NO_NAME, "")
+        yield name, _Column(_Rows(index)), as_text(attributes.get("kind"))
     if "values" in parts:
-        name = _text(frame.get("name")).replace(_NO_NAME, "")
+        name = as_text(frame.get("name")).replace(_NO_NAME, "")
         yield name or "value", _Column(_Rows(parts["values"])), ""
     for number in range(int(frame.get("nblocks", 0))):
         block = parts.get(f"block{number}_values")
@@ -242,7 +203,7 @@ def _fixed_columns(parts: Mapping[str, Any], frame: Mapping[str, Any]) -> Iterat
         if f"block{number}_items" not in parts:
             raise InputError("its frame has several levels of column names; save it with one")
         rows = _Rows(block)
-        kind = _text(_attributes(block).get("value_type"))
+        kind = as_text(_attributes(block).get("value_type"))
         for item, name in enumerate(_labels(parts[f"block{number}_items"])):
             yield name, _Column(rows, item=item), kind
 
@@ -252,16 +213,16 @@ def _table_columns(table: Any, frame: Mapping[str, Any]) -> Iterator[_FrameColum
     attributes = _attributes(table)
     info = _pickled_items(frame.get("info", b"."))
     index_name = info[info.index("index_name") + 1] if "index_name" in info else ""
-    yield index_name, _Column(rows, "index"), _text(attributes.get("index_kind"))
+    yield index_name, _Column(rows, "index"), as_text(attributes.get("index_kind"))
     for field in table.dtype.names[1:]:
-        kind = _text(attributes.get(f"{field}_dtype"))
+        kind = as_text(attributes.get(f"{field}_dtype"))
         for item, name in enumerate(_pickled_items(attributes[f"{field}_kind"])):
             yield name, _Column(rows, field, item), kind
 
 
 def _labels(dataset: Any) -> list[str]:
     check_expansion(dataset.nbytes, 0)
-    return [_text(label) or str(label) for label in dataset[()]]
+    return [as_text(label) or str(label) for label in dataset[()]]
 
 
 def _pickled_items(pickled: bytes) -> list[str]:
@@ -293,7 +254,7 @@ def open_netcdf(source: RecordingFile) -> ArrayRecording:
     check_beginning(start, "NetCDF", _HDF5_MAGIC, b"CDF")
     if start == _HDF5_MAGIC:
         return open_hdf5(source, "NetCDF")
-    contents = _Contents()
+    contents = Contents()
     with source.path.open("rb") as file, netcdf_file(file, mmap=False) as classic:
         contents.add_attributes("", classic._attributes)
         for name, variable in classic.variables.items():
@@ -324,13 +285,13 @@ def open_matlab(source: RecordingFile) -> ArrayRecording:
             check_expansion(sum(_element_sizes(file, order)), source.path.stat().st_size)
         file.seek(0)
         variables = loadmat(file, simplify_cells=True)
-    contents = _Contents()
+    contents = Contents()
     for path, value in leaves(variables, _matlab_members).items():
         parts = (f"/{step}" if isinstance(step, str) else f".{step + 1}" for step in path)
         name = "".join(parts).removeprefix("/")
         if isinstance(value, MatlabOpaque):
-            own_name = _text(np.ravel(value)[0][0]) if name == "None" else ""
-            contents.left_out[own_name or name] = _OBJECT
+            stored_name = as_text(np.ravel(value)[0][0]) if name == "None" else ""
+            contents.left_out[stored_name or name] = _OBJECT
         elif not name.startswith("__"):
             contents.add(name, np.asarray(value), {})
     return ArrayRecording("MATLAB", contents, source)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -28,6 +29,9 @@ _RATE_NAME = re.compile(
 )
 _STEP_NAME = re.compile(r"dt|timestep|sampl(e|ing)(period|interval)")
 _RATE_TOLERANCE = 0.2  # share by which stamps may miss the stored rate, and still fit it
+_NUMBER_KINDS = "biuf"
+_UNIT_NAMES = ("unit", "units", "Unit", "Units")
+_COMPLEX = "complex numbers are not signals; save their magnitude, or their two parts"
 _DOUBTFUL = "its time has no unit, and in seconds it would last far longer than the signals"
 _NO_CLOCK = "no array of time has the same length, and no rate is stored; give --rate, or --time"
 
@@ -79,11 +83,26 @@ class Array:
         return replace(self, axes=(first, *(axis for axis in self.axes if axis != first)))
 
 
-PACKING = (
+# https://cfconventions.org/cf-conventions/cf-conventions.html#packed-data
+_PACKING = (
     "_FillValue", "missing_value", "valid_range", "valid_min", "valid_max", "scale_factor",
     "add_offset", "_Unsigned",
 )  # fmt: skip
-"""https://cfconventions.org/cf-conventions/cf-conventions.html#packed-data"""
+
+
+def _packing(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: np.ravel(attributes[name]) for name in _PACKING if name in attributes}
+    packing = {name: value for name, value in given.items() if value.dtype.kind in _NUMBER_KINDS}
+    if as_text(attributes.get("_Unsigned")).lower() == "true":
+        packing["_Unsigned"] = np.ones(1)
+    return packing
+
+
+def as_text(value: object) -> str:
+    """An attribute's text, or none if it is something else."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else ""
 
 
 def _unpacked(stored: Any, packing: Mapping[str, Any]) -> Floats:
@@ -118,6 +137,28 @@ class Contents:
     scalars: dict[str, float] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
+    def add(
+        self, name: str, stored: Any, attributes: Mapping[str, Any], is_transposed: bool = False
+    ) -> None:
+        """An array or a single number. Text is passed over."""
+        axes = tuple(axis for axis, length in enumerate(stored.shape) if length > 1)
+        if stored.dtype.kind == "c" or stored.dtype.names == ("real", "imag"):
+            self.left_out[name] = _COMPLEX
+        elif stored.dtype.kind not in _NUMBER_KINDS or 0 in stored.shape:
+            return
+        elif not axes:
+            self.scalars[name] = float(np.ravel(stored[()])[0])
+        else:
+            unit = next((as_text(attributes[key]) for key in _UNIT_NAMES if key in attributes), "")
+            axes = axes[::-1] if is_transposed else axes
+            self.arrays.append(Array(name, stored, axes, unit, _packing(attributes)))
+
+    def add_attributes(self, prefix: str, attributes: Mapping[str, Any]) -> None:
+        """Those that are one number, also as text."""
+        for name, value in attributes.items():
+            with suppress(TypeError, ValueError):
+                self.scalars[prefix + name] = float(np.asarray(value).item())
+
 
 class ArrayRecording(Recording):
     """A channel is the path of an array, or `path.1` and so on for its columns.
@@ -130,7 +171,7 @@ class ArrayRecording(Recording):
         self._left_out.update(contents.left_out)
         self._file_bytes = source.path.stat().st_size
         self._check_size(array for array in contents.arrays if array.n_items <= MAX_ITEMS)
-        clocks = _Clocks(contents.arrays, contents.scalars, source)
+        clocks = _ClockSearch(contents, source)
         timed = []
         for array in contents.arrays:
             if found := clocks.find(array):
@@ -221,7 +262,7 @@ class _Clock:
         return replace(channel, count=self.length, last=float(np.fmax(end, channel.last or end)))
 
 
-class _Clocks:
+class _ClockSearch:
     """The clocks in a file. An array takes the first of these that there is:
 
     1. an array of time with its length, in its group or a group above;
@@ -229,9 +270,9 @@ class _Clocks:
     3. an array of time with its length, anywhere.
     """
 
-    def __init__(
-        self, arrays: Sequence[Array], scalars: Mapping[str, float], source: RecordingFile
-    ) -> None:
+    def __init__(self, contents: Contents, source: RecordingFile) -> None:
+        arrays = contents.arrays
+        scalars = contents.scalars
         self._given_rate = source.rate
         self._rates = {name: rate for name in scalars if (rate := _as_rate(name, scalars[name]))}
         self._time_unit = source.time_unit

@@ -34,9 +34,8 @@ from nexting.data.recordings.messages import (
 from nexting.data.recordings.recording import (
     RecordingFile,
     check_beginning,
-    cut_before_samples,
     limited_pieces,
-    warn_of_cut,
+    tell_of_loss,
 )
 from nexting.errors import InputError
 from nexting.extras import require
@@ -59,7 +58,8 @@ class _ChunkedFile:
         self._file = source.stack.enter_context(source.path.open("rb"))
         self._file_bytes = source.path.stat().st_size
         check_beginning(self._file.read(len(magic)), kind, magic)
-        self._cut_path: Path | None = None
+        self._path = source.path
+        self._is_cut = False
         self._names: dict[int, str] = {}
         self._topics: dict[int, Topic] = {}
         self._chunks: list[_Chunk] = []
@@ -68,10 +68,7 @@ class _ChunkedFile:
 
     def opened(self) -> MessageFile:
         """What the index or the scan has found."""
-        if self._cut_path and not self._chunks:
-            raise cut_before_samples()
-        if self._cut_path:
-            warn_of_cut(self._cut_path)
+        tell_of_loss(self._path, has_samples=bool(self._chunks), is_cut=self._is_cut)
         topics = by_name(
             (self._names[number], topic._replace(n_messages=self._counts[number]))
             for number, topic in self._topics.items()
@@ -143,7 +140,6 @@ _Fields = dict[bytes, bytes]
 
 
 def open_ros1(source: RecordingFile) -> MessageRecording:
-    """A `.bag` file."""
     require("rosbags", "ros", "reading a ROS bag")
     return MessageRecording("ROS 1 bag", source, [_Ros1File(source).opened()])
 
@@ -156,7 +152,7 @@ class _Ros1File(_ChunkedFile):
             raise InputError("it is encrypted; decrypt it with 'rosbag decrypt'")
         first_chunk = self._file.tell()
         if not self._read_index(header):
-            self._cut_path = source.path
+            self._is_cut = True
             self._file.seek(first_chunk)
             for place, fields, packed in _whole_records(self._file):
                 if fields.get(b"op") == _CHUNK and packed:  # The last chunk's size is not set.
@@ -266,7 +262,6 @@ _LOOSE_BYTES = 2**20  # of records outside chunks, that are read together as if 
 
 
 def open_mcap(source: RecordingFile) -> MessageRecording:
-    """An `.mcap` file."""
     return MessageRecording("MCAP", source, [_McapFile(source).opened()])
 
 
@@ -277,11 +272,10 @@ class _McapFile(_ChunkedFile):
         self._schemas: dict[int, Any] = {}
         self._channels: dict[int, Any] = {}
         self._file.seek(-len(_MCAP_MAGIC), io.SEEK_END)
-        is_cut = self._file.read() != _MCAP_MAGIC or self._file_bytes == len(_MCAP_MAGIC)
+        self._is_cut = self._file.read() != _MCAP_MAGIC or self._file_bytes == len(_MCAP_MAGIC)
         self._file.seek(0)
-        if is_cut or not self._read_index(reader.SeekingReader(self._file).get_summary()):
+        if self._is_cut or not self._read_index(reader.SeekingReader(self._file).get_summary()):
             self._scan()
-        self._cut_path = source.path if is_cut else None
         for number, channel in self._channels.items():
             schema = self._schemas.get(channel.schema_id)
             decoder = partial(mcap_decoder, channel.message_encoding, schema)

@@ -22,7 +22,7 @@ from nexting.extras import require
 _JSON_NUMBER = re.compile(rb"(?<=[:,[]) *-?[0-9][0-9.eE+-]*")
 
 
-class Decoder(NamedTuple):
+class MessageDecoder(NamedTuple):
     """How to read the messages of one topic.
 
     Attributes:
@@ -40,16 +40,16 @@ class Decoder(NamedTuple):
     names_items: bool = False
 
 
-def mcap_decoder(encoding: str, schema: Any) -> Decoder:
+def mcap_decoder(encoding: str, schema: Any) -> MessageDecoder:
     """The decoder of a channel of an MCAP file."""
     if encoding == "json":
-        return Decoder(json.loads, layout=functools.partial(_JSON_NUMBER.sub, b""))
+        return MessageDecoder(json.loads, layout=functools.partial(_JSON_NUMBER.sub, b""))
     if schema and encoding in ("ros1", "cdr"):
         is_idl = schema.encoding == "ros2idl"
         return ros_decoder(schema.name, schema.data.decode(), encoding == "ros1", is_idl)
     if schema and encoding == "protobuf":
         factory = require("mcap_protobuf.decoder", "ros", "reading protobuf").DecoderFactory()
-        return Decoder(factory.decoder_for(encoding, schema), layout=len)
+        return MessageDecoder(factory.decoder_for(encoding, schema), layout=len)
     raise InputError(f"the encoding {encoding!r} is not JSON, or protobuf or ROS with a schema")
 
 
@@ -63,7 +63,9 @@ _BIG_ENDIAN_STAMP = struct.Struct(">4xiI")  # after CDR's prefix
 _LITTLE_ENDIAN_STAMP = struct.Struct("<4xiI")
 
 
-def ros_decoder(type_name: str, definition: str, is_ros1: bool, is_idl: bool = False) -> Decoder:
+def ros_decoder(
+    type_name: str, definition: str, is_ros1: bool, is_idl: bool = False
+) -> MessageDecoder:
     """The decoder of a type. Without a definition, it must be a standard type of ROS 2."""
     if "/msg/" not in type_name:
         type_name = type_name.replace("/", "/msg/", 1)
@@ -89,7 +91,7 @@ def ros_decoder(type_name: str, definition: str, is_ros1: bool, is_idl: bool = F
     kinds = [kind for _, kind in store.fielddefs[type_name][1]]
     has_header = bool(kinds) and kinds[0][1] == "std_msgs/msg/Header"
     has_sequence = any(kind[0].name == "SEQUENCE" for kind in kinds)
-    return Decoder(
+    return MessageDecoder(
         decode=decode,
         header_stamp=functools.partial(_header_stamp, is_ros1) if has_header else lambda _: 0,
         layout=item_names if rename else len if has_sequence else None,

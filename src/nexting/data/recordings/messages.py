@@ -26,7 +26,7 @@ from nexting.data.channels import (
 )
 from nexting.data.log_warnings import handled_by
 from nexting.data.names import FieldPath, field_name, is_known, is_pattern, listed
-from nexting.data.recordings.decoders import Decoder, field_values, find_fields
+from nexting.data.recordings.decoders import MessageDecoder, field_values, find_fields
 from nexting.data.recordings.recording import (
     STALE_SECONDS,
     Recording,
@@ -59,7 +59,7 @@ class Topic(NamedTuple):
 
     type_name: str
     n_messages: int
-    make_decoder: Callable[[], Decoder]
+    make_decoder: Callable[[], MessageDecoder]
 
 
 class MessageFile(NamedTuple):
@@ -107,7 +107,7 @@ def in_order_received(parts: Iterable[tuple[int, Iterator[Message]]]) -> Iterato
             yield message
 
 
-def _stamp(message: Message, decoder: Decoder) -> float:
+def _stamp(message: Message, decoder: MessageDecoder) -> float:
     """The seconds that the sender gave a message, or 0."""
     return (decoder.header_stamp(message[3]) if decoder.header_stamp else message[2]) / 10**9
 
@@ -116,7 +116,7 @@ def _stamp(message: Message, decoder: Decoder) -> float:
 class _Preview:
     """The times of a topic's first messages, and the content of a few of them."""
 
-    decoder: Decoder
+    decoder: MessageDecoder
     is_signal: bool
     times: list[tuple[float, float]] = field(default_factory=list)  # as in `_Times`
     examples: list[bytes] = field(default_factory=list)
@@ -150,7 +150,7 @@ class MessageRecording(Recording):
         order = sorted(examples, key=lambda n: (not previews[n].is_signal, -self._count(n), n))
         self._decoders = {name: previews[name].decoder for name in order}
         times = {name: _Times(*np.array(previews[name].times).T) for name in order}
-        self._clock = _Clock(times, uses_stamps=source.time != "receive")
+        self._clock = _SharedClock(times, uses_stamps=source.time != "receive")
         end = self._clock.from_received(np.array([max(file.end for file in files) / 10**9]))
         self._timing: dict[str, Channel] = {}
         self._fields: dict[str, dict[FieldPath, int]] = {name: {} for name in order}
@@ -236,7 +236,7 @@ class MessageRecording(Recording):
             previews |= self._preview_some(left)
         return {name: preview for name, preview in previews.items() if preview.times}
 
-    def _preview_some(self, decoders: Mapping[str, Decoder]) -> dict[str, _Preview]:
+    def _preview_some(self, decoders: Mapping[str, MessageDecoder]) -> dict[str, _Preview]:
         previews = {
             name: _Preview(decoder, not _NOT_SIGNALS.search(self._topics[name].type_name))
             for name, decoder in decoders.items()
@@ -321,7 +321,7 @@ class _Times(NamedTuple):
         return bool(2 * len(stamps) > len(self.stamped) and moves >= max(len(stamps) / 10, 1))
 
 
-class _Clock:
+class _SharedClock:
     """Which time each topic uses.
 
     The reference is the first topic whose stamps move, and its clock is the recording's. A topic

@@ -17,6 +17,7 @@ STALE_SECONDS = 5.0
 """A topic's first message may repeat an old value. If it is this old, it counts at the start."""
 
 _PIECE_BYTES = 2**16
+_CUT_EARLY = "it is cut short before its first whole block of samples"
 
 
 class RecordingFile(NamedTuple):
@@ -54,7 +55,6 @@ class Recording(Channels):
             return list(map(_with_library_errors, super().groups(places)))
 
     def check_not_empty(self) -> None:
-        """Refuse a recording of which nothing can be read."""
         if not self.channels and not self._long_arrays:
             raise self.no_channel("can be read")
 
@@ -83,23 +83,18 @@ def check_beginning(start: bytes, kind: str, *magics: bytes) -> None:
     if start.startswith(magics):
         return
     if any(magic.startswith(start) for magic in magics):
-        raise cut_before_samples()
+        raise InputError(_CUT_EARLY)
     raise InputError(f"it is damaged, or not {kind}: it does not begin as that format does")
 
 
-def cut_before_samples() -> InputError:
-    """The error for a file that is cut so early that nothing can be recovered."""
-    return InputError("it is cut short before its first whole block of samples")
-
-
-def warn_of_cut(path: Path) -> None:
-    """Say that the end of a file is missing."""
-    warn(f"{path.name} is cut short; what comes before the cut is used")
-
-
-def warn_of_damage(path: Path) -> None:
-    """Say that a part of a file was skipped."""
-    warn(f"{path.name} is damaged; the parts that can be read are used")
+def tell_of_loss(path: Path, *, has_samples: bool, is_cut: bool, is_damaged: bool = False) -> None:
+    """Warn of a file that is not whole, or refuse it if nothing can be recovered."""
+    if is_cut and not has_samples:
+        raise InputError(_CUT_EARLY)
+    if is_damaged:
+        warn(f"{path.name} is damaged; the parts that can be read are used")
+    elif is_cut:
+        warn(f"{path.name} is cut short; what comes before the cut is used")
 
 
 @contextmanager

@@ -24,9 +24,7 @@ from nexting.data.recordings.recording import (
     RecordingFile,
     check_beginning,
     chunk_ranges,
-    cut_before_samples,
-    warn_of_cut,
-    warn_of_damage,
+    tell_of_loss,
 )
 from nexting.data.resampling import Samples
 from nexting.data.time import GAP_FACTOR
@@ -68,12 +66,10 @@ class ULog(_LoadedRecording):
         with redirect_stdout(io.StringIO()):  # The library prints what it finds wrong.
             log = pyulog.ULog(io.BytesIO(content))
         is_cut = not log.has_data_appended and _ends_inside_a_message(content)
-        if is_cut and not log.data_list:
-            raise cut_before_samples()
-        if log.file_corruption:
-            warn_of_damage(source.path)
-        elif is_cut:
-            warn_of_cut(source.path)
+        has_samples = bool(log.data_list)
+        tell_of_loss(
+            source.path, has_samples=has_samples, is_cut=is_cut, is_damaged=log.file_corruption
+        )
         for topic in log.data_list:
             name = f"{topic.name}_{topic.multi_id}" if topic.multi_id else topic.name
             self._add_topic(name, topic, log.start_timestamp / 1e6)
@@ -107,9 +103,8 @@ def _storage_to_time_order(seconds: Floats) -> Any:
     """The clock of a log is never reset. Sorting would hide wild stamps, so it is avoided."""
     known = seconds[np.isfinite(seconds)]
     steps = np.diff(known[~wild_stamps(known)])
-    is_shuffled = len(steps) and (
-        steps.min() < -MAX_DISORDER or np.mean(steps < 0) > _MOSTLY_SORTED
-    )
+    runs_back = len(steps) and steps.min() < -MAX_DISORDER
+    is_shuffled = runs_back or np.count_nonzero(steps < 0) > _MOSTLY_SORTED * len(steps)
     return np.argsort(seconds, kind="stable") if is_shuffled else slice(None)
 
 
@@ -136,14 +131,11 @@ class Xdf(_LoadedRecording):
     def __init__(self, source: RecordingFile) -> None:
         super().__init__("XDF")
         source.refuse_choice_of_time()
-        streams, is_damaged = _load(source)
+        streams, has_errors = _load(source)
         is_cut = not streams or any("footer" not in stream for stream in streams)
-        if is_cut and not any(len(stream["time_stamps"]) for stream in streams):
-            raise cut_before_samples()
-        if is_cut:
-            warn_of_cut(source.path)
-        elif is_damaged:
-            warn_of_damage(source.path)
+        has_samples = any(len(stream["time_stamps"]) for stream in streams)
+        is_damaged = has_errors and not is_cut
+        tell_of_loss(source.path, has_samples=has_samples, is_cut=is_cut, is_damaged=is_damaged)
         names = distinct([_text(stream["info"], "name") for stream in streams])
         for name, stream in zip(names, streams, strict=True):
             if not len(stream["time_stamps"]):
@@ -237,10 +229,8 @@ class Edf(Recording):
             edf = read(source.path, header_encoding="latin-1")
         self._n_records = edf.num_data_records
         self._record_seconds = edf.data_record_duration
-        if not self._n_records:
-            raise cut_before_samples()
-        if self._n_records < int(header[_RECORD_COUNT]):
-            warn_of_cut(source.path)
+        is_cut = not self._n_records or self._n_records < int(header[_RECORD_COUNT])
+        tell_of_loss(source.path, has_samples=self._n_records > 0, is_cut=is_cut)
         self._onsets = np.arange(self._n_records) * self._record_seconds
         if edf.reserved.endswith("+D"):
             self._onsets = _onsets(source.path, header, self._n_records, 3 if is_bdf else 2)
