@@ -39,6 +39,29 @@ def test_each_episode_may_have_its_own_relation(log):
     assert (estimated(log, episode="person") - log["y"])[2000:].abs().mean() < 0.02
 
 
+def test_two_estimates_use_each_other_only_while_the_other_has_values(log):
+    log = log.assign(twin=log["y"] + 0.01 * np.sin(log.index**2))
+    given = log.copy()
+    given.loc[2000:, ["y", "twin"]] = np.nan
+    found = nx.Predictor(estimates=["y", "twin"]).run(given)[NAME]
+    assert found[:2000].equals(estimated(log)[:2000])
+    assert (found - log["y"])[1000:2000].abs().mean() < 0.02
+    assert (found - log["y"])[2000:].abs().mean() < 0.09
+
+
+def test_later_rows_may_lack_the_column(log, command, tmp_path):
+    model = nx.Predictor(estimates="y")
+    model.run(log[:2000])
+    model.save(saved := tmp_path / "model.nx")
+    later = log[2000:2050].drop(columns="y")
+    expected = estimated(log)[2000:2050].tolist()
+    assert model.run(later)[NAME].tolist() == expected
+    assert [row[NAME] for row in map(nx.load(saved).step, later.to_dict("records"))] == expected
+    later.to_csv(source := tmp_path / "later.csv", index=False)
+    command("predict", source, "--resume", saved, "--out", out := tmp_path / "out.csv")
+    assert pd.read_csv(out)[NAME].tolist() == pytest.approx(expected)
+
+
 def test_spikes_teach_nothing(log):
     spiky = log.mask(np.equal.outer(log.index, [300, 700, 900]), 1e7)
     assert (estimated(spiky) - log["y"])[2000:].abs().mean() < 0.1

@@ -13,6 +13,9 @@ signal has a value:
 
 With L an expert's recent absolute error, its weight is in proportion to (least L / L)ᵖ.
 
+Several estimated signals may lose their sensors together. So each is learned twice: without the
+others, and with them on the rows where they all have values.
+
 A row is estimated before it is learned, and the signal's own values are never features. So they
 reach an estimate only through what earlier rows taught, and not at all while the model is frozen.
 """
@@ -72,6 +75,7 @@ class _Estimator(NamedTuple):
     """All that is learned of one signal, but for its regressions."""
 
     places: Ints  # Of the inputs, among the engine's values.
+    needed: Ints  # It learns and answers only on rows where these have values.
     levellers: Records
     levels: Floats
     lags: Lags
@@ -84,10 +88,11 @@ class _Estimator(NamedTuple):
     column: int  # Among the predictions.
 
     @classmethod
-    def of(cls, signal: int, column: int, inputs: Sequence[int]) -> Self:
+    def of(cls, signal: int, column: int, inputs: Sequence[int], needed: Sequence[int]) -> Self:
         per_input = min(max(_FEATURES // len(inputs), 1), _MOST_FEATURES)
         return cls(
             places=np.array(inputs, scratch(np.int64)),
+            needed=np.array(needed, scratch(np.int64)),
             levellers=ticks.levellers(len(inputs)),
             levels=np.zeros(len(inputs), scratch()),
             lags=Lags.of([per_input] * len(inputs), min(_REACH, 2**per_input)),
@@ -108,6 +113,7 @@ class _Rows(NamedTuple):
     labels: Floats  # [row, output]. NaN where nothing is learned.
     scales: Records  # [row]: as it was before the row.
     guesses: Floats  # [row, expert, output]
+    is_complete: Bools  # [row]: it has the values that are needed.
 
 
 class Estimates:
@@ -117,6 +123,7 @@ class Estimates:
         self._threads = threads
         self._changes = Changes(len(columns.numeric))  # The engine's has its angles unwrapped.
         self._estimators = []
+        estimated = {columns.place(name) for name in asked.values()}
         for column, name in asked.items():
             signal = columns.place(name)
             inputs = [place for place in range(columns.n_inputs) if place != signal]
@@ -125,7 +132,10 @@ class Estimates:
                     f"{name!r} cannot be estimated from {len(inputs):,} other inputs; "
                     f"give from 1 to {MAX_INPUTS} with --input"
                 )
-            self._estimators.append(_Estimator.of(signal, column, inputs))
+            lasting = [place for place in inputs if place not in estimated] or inputs
+            self._estimators.append(_Estimator.of(signal, column, lasting, []))
+            if others := sorted(set(inputs) - set(lasting)):
+                self._estimators.append(_Estimator.of(signal, column, inputs, others))
         widths = [padded(len(estimator.lags.ends)) for estimator in self._estimators]
         self._networks = [Network.of(width, _N_OUTPUTS) for width in widths]
         self._ridges = [
@@ -137,10 +147,11 @@ class Estimates:
     ) -> None:
         """Take in a block of rows, and write the estimates' columns of `out`."""
         deltas = self._changes(values, starts)
-        jobs = [
-            partial(self._fill, e, out, deltas, ranges, learn) for e in range(len(self._estimators))
-        ]
+        blocks = [self._empty_rows(e, len(values)) for e in range(len(self._estimators))]
+        jobs = [partial(self._ask, e, rows, deltas, ranges, learn) for e, rows in enumerate(blocks)]
         run_jobs(jobs, self._threads, len(values))
+        for estimator, rows in zip(self._estimators, blocks, strict=True):
+            _combine(estimator, ranges, rows, out.predicted, out.circle)
 
     def explain(self) -> list[Explanation]:
         """What each estimate rests on at present."""
@@ -148,7 +159,7 @@ class Estimates:
             Explanation(
                 each.places.tolist(), dict(zip(EXPERTS, each.weights.tolist(), strict=True))
             )
-            for each in self._estimators
+            for each in {each.column: each for each in self._estimators}.values()
         ]
 
     def arrays(self) -> dict[str, Any]:
@@ -160,22 +171,20 @@ class Estimates:
             "ridges": self._ridges,
         }
 
-    def _fill(
-        self, e: int, out: PredictedRows, deltas: Deltas, ranges: Records, learn: bool
-    ) -> None:
-        estimator = self._estimators[e]
-        n_rows = len(ranges)
-        rows = _Rows(
+    def _empty_rows(self, e: int, n_rows: int) -> _Rows:
+        return _Rows(
             features=np.empty((n_rows, self._ridges[e][0].batch.shape[1]), np.float32),
             labels=np.empty((n_rows, _N_OUTPUTS)),
-            scales=np.empty(n_rows, estimator.scale.dtype),
+            scales=np.empty(n_rows, self._estimators[e].scale.dtype),
             guesses=np.empty((n_rows, len(EXPERTS), _N_OUTPUTS)),
+            is_complete=np.empty(n_rows, bool),
         )
-        _prepare(estimator, deltas, ranges, learn, rows)
+
+    def _ask(self, e: int, rows: _Rows, deltas: Deltas, ranges: Records, learn: bool) -> None:
+        _prepare(self._estimators[e], deltas, ranges, learn, rows)
         _ask_network(self._networks[e], rows)
         for memory, linear in enumerate(self._ridges[e]):
             _ask_ridge(linear, memory, deltas.starts, learn, rows)
-        _combine(estimator, ranges, rows, out.predicted, out.circle)
 
 
 @kernel
@@ -197,10 +206,13 @@ def _prepare(
         for k in range(_N_OUTPUTS):
             rows.labels[t, k] = math.nan
             rows.guesses[t, _MEAN, k] = estimator.means[k]
+        rows.is_complete[t] = True
+        for place in estimator.needed:
+            rows.is_complete[t] &= deltas.observed[t, place]
         value = deltas.held[t, estimator.signal]
         turn = turn_of(ranges[t, estimator.signal].circle)
         is_spike = deltas.jump[t, estimator.signal] != 0 and not turn
-        if not (learn and deltas.observed[t, estimator.signal]) or is_spike:
+        if not (learn and rows.is_complete[t] and deltas.observed[t, estimator.signal]) or is_spike:
             continue
         scale.origin = scale.origin if scale.examples else value
         scale.unit = scale.unit or value - scale.origin
@@ -268,7 +280,8 @@ def _combine(
                 _blended(weights, guesses, _SINE), _blended(weights, guesses, _COSINE)
             )
             value = wrapped(angle * turn_of(possible.circle) / math.tau, possible.circle)
-        predicted[t, k] = value if scale.examples else math.nan
+        if rows.is_complete[t]:
+            predicted[t, k] = value if scale.examples else math.nan
         circles[t, k] = ranges[t, i].circle
 
         labels = rows.labels[t]
