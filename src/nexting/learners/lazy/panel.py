@@ -170,8 +170,17 @@ def add_panel(matrix: Floats, width: int, row: Row, gains: Floats) -> None:
     if width == 1:
         _sparse_add(matrix, row, gains[0])
         return
-    for k in range(len(row.indices)):
-        add_scaled(matrix[row.indices[k]], width, row.values[k], gains)
+    # Backwards, because the rows of the matrix that were read last may still be in the cache.
+    for k in range(len(row.indices) - 1, -1, -1):
+        i = row.indices[k]
+        value = row.values[k]
+        if width < LINE:
+            add_scaled(matrix[i], width, value, gains)
+            continue
+        later = row.indices[max(k - 4, 0)]
+        for j in range(0, width, LINE):
+            prefetch(matrix, later * matrix.shape[1] + j)
+            store(matrix, (i, j), load_line(matrix, (i, j)) + value * load_line(gains, j))
 
 
 @strict_helper
