@@ -220,12 +220,6 @@ def _whole_part(_: Any, vector: Any) -> Any:
     return whole(vector), generate
 
 
-def _rotated(_: Any, vector: Any) -> Any:
-    """`rotated(vector)`: `np.roll(vector, -1)`."""
-    order = [*range(1, vector.lanes), 0]
-    return _lane_by_lane((vector,), lambda builder, values: _shuffled(builder, values, order))
-
-
 def _total(_: Any, vector: Any) -> Any:
     """`total(vector)`: the sum of the lanes."""
 
@@ -244,7 +238,6 @@ if_less = intrinsic(_if_less)
 square_root = intrinsic(_square_root)
 multiply_add = intrinsic(_multiply_add)
 whole_part = intrinsic(_whole_part)
-rotated = intrinsic(_rotated)
 total = intrinsic(_total)
 
 

@@ -23,7 +23,6 @@ from nexting.vectors import (
     if_less,
     load,
     load_line,
-    rotated,
     square_root,
     store,
 )
@@ -114,6 +113,7 @@ _OFFSET_IGNORED = 0.9  # The share of the squared offset that K leaves out.
 
 _FIRST_NEIGHBOURS = EXPERTS.index("short neighbours")
 _NEIGHBOURS = 8
+_CLASSES = LANES - 1  # It is prime, so the repeats of most periods fall in different classes.
 _FIRST_DISTANCE = 4.0  # variances
 _VARIANCE_MEMORY = 4000  # ticks
 _FAR = 1e30  # The distance of a lag that does not exist.
@@ -163,20 +163,18 @@ def _find_candidates(search: Any, copy: int, means: Singles, count: int) -> None
     candidates = search.candidates
     mean = filled(means, search.found[copy].mean)
     least = filled(means, _FAR)
-    best_block = block = filled(means, 0.0)
-    for i in range(0, count, LANES):
+    best_start = start = filled(means, 0.0)
+    for i in range(0, count, _CLASSES):
         offset = mean - load(means, i)
         shape_distance = load(search.distances, (copy, i)) - _OFFSET_IGNORED * offset * offset
-        least = rotated(least)
-        best_block = if_less(shape_distance, least, block, rotated(best_block))
+        best_start = if_less(shape_distance, least, start, best_start)
         least = if_less(shape_distance, least, shape_distance, least)
-        block = block + 1.0
+        start = start + _CLASSES
     store(candidates, (0, 0), if_less(least, 0.0, 0.0, least))
-    store(candidates, (1, 0), best_block)
-    last_block = (count - 1) // LANES
-    for lane in range(LANES):
-        its_block = int(candidates[1, lane])
-        candidates[1, lane] = its_block * LANES + (lane + last_block - its_block) % LANES
+    store(candidates, (1, 0), best_start)
+    for lane in range(_CLASSES):
+        candidates[1, lane] += lane
+    candidates[1, _CLASSES] = count  # The last lane only repeats the first, so it is no candidate.
 
 
 @helper
