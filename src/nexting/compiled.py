@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
@@ -58,7 +60,15 @@ def strict_helper(function: Function) -> Function:
     return function
 
 
-def kernel(function: Function) -> Function:
+def large_kernel(function: Function) -> Function:
+    """As `kernel`, but its loops are not unrolled. Then it compiles in a quarter less time.
+
+    That suits a kernel of many helpers, whose long loops use `nexting.vectors`.
+    """
+    return kernel(function, unrolls=False)
+
+
+def kernel(function: Function, *, unrolls: bool = True) -> Function:
     """Compile a function that Python calls. It is serial, releases the GIL, and is cached on disk.
 
     A kernel checks no bounds and allocates nothing. Its caller checks the arguments, and passes
@@ -69,7 +79,8 @@ def kernel(function: Function) -> Function:
     options = _options(function, nogil=True)
     # Kernels made by one factory function need separate symbols and separate cache files.
     function.__qualname__ += f"_{fingerprint(function)}"
-    dispatcher = numba.njit(pipeline_class=_KernelCompiler, **options)(function)
+    compiler = _KernelCompiler if unrolls else _LargeKernelCompiler
+    dispatcher = numba.njit(pipeline_class=compiler, **options)(function)
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         dispatcher._cache = KernelCache(function)
     dispatcher.compile = _without_garbage_collection()(dispatcher.compile)
@@ -133,20 +144,42 @@ def _refuse_to_run(*_: Any) -> NoReturn:
 
 
 # Numba optimises each function three times, and makes machine code even for a helper, which is only
-# ever inlined. These classes leave that out, which saves a quarter of the time.
+# ever inlined. These classes leave that out, and the passes for what no kernel can use. That saves
+# half of the time.
+
+_UNUSED_PASSES = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    typed_passes.NopythonRewrites,  # It joins expressions of whole arrays.
+)
 
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    _level = 3
+    _unrolls = True
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        tuning = llvm.create_pipeline_tuning_options(self._level)
+        tuning.loop_vectorization = True
+        tuning.slp_vectorization = False
+        tuning.loop_unrolling = self._unrolls
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
-class _HelperLibrary(_KernelLibrary):
+class _LargeKernelLibrary(_KernelLibrary):
+    _level = 2
+    _unrolls = False
+
+
+class _HelperLibrary(_LargeKernelLibrary):
     """It is optimised, because some loops would not be vectorised after they were inlined."""
+
+    _level = 1
 
     def __init__(self, codegen: Any, name: str) -> None:
         super().__init__(copy.copy(codegen), name)
@@ -163,11 +196,20 @@ class _HelperLibrary(_KernelLibrary):
 class _KernelCompiler(Compiler):  # type: ignore[misc]
     _library_class = _KernelLibrary
 
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in _UNUSED_PASSES]
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
         codegen = self.state.targetctx.codegen()
         self.state.library = self._library_class(codegen, function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class _LargeKernelCompiler(_KernelCompiler):
+    _library_class = _LargeKernelLibrary
 
 
 class _HelperCompiler(_KernelCompiler):

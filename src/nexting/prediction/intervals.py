@@ -32,7 +32,7 @@ from typing import Any
 import numpy as np
 
 from nexting.arrays import Floats
-from nexting.compiled import helper, kernel
+from nexting.compiled import helper, kernel, large_kernel
 from nexting.features.changes import Deltas
 from nexting.prediction.labels import WAITING, LabelRow, follow_labels, label_specs, rows_in
 from nexting.prediction.models.interface import Forecast
@@ -106,7 +106,7 @@ class Intervals:
         return predicted - self.state["below"] * errors, predicted + self.state["above"] * errors
 
 
-@kernel
+@large_kernel
 def _give_bounds(
     states: Records,
     specs: Records,

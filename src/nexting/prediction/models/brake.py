@@ -26,7 +26,7 @@ import numpy as np
 
 from nexting.arrays import Floats
 from nexting.checkpoint import Section, State
-from nexting.compiled import kernel, strict_helper
+from nexting.compiled import large_kernel, strict_helper
 from nexting.features.changes import Deltas
 from nexting.prediction import online
 from nexting.prediction.models.interface import Explanation, Forecast, Model, ModelSpec
@@ -121,7 +121,7 @@ class Braked:
         restore({"brakes": self._brakes}, state)
 
 
-@kernel
+@large_kernel
 def _brake(brakes: Records, deltas: Deltas, learn: bool, changes: Floats) -> None:
     for k in range(len(brakes)):
         brake = brakes[k]

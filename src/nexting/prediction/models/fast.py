@@ -26,7 +26,7 @@ import numpy as np
 
 from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import Section, State
-from nexting.compiled import kernel, strict_helper
+from nexting.compiled import kernel, large_kernel, strict_helper
 from nexting.errors import InputError
 from nexting.features.changes import Deltas, undoes
 from nexting.features.memory import (
@@ -199,7 +199,7 @@ def _new_predictions(spec: ModelSpec) -> _Predictions:
     return _Predictions(parts, inputs, np.zeros((spec.n_means, 3, n_scored)))
 
 
-@kernel
+@large_kernel
 def _predict(
     predictions: _Predictions,
     shared: _Shared,

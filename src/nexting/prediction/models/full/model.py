@@ -22,7 +22,7 @@ import numpy as np
 
 from nexting.arrays import Floats, Ints
 from nexting.checkpoint import Section, State
-from nexting.compiled import helper, kernel
+from nexting.compiled import helper, kernel, large_kernel
 from nexting.features.changes import Deltas
 from nexting.prediction.models.ahead import WithAheads
 from nexting.prediction.models.fast import Fast
@@ -253,7 +253,7 @@ class Full:
         )
 
 
-@kernel
+@large_kernel
 def _prepare(
     ticker: Ticker,
     lags: Lags,
@@ -289,7 +289,7 @@ def _prepare(
             add_labels(labeller, band, ticks, t)
 
 
-@kernel
+@large_kernel
 def _search(
     past: Past,
     neighbours: Records,
@@ -324,7 +324,7 @@ def _search(
                 early.ask(of_start, past.ticks[0], band, k, ticks.early[t, k])
 
 
-@kernel
+@large_kernel
 def _regress(
     labeller: Labeller, neural: Network, linear: Ridge, band: Band, learn: bool, ticks: Ticks
 ) -> None:
@@ -381,7 +381,7 @@ def _ask_again(
         moved[k] = ensemble.weighted(ensembles[k])[0] - before
 
 
-@kernel
+@large_kernel
 def _combine(
     ensembles: Records,
     trusts: Records,
