@@ -48,7 +48,7 @@ def compare(learner: str, folder: Path) -> None:
     steps()
     in_python = predictor.run(rest).to_numpy()[:, 0]
     gap = np.abs(in_c - in_python).max() / in_python.std()
-    errors = [np.abs(own[:-HORIZON] - inputs[HORIZON:, 0]).mean() for own in (in_c, in_python)]
+    errors = [np.abs(side[:-HORIZON] - inputs[HORIZON:, 0]).mean() for side in (in_c, in_python)]
     print(f"  differs by {gap:.0e} spreads; its error is {errors[0] / errors[1]:.4f} of Python's")
     blocks = our_blocks(rest, horizons=(), ahead=HORIZON, learner=learner)
     report("  run; an exported step", race(blocks, steps, (N_ROWS, N_ROWS)), "row")
