@@ -81,7 +81,7 @@ class Function(NamedTuple):
     calls_if_zero: Sequence[MachineCall] | None = None
 
 
-class Layout:
+class StateLayout:
     """Where each array lies in the state. Arrays that share memory in Python share it there too.
 
     Attributes:
@@ -143,7 +143,7 @@ def object_code(
     name: str,
     functions: Mapping[str, Function],
     texts: Mapping[str, Sequence[str]],
-    layout: Layout,
+    layout: StateLayout,
     target: Target,
 ) -> bytes:
     """An object with `name_init`, and `name_key` for each key of `functions` and of `texts`.
@@ -205,7 +205,7 @@ def _constant(module: Any, content: bytearray) -> Any:
     return variable.bitcast(_POINTER)
 
 
-def _define_function(module: Any, name: str, function: Function, layout: Layout) -> None:
+def _define_function(module: Any, name: str, function: Function, layout: StateLayout) -> None:
     kinds = [_POINTER] * (1 + len(function.parameters))
     if function.calls_if_zero is not None:
         kinds.append(_INT)

@@ -99,41 +99,41 @@ def _learn(
     signals = block.signals
     zeros, indices, values = scratch
     for k in range(len(bank.w)):
-        own = _Prediction(bank.w[k], bank.features[k], bank.eligible[k])
+        prediction = _Prediction(bank.w[k], bank.features[k], bank.eligible[k])
         for t in range(len(block.starts)):
             count = _list_row(block.rows, t, zeros, indices, values)
             row = _Row(indices[:count], values[:count])
             gamma = at(signals.gamma, t, k)
             learn = at(signals.learn, t, k)
-            v = _value(own.w, row)
+            v = _value(prediction.w, row)
             if block.starts[t]:
                 bank.delta[k] = 0.0
-                while own.eligible[-1]:
-                    _end_trace(own, own.eligible[-1] - 1)
+                while prediction.eligible[-1]:
+                    _end_trace(prediction, prediction.eligible[-1] - 1)
             else:
                 error = at(signals.cumulant, t, k) + gamma * v - bank.v_old[k]
                 decay = gamma * at(signals.lam, t, k)
-                _update_eligible(own, options, learn * error, learn * bank.v_delta[k], decay)
+                _update_eligible(prediction, options, learn * error, learn * bank.v_delta[k], decay)
                 bank.delta[k] = error - bank.v_delta[k]
-            bank.v_delta[k] = _add_to_trace(own, options, row, learn)
-            block.predictions[t, k] = _value(own.w, row)
+            bank.v_delta[k] = _add_to_trace(prediction, options, row, learn)
+            block.predictions[t, k] = _value(prediction.w, row)
             # γ = 0 ends a return, and the next one begins as it would after `start`.
             bank.v_old[k] = v if gamma else block.predictions[t, k]
-            probe(own.w, block.probes, block.targets, block.probed[t], k)
+            probe(prediction.w, block.probes, block.targets, block.probed[t], k)
 
 
 @strict_helper
 def _update_eligible(
-    own: _Prediction, options: _Options, delta: float, v_delta: float, decay: float
+    prediction: _Prediction, options: _Options, delta: float, v_delta: float, decay: float
 ) -> None:
     """Update each eligible feature's weight and step size, and decay its traces."""
     lowest = math.log(options.eta_min)
     highest = math.log(options.eta)
-    for place in range(own.eligible[-1] - 1, -1, -1):
-        i = own.eligible[place]
-        f = own.features[i]
+    for place in range(prediction.eligible[-1] - 1, -1, -1):
+        i = prediction.eligible[place]
+        f = prediction.features[i]
         f.delta_w = delta * f.z - f.z_delta * v_delta
-        own.w[i] += f.delta_w
+        prediction.w[i] += f.delta_w
         beta = f.beta + options.meta_step_size * math.exp(-f.beta) * (delta - v_delta) * f.p
         f.beta = min(max(beta, lowest), highest)
         f.h_old = f.h
@@ -144,36 +144,36 @@ def _update_eligible(
         f.p *= decay
         f.z_bar *= decay
         if abs(f.z) <= max(options.epsilon * f.last_rate, _SMALLEST):
-            _end_trace(own, place)
+            _end_trace(prediction, place)
 
 
 @strict_helper
-def _end_trace(own: _Prediction, place: int) -> None:
+def _end_trace(prediction: _Prediction, place: int) -> None:
     """Clear a feature's traces, and remove it from this place in the list of eligible ones."""
-    f = own.features[own.eligible[place]]
+    f = prediction.features[prediction.eligible[place]]
     f.z = f.z_delta = f.p = f.z_bar = f.delta_w = f.last_rate = 0.0
-    own.eligible[-1] -= 1
-    own.eligible[place] = own.eligible[own.eligible[-1]]
+    prediction.eligible[-1] -= 1
+    prediction.eligible[place] = prediction.eligible[prediction.eligible[-1]]
 
 
 @strict_helper
-def _add_to_trace(own: _Prediction, options: _Options, row: _Row, learn: float) -> float:
+def _add_to_trace(prediction: _Prediction, options: _Options, row: _Row, learn: float) -> float:
     """Add a row to the traces, and return vδ."""
     tau = 0.0
     T = 0.0
     v_delta = 0.0
     for n in range(len(row.indices)):
-        f = own.features[row.indices[n]]
+        f = prediction.features[row.indices[n]]
         x = row.values[n]
         tau += math.exp(f.beta) * x * x
         T += f.z * x
         v_delta += f.delta_w * x
     for n in range(len(row.indices)):
-        f = own.features[row.indices[n]]
+        f = prediction.features[row.indices[n]]
         x = row.values[n]
         if f.last_rate == 0:
-            own.eligible[own.eligible[-1]] = row.indices[n]
-            own.eligible[-1] += 1
+            prediction.eligible[prediction.eligible[-1]] = row.indices[n]
+            prediction.eligible[-1] += 1
         rate = min(1.0, options.eta / tau) * math.exp(f.beta)
         f.last_rate = rate if rate > _SMALLEST else _SMALLEST
         f.z_delta = rate * x

@@ -21,7 +21,7 @@ from nexting.data.log import ReadingState
 from nexting.data.options import Request
 from nexting.data.values import MAX_LABELS
 from nexting.errors import InputError
-from nexting.object_file import ALIGNMENT, MAKER, Function, Layout, object_code, target_named
+from nexting.object_file import ALIGNMENT, MAKER, Function, StateLayout, object_code, target_named
 from nexting.prediction.engine import Engine
 
 _LARGEST = Request.max_magnitude
@@ -79,7 +79,7 @@ def export(
         columns.read[at]: reading.labels.labels[columns.read[at]] for at in columns.label_places
     }
     functions = _functions(engine, _inputs(codes, labels), reading.clock.state()["opening"])
-    layout = Layout(functions.values())
+    layout = StateLayout(functions.values())
     texts = {"input_names": columns.read, "output_names": engine.output_names}
     if engine.controls:
         targets = [columns.find(target) for target in engine.settings.targets]

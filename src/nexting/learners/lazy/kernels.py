@@ -1,6 +1,6 @@
 """The kernels that take a rule through a stream: the loops over rows and panels.
 
-They receive `Memory`, `Block` and `Rows` as plain tuples, which are quicker to pass.
+They receive `Arrays`, `Block` and `Rows` as plain tuples, which are quicker to pass.
 """
 
 import functools
@@ -43,7 +43,7 @@ DECLINED = np.inf
 _PREFETCH_DISTANCE = 16  # entries past the start of the next row
 
 
-class Memory(NamedTuple):
+class Arrays(NamedTuple):
     """A learner's whole state. `Panel` and `Buffer` describe the parts."""
 
     scalars: NDArray[np.void]  # [panel]
@@ -78,7 +78,7 @@ def single_kernels(rule: Rule) -> Kernels:
     needs_x = rule.replacing
 
     @strict_helper
-    def next_pair(memory: Memory, given: GivenRow) -> None:
+    def next_pair(memory: Arrays, given: GivenRow) -> None:
         buffer = _buffer(memory)
         if needs_x or not edit_tiles(buffer, memory.pairs[0], given):
             pair_for_single(buffer, memory.pairs[0], memory.pairs[1], given)
@@ -86,7 +86,7 @@ def single_kernels(rule: Rule) -> Kernels:
 
     @kernel
     def learn(arrays: tuple[Any, ...], plain_block: tuple[Any, ...]) -> None:
-        memory = Memory(*arrays)
+        memory = Arrays(*arrays)
         block = named_block(plain_block)
         rows = block.rows
         buffer = _buffer(memory)
@@ -110,7 +110,7 @@ def single_kernels(rule: Rule) -> Kernels:
     def step(
         arrays: tuple[Any, ...], indices: Ints, values: Floats, cumulant: float, bank: Floats
     ) -> float:
-        memory = Memory(*arrays)
+        memory = Arrays(*arrays)
         given = GivenRow(indices, values, 0, max(len(indices), len(values)))
         if not (abs(cumulant) < np.inf and _can_take(memory, given)):
             return DECLINED
@@ -136,7 +136,7 @@ def bank_kernels(rule: Rule) -> Kernels:
         arrays: tuple[Any, ...], plain_block: tuple[Any, ...], x_r: Floats, first: int, end: int
     ) -> None:
         """Take each panel from `first` to `end` through the block, while it is in the cache."""
-        memory = Memory(*arrays)
+        memory = Arrays(*arrays)
         block = named_block(plain_block)
         buffer = _buffer(memory)
         n_varying = _count_varying(block.signals)
@@ -155,7 +155,7 @@ def bank_kernels(rule: Rule) -> Kernels:
     def step(
         arrays: tuple[Any, ...], indices: Ints, values: Floats, cumulant: float, bank: Floats
     ) -> float:
-        memory = Memory(*arrays)
+        memory = Arrays(*arrays)
         given = GivenRow(indices, values, 0, max(len(indices), len(values)))
         if not (_all_below(bank, np.inf) and _can_take(memory, given)):
             return DECLINED
@@ -175,7 +175,7 @@ def bank_kernels(rule: Rule) -> Kernels:
 @kernel
 def pair_rows(arrays: tuple[Any, ...], plain_block: tuple[Any, ...], x_r: Floats) -> None:
     """Fill in a bank's row pairs for a block, and `x_r` [row, probe]: each row times each probe."""
-    memory = Memory(*arrays)
+    memory = Arrays(*arrays)
     block = named_block(plain_block)
     rows = block.rows
     buffer = _buffer(memory)
@@ -191,7 +191,7 @@ def pair_rows(arrays: tuple[Any, ...], plain_block: tuple[Any, ...], x_r: Floats
 @kernel
 def predict_rows(arrays: tuple[Any, ...], plain_rows: tuple[Any, ...], out: Floats) -> None:
     """Fill in `out` [row, prediction], and learn nothing."""
-    memory = Memory(*arrays)
+    memory = Arrays(*arrays)
     rows = Rows(*plain_rows)
     for t in range(len(out)):
         x_r = dot_with_next(_buffer(memory), memory.pairs[0], rows, t)
@@ -202,12 +202,12 @@ def predict_rows(arrays: tuple[Any, ...], plain_rows: tuple[Any, ...], out: Floa
 
 
 @strict_helper
-def _buffer(memory: Memory) -> Buffer:
+def _buffer(memory: Arrays) -> Buffer:
     return Buffer(memory.indices, memory.values, memory.latest)
 
 
 @strict_helper
-def _bank_views(memory: Memory, index: int) -> Any:
+def _bank_views(memory: Arrays, index: int) -> Any:
     """The fields of a `Panel` after `scalars`. Numba cannot return a record inside a tuple."""
     scalars = memory.scalars[index]
     return (
@@ -222,7 +222,7 @@ def _bank_views(memory: Memory, index: int) -> Any:
 
 
 @strict_helper
-def _single_views(memory: Memory) -> Any:
+def _single_views(memory: Arrays) -> Any:
     """As `_bank_views`, but the compiler can see that there is one column."""
     return (
         as_column(memory.weights[0, 0]),
@@ -236,7 +236,7 @@ def _single_views(memory: Memory) -> Any:
 
 
 @strict_helper
-def _can_take(memory: Memory, given: GivenRow) -> bool:
+def _can_take(memory: Arrays, given: GivenRow) -> bool:
     """Whether a row is valid, and fits in the buffer."""
     if not is_valid(given.indices, given.values, len(memory.latest)):
         return False

@@ -9,7 +9,7 @@ from nexting.arrays import Floats, Ints, aligned_zeros
 from nexting.checkpoint import Section, State
 from nexting.errors import InputError
 from nexting.learners.arguments import Settings
-from nexting.learners.lazy.kernels import Memory
+from nexting.learners.lazy.kernels import Arrays
 from nexting.learners.lazy.panel import (
     LASTING,
     LASTING_OF_WEIGHTS,
@@ -64,7 +64,7 @@ def _cut(members: Ints, width: int) -> list[Ints]:
 
 
 class Store:
-    """Owns a `Memory`. Every page is written at once, so that no step waits for a page fault.
+    """Owns a `Arrays`. Every page is written at once, so that no step waits for a page fault.
 
     Attributes:
         arrays: The memory as a plain tuple, for the kernels.
@@ -77,7 +77,7 @@ class Store:
         n_vectors = 2 if auxiliary else 1
         n_features = self._n_features = settings.n_features
         scalars = aligned_zeros((n_panels,), SCALARS)
-        self.memory = Memory(
+        self.memory = Arrays(
             scalars=scalars,
             weights=aligned_zeros((n_panels, n_vectors, n_features, width)),
             traces=aligned_zeros((n_panels, n_features, trace_width)),

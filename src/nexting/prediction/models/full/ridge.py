@@ -210,11 +210,11 @@ def _substitute(ridge: Ridge, weights: Floats, output: int) -> None:
     offset = output * ridge.block
     for row in range(len(weights) - 1, -1, -1):
         shared = ridge.factor[row]
-        own = ridge.factor[row, offset:]
-        remainder = own[len(weights)]
+        in_block = ridge.factor[row, offset:]
+        remainder = in_block[len(weights)]
         for j in range(np.uint64(row + 1), np.uint64(ridge.n_shared)):
             remainder -= shared[j] * weights[j]
         for j in range(np.uint64(max(row + 1, ridge.n_shared)), np.uint64(len(weights))):
-            remainder -= own[j] * weights[j]
-        diagonal = shared[row] if row < ridge.n_shared else own[row]
+            remainder -= in_block[j] * weights[j]
+        diagonal = shared[row] if row < ridge.n_shared else in_block[row]
         weights[row] = remainder / diagonal if diagonal > 0 else 0.0
