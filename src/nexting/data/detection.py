@@ -413,7 +413,7 @@ _ROUND_STEPS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 360
 _SINCE_2001 = 1e9  # seconds from 1970
 
 
-class Evidence(IntEnum):
+class TimeEvidence(IntEnum):
     """How strongly a column seems to be the time."""
 
     NONE = 0
@@ -422,7 +422,7 @@ class Evidence(IntEnum):
     DATES = 3
 
 
-def name_evidence(name: str) -> Evidence:
+def name_evidence(name: str) -> TimeEvidence:
     """What a column's name alone suggests.
 
     >>> [int(name_evidence(name)) for name in ("Time (ms)", "T", "CycleTime", "T (°C)", "force")]
@@ -430,12 +430,12 @@ def name_evidence(name: str) -> Evidence:
     """
     stem, unit = split_unit(name)
     if name == "T":  # It is as often a temperature.
-        return Evidence.LIKELY_NAME
+        return TimeEvidence.LIKELY_NAME
     if not stem and (unit is None or unit > 1):
-        return Evidence.NONE
+        return TimeEvidence.NONE
     if _SURE_NAME.fullmatch(stem):
-        return Evidence.SURE_NAME
-    return Evidence.LIKELY_NAME if _LIKELY_NAME.fullmatch(stem) else Evidence.NONE
+        return TimeEvidence.SURE_NAME
+    return TimeEvidence.LIKELY_NAME if _LIKELY_NAME.fullmatch(stem) else TimeEvidence.NONE
 
 
 def _time_column(
@@ -600,14 +600,14 @@ def _named(name: str, cells: Cells, combined: list[TimeFormat], given: TimeForma
 
 def _rank(time: TimeFormat, cells: Cells, is_numeric: bool) -> tuple[int, ...]:
     """How good a clock a column is. Empty if it is none."""
-    evidence = Evidence.DATES if len(time.parts) > 1 else name_evidence(time.name)
+    evidence = TimeEvidence.DATES if len(time.parts) > 1 else name_evidence(time.name)
     if is_numeric and not evidence and "date" not in time.name.lower() and not time.pattern:
         return ()
     time = replace(time, counts_days=_counts_days(time, cells))
     stamps = _stamps(time, cells)
     time = replace(time, kind=_usual_kind(time, stamps))
     if time.kind not in (None, "number"):
-        evidence = Evidence.DATES
+        evidence = TimeEvidence.DATES
     if len(stamps) < 2:
         return _rank_without_steps(time, evidence, _sample_seconds(time, cells, "."))
     if time.kind is None or not evidence:
@@ -621,18 +621,20 @@ def _rank(time: TimeFormat, cells: Cells, is_numeric: bool) -> tuple[int, ...]:
     # Nanoseconds that start again each second are only a part of the time.
     is_fraction = falls > 0 and known.max() < 1
     is_rising = is_steady and rises > 9 * falls and not is_fraction
-    if evidence == Evidence.LIKELY_NAME and not is_rising:
+    if evidence == TimeEvidence.LIKELY_NAME and not is_rising:
         return ()
     return is_steady, rises + falls > 0, rises > 0, evidence
 
 
-def _rank_without_steps(time: TimeFormat, evidence: Evidence, seconds: Floats) -> tuple[int, ...]:
+def _rank_without_steps(
+    time: TimeFormat, evidence: TimeEvidence, seconds: Floats
+) -> tuple[int, ...]:
     """With one row or none, no rise can be seen. A likely name needs further evidence."""
-    if evidence >= Evidence.SURE_NAME and (time.kind or np.isnan(seconds).all()):
+    if evidence >= TimeEvidence.SURE_NAME and (time.kind or np.isnan(seconds).all()):
         return (evidence,)
-    is_since_1970 = evidence == Evidence.LIKELY_NAME and bool((seconds > _SINCE_2001).any())
+    is_since_1970 = evidence == TimeEvidence.LIKELY_NAME and bool((seconds > _SINCE_2001).any())
     is_likely = is_since_1970 or _NAME_FOR_ONE_ROW.fullmatch(time.name)
-    return (Evidence.LIKELY_NAME,) if is_likely else ()
+    return (TimeEvidence.LIKELY_NAME,) if is_likely else ()
 
 
 # Advice on a clock that was probably misread

@@ -1,4 +1,4 @@
-"""An open log: a schema, and its rows as blocks. Here are the logs that have one clock."""
+"""An open log: a schema, and its rows as blocks. Here are the logs that keep their own rows."""
 
 import math
 import re

@@ -380,7 +380,7 @@ _SURE_SHARE = 0.9  # of a tag's changes
 _ROWS_FOR_EACH_TAG = 5  # A column with more distinct cells than that allows is free text.
 
 
-class _Steps:
+class _StepCounts:
     """From each row to the next one of its series, the steps of each kind: `[series]`."""
 
     def __init__(self) -> None:
@@ -402,8 +402,8 @@ class _MixedSeriesCheck:
     """
 
     def __init__(self, tags: Sequence[str]) -> None:
-        self._steps = _Steps()
-        self._changes = {tag: _Steps() for tag in tags}
+        self._steps = _StepCounts()
+        self._changes = {tag: _StepCounts() for tag in tags}
         self._last_cells = {tag: np.full(MAX_COLUMNS, "", object) for tag in tags}
         self._is_first_block = True
 

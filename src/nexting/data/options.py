@@ -1,4 +1,4 @@
-"""What a user may say about a log. The rest is decided from its first rows."""
+"""What a user may say about a log, and what its reader asks of it. Its rows decide the rest."""
 
 import io
 import numbers

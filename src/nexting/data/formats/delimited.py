@@ -28,8 +28,8 @@ from nexting.data.formats.layout import (
     COMMENT,
     HEAD_LINES,
     QUOTED_LINES,
-    Layout,
     Record,
+    TextLayout,
     decide_layout,
     records,
     split_line,
@@ -247,7 +247,7 @@ def _cells(column: "pd.Series[Any]") -> Any:
     return column.array if isinstance(column.dtype, pd.CategoricalDtype) else cells_of(column)
 
 
-def _as_table(rows: list[list[str]], layout: Layout) -> Any:
+def _as_table(rows: list[list[str]], layout: TextLayout) -> Any:
     """Rows of cells as an array of text, each padded or cut to the header's width."""
     width = len(layout.names)
     padded = [(cells + [""] * (width - len(cells)))[:width] for cells in rows]
@@ -255,7 +255,7 @@ def _as_table(rows: list[list[str]], layout: Layout) -> Any:
 
 
 def _read_csv(
-    text: str, layout: Layout, numeric: set[int], worded: set[int], decimal: str | None
+    text: str, layout: TextLayout, numeric: set[int], worded: set[int], decimal: str | None
 ) -> Any:
     """One row for each line, with numbers where a column has only those, and otherwise text."""
     places = range(len(layout.names) + 1)
@@ -274,7 +274,7 @@ def _read_csv(
     )
 
 
-def _starts_mid_line(rows: list[list[str]], layout: Layout) -> bool:
+def _starts_mid_line(rows: list[list[str]], layout: TextLayout) -> bool:
     """Whether the first row lost the start of its first number. No later one is as short."""
     if len(rows) <= CELLS_THAT_SHOW_A_FORM or name_evidence(layout.names[0]):
         return False

@@ -12,7 +12,7 @@ from statistics import median_high, median_low, mode
 from typing import NamedTuple, TypeVar
 
 from nexting.data.cells import to_number
-from nexting.data.detection import Evidence, name_evidence
+from nexting.data.detection import TimeEvidence, name_evidence
 from nexting.data.formats.table import check_width
 from nexting.data.options import DELIMITERS, ReadOptions
 from nexting.data.schema import SAMPLE_ROWS
@@ -119,7 +119,7 @@ _ONE_NUMBER = re.compile(r"\s*[+-]?[\d.]+(,\d+)?([eE][+-]?\d+)?\s*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How a file's lines are laid out.
 
     Attributes:
@@ -155,7 +155,7 @@ class Layout:
         return f"{separated if len(self.names) > 1 else 'one column'}, {self.rows_in_words('line')}"
 
 
-def decide_layout(lines: list[str], options: ReadOptions) -> tuple[Layout, list[list[str]]]:
+def decide_layout(lines: list[str], options: ReadOptions) -> tuple[TextLayout, list[list[str]]]:
     """The layout of a file that starts with `lines`, and the first rows that fit it."""
     delimiter = options.delimiter or _delimiter(lines[:SAMPLE_ROWS], options)
     filled = (record for record in records(lines, delimiter) if _is_filled(record))
@@ -179,7 +179,7 @@ def decide_layout(lines: list[str], options: ReadOptions) -> tuple[Layout, list[
     line = header.start + 1 if header else 0
     start = rows[0].start
     rate = next(filter(None, map(stated_rate, lines[:start])), None)
-    layout = Layout(delimiter, names, units[0].cells if units else [], line, start, least, rate)
+    layout = TextLayout(delimiter, names, units[0].cells if units else [], line, start, least, rate)
     return layout, [row.cells for row in rows if layout.fits(row.cells)]
 
 
@@ -412,7 +412,7 @@ def _likeliest(above: list[Record], delimiter: str, kinds: _ColumnKinds) -> Reco
     n_titles = settings[-1] if settings and (delimiter == " " or kinds.width == 1) else 0
     for place, record in enumerate(above):
         cells = record.cells
-        timed = any(name_evidence(cell) == Evidence.SURE_NAME for cell in cells)
+        timed = any(name_evidence(cell) == TimeEvidence.SURE_NAME for cell in cells)
         if record.is_comment and (place in settings or (place < n_titles and not timed)):
             continue
         is_wide_enough = delimiter != " " and len(cells) >= kinds.width

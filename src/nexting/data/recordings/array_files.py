@@ -74,7 +74,7 @@ def open_hdf5(source: RecordingFile, kind: str = "HDF5") -> ArrayRecording:
 def _add_dataset(contents: Contents, name: str, dataset: Any, kind: str) -> None:
     fields = dataset.dtype.names
     if fields and fields != ("real", "imag") and dataset.ndim == 1:
-        table = _Rows(dataset)
+        table = _SharedDataset(dataset)
         for field in fields:
             contents.add(f"{name}/{field}", _Column(table, field), {})
         return
@@ -82,7 +82,7 @@ def _add_dataset(contents: Contents, name: str, dataset: Any, kind: str) -> None
     if dataset.dtype.kind == "f" and dataset.fillvalue > _NETCDF_FILL / 2:
         attributes.setdefault("_FillValue", dataset.fillvalue)
     is_bits = dataset.ndim and attributes.get("CLASS") in (b"ARRAY", b"EARRAY", b"CARRAY")
-    stored = _Column(_Rows(dataset)) if is_bits and dataset.dtype == np.uint8 else dataset
+    stored = _Column(_SharedDataset(dataset)) if is_bits and dataset.dtype == np.uint8 else dataset
     contents.add(name, stored, attributes, is_transposed=kind.startswith("MATLAB"))
 
 
@@ -116,7 +116,7 @@ def _is_placeholder(attributes: Mapping[str, Any]) -> bool:
     return is_dimension or is_text or "MATLAB_empty" in attributes
 
 
-class _Rows:
+class _SharedDataset:
     """A dataset that several columns share. Each range of its rows is read once."""
 
     def __init__(self, dataset: Any) -> None:
@@ -147,7 +147,9 @@ class _Rows:
 class _Column:
     """One field of a table of records, or one item of that, as an array."""
 
-    def __init__(self, table: _Rows, field: str | None = None, item: int | None = None) -> None:
+    def __init__(
+        self, table: _SharedDataset, field: str | None = None, item: int | None = None
+    ) -> None:
         self._table = table
         self._field = field
         self._item = item
@@ -192,24 +194,24 @@ def _fixed_columns(parts: Mapping[str, Any], frame: Mapping[str, Any]) -> Iterat
     if (index := parts.get("axis1", parts.get("index"))) is not None:
         attributes = _attributes(index)
         name = as_text(attributes.get("name")).replace(_NO_NAME, "")
-        yield name, _Column(_Rows(index)), as_text(attributes.get("kind"))
+        yield name, _Column(_SharedDataset(index)), as_text(attributes.get("kind"))
     if "values" in parts:
         name = as_text(frame.get("name")).replace(_NO_NAME, "")
-        yield name or "value", _Column(_Rows(parts["values"])), ""
+        yield name or "value", _Column(_SharedDataset(parts["values"])), ""
     for number in range(int(frame.get("nblocks", 0))):
         block = parts.get(f"block{number}_values")
         if block is None or block.ndim != 2:  # Text is a pickle.
             continue
         if f"block{number}_items" not in parts:
             raise InputError("its frame has several levels of column names; save it with one")
-        rows = _Rows(block)
+        rows = _SharedDataset(block)
         kind = as_text(_attributes(block).get("value_type"))
         for item, name in enumerate(_labels(parts[f"block{number}_items"])):
             yield name, _Column(rows, item=item), kind
 
 
 def _table_columns(table: Any, frame: Mapping[str, Any]) -> Iterator[_FrameColumn]:
-    rows = _Rows(table)
+    rows = _SharedDataset(table)
     attributes = _attributes(table)
     info = _pickled_items(frame.get("info", b"."))
     index_name = info[info.index("index_name") + 1] if "index_name" in info else ""

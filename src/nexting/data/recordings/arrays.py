@@ -14,7 +14,7 @@ import pandas as pd
 
 from nexting.arrays import Floats
 from nexting.data.channels import Channel, Selection, stamped_channel
-from nexting.data.detection import Evidence, name_evidence
+from nexting.data.detection import TimeEvidence, name_evidence
 from nexting.data.formats.text import check_expansion
 from nexting.data.names import MAX_ITEMS, find_column, is_known
 from nexting.data.recordings.recording import Recording, RecordingFile, chunk_ranges
@@ -194,7 +194,7 @@ class ArrayRecording(Recording):
     def is_table(self, names: Sequence[str]) -> bool:
         return len({self.channel(name).group for name in [*names, *self.select(None)]}) == 1
 
-    def _add_array(self, array: Array, clock: "_Clock", is_optional: bool) -> None:
+    def _add_array(self, array: Array, clock: "_ArrayClock", is_optional: bool) -> None:
         channel = replace(clock.channel, name=array.name, unit=array.unit, optional=is_optional)
         if array.n_items > MAX_ITEMS:
             self._add(replace(channel, n_items=array.n_items, key=lambda place: (array, place)))
@@ -225,7 +225,7 @@ class ArrayRecording(Recording):
 
 
 @dataclass(frozen=True)
-class _Clock:
+class _ArrayClock:
     """The seconds of each sample.
 
     Attributes:
@@ -290,7 +290,7 @@ class _ClockSearch:
         """Whether an array holds stamps."""
         return array.name in self._time_names
 
-    def find(self, array: Array) -> tuple[Array, _Clock] | None:
+    def find(self, array: Array) -> tuple[Array, _ArrayClock] | None:
         """The clock of an array, and the array with its samples along the first axis."""
         fitting = [clock for clock in self._stamped if clock.length in array.shape]
         fitting.sort(key=lambda clock: (-_closeness(clock.name, array), -clock.length))
@@ -299,7 +299,7 @@ class _ClockSearch:
         clock = clock or self._longer_clock(array)
         return (array.along(clock.length), clock) if clock else None
 
-    def _longer_clock(self, array: Array) -> _Clock | None:
+    def _longer_clock(self, array: Array) -> _ArrayClock | None:
         """An array that is appended to may end before its time does, as NetCDF allows."""
         length = array.appended
         near = [clock for clock in self._stamped if _is_above(clock.name, array)]
@@ -314,7 +314,7 @@ class _ClockSearch:
         names = [name for name in self._rates if _is_above(name, array)]
         return max(names, key=lambda name: _closeness(name, array), default=None)
 
-    def _even_clock(self, array: Array) -> _Clock | None:
+    def _even_clock(self, array: Array) -> _ArrayClock | None:
         if self._given_rate:
             rate = self._given_rate
             origin = "as given"
@@ -325,9 +325,9 @@ class _ClockSearch:
             return None
         length = array.shape[0] if len(array.shape) > 2 else max(array.shape)
         note = f"Arrays without stamps begin at 0 s and have {rate_in_words(rate)}, {origin}"
-        return _Clock(f"{length} at {rate} Hz", note, length, rate)
+        return _ArrayClock(f"{length} at {rate} Hz", note, length, rate)
 
-    def _named_clock(self, name: str, arrays: Sequence[Array]) -> _Clock:
+    def _named_clock(self, name: str, arrays: Sequence[Array]) -> _ArrayClock:
         """The time may also be a column of a table, as in `data.1`."""
         by_name = {array.name: array for array in arrays}
         table, _, number = name.rpartition(".")
@@ -345,7 +345,7 @@ class _ClockSearch:
             raise InputError(f"{name!r} cannot be the time, because its values do not rise")
         return clock
 
-    def _stamp_clock(self, name: str, array: Array, column: int) -> _Clock | None:
+    def _stamp_clock(self, name: str, array: Array, column: int) -> _ArrayClock | None:
         """The clock of some stamps, or None if they do not rise."""
         stamps = array.rows(slice(0, _FIRST_STAMPS))[:, column].astype(float)
         steps = np.diff(stamps)
@@ -361,7 +361,7 @@ class _ClockSearch:
             note += "; if that is wrong, give --time-unit"
         per_second = float(f"{1 / unit:.15g}") if unit < 1 else 1 / unit
         origin = _origin(array.unit)
-        return _Clock(name, note, array.shape[0], per_second, array, column, origin, not known)
+        return _ArrayClock(name, note, array.shape[0], per_second, array, column, origin, not known)
 
     def _unit_from_rate(self, array: Array, samples_per_unit: float) -> float | None:
         """The unit, or the sample, in which stamps have the rate that is stored beside them."""
@@ -402,7 +402,9 @@ def _looks_like_time(array: Array) -> bool:
     name = _last_part(array.name)
     if " since " in array.unit:
         return True
-    return name_evidence(name) > Evidence.NONE or bool(re.search(r"stamps$|times$|^t_|_t$", name))
+    return name_evidence(name) > TimeEvidence.NONE or bool(
+        re.search(r"stamps$|times$|^t_|_t$", name)
+    )
 
 
 def _last_part(name: str) -> str:

@@ -24,10 +24,10 @@ from nexting.data.log_warnings import warn
 from nexting.data.names import listed
 from nexting.data.recordings.decoders import mcap_decoder, ros_decoder
 from nexting.data.recordings.messages import (
+    BagTopic,
     Message,
     MessageFile,
     MessageRecording,
-    Topic,
     by_name,
     in_order_received,
 )
@@ -43,7 +43,7 @@ from nexting.extras import require
 _Numbered = tuple[int, int, int, bytes]  # A `Message` that has a number in place of its topic.
 
 
-class _Chunk(NamedTuple):
+class _BagChunk(NamedTuple):
     start: int  # nanoseconds
     end: int  # nanoseconds
     place: int  # bytes
@@ -61,8 +61,8 @@ class _ChunkedFile:
         self._path = source.path
         self._is_cut = False
         self._names: dict[int, str] = {}
-        self._topics: dict[int, Topic] = {}
-        self._chunks: list[_Chunk] = []
+        self._topics: dict[int, BagTopic] = {}
+        self._chunks: list[_BagChunk] = []
         self._counts = Counter[int]()
         self._scanned_bytes = 0
 
@@ -83,7 +83,7 @@ class _ChunkedFile:
         check_expansion(sum(chunk.size for chunk in chunks), self._file_bytes)
         return in_order_received((chunk.start, self._sorted(chunk, names)) for chunk in chunks)
 
-    def _sorted(self, chunk: _Chunk, names: dict[int, str]) -> Iterator[Message]:
+    def _sorted(self, chunk: _BagChunk, names: dict[int, str]) -> Iterator[Message]:
         messages = [
             (names[number], received, published, content)
             for number, received, published, content in self._messages_in(chunk)
@@ -91,18 +91,18 @@ class _ChunkedFile:
         ]
         yield from sorted(messages, key=itemgetter(1))
 
-    def _messages_in(self, chunk: _Chunk) -> Iterable[_Numbered]:
+    def _messages_in(self, chunk: _BagChunk) -> Iterable[_Numbered]:
         raise NotImplementedError
 
     def _scan_chunk(self, place: int, size: int) -> None:
         """Find what an index would tell of a chunk."""
         self._scanned_bytes += size
         check_expansion(self._scanned_bytes, self._file_bytes)
-        messages = list(self._messages_in(_Chunk(0, 0, place, size, ()))) if size else []
+        messages = list(self._messages_in(_BagChunk(0, 0, place, size, ()))) if size else []
         if times := [message[1] for message in messages]:
             counts = Counter(message[0] for message in messages)
             self._counts += counts
-            self._chunks.append(_Chunk(min(times), max(times), place, size, set(counts)))
+            self._chunks.append(_BagChunk(min(times), max(times), place, size, set(counts)))
 
 
 def _unpacking(compression: str, stream: IO[bytes]) -> Any:
@@ -158,7 +158,7 @@ class _Ros1File(_ChunkedFile):
                 if fields.get(b"op") == _CHUNK and packed:  # The last chunk's size is not set.
                     self._scan_chunk(place, _integer(fields[b"size"]))
 
-    def _messages_in(self, chunk: _Chunk) -> Iterator[_Numbered]:
+    def _messages_in(self, chunk: _BagChunk) -> Iterator[_Numbered]:
         self._file.seek(chunk.place)
         header, packed = _read_record(self._file)
         unpacked = _unpacked(packed, header[b"compression"].decode(), chunk.size)
@@ -188,7 +188,7 @@ class _Ros1File(_ChunkedFile):
             size = _integer(_fields(_read_sized(self._file))[b"size"])
             start = _nanoseconds(fields[b"start_time"])
             end = _nanoseconds(fields[b"end_time"])
-            self._chunks.append(_Chunk(start, end, place, size, set(counts)))
+            self._chunks.append(_BagChunk(start, end, place, size, set(counts)))
             self._counts.update(counts)
         return True
 
@@ -199,7 +199,7 @@ class _Ros1File(_ChunkedFile):
         definition = details[b"message_definition"].decode(errors="replace")
         decoder = partial(ros_decoder, type_name, definition, True)
         self._names[number] = fields[b"topic"].decode()
-        self._topics[number] = Topic(type_name, 0, decoder)
+        self._topics[number] = BagTopic(type_name, 0, decoder)
 
 
 def _whole_records(stream: IO[bytes]) -> Iterator[tuple[int, _Fields, bytes]]:
@@ -280,9 +280,9 @@ class _McapFile(_ChunkedFile):
             schema = self._schemas.get(channel.schema_id)
             decoder = partial(mcap_decoder, channel.message_encoding, schema)
             self._names[number] = channel.topic
-            self._topics[number] = Topic(schema.name if schema else "", 0, decoder)
+            self._topics[number] = BagTopic(schema.name if schema else "", 0, decoder)
 
-    def _messages_in(self, chunk: _Chunk) -> Iterator[_Numbered]:
+    def _messages_in(self, chunk: _BagChunk) -> Iterator[_Numbered]:
         records = self._records_in(chunk)
         end = 0
         while end < len(records):
@@ -297,7 +297,7 @@ class _McapFile(_ChunkedFile):
                 record = _mcap_record(kind, io.BytesIO(records[start:end]))
                 (self._schemas if code == _SCHEMA_CODE else self._channels)[record.id] = record
 
-    def _records_in(self, chunk: _Chunk) -> bytes:
+    def _records_in(self, chunk: _BagChunk) -> bytes:
         self._file.seek(chunk.place)
         start = self._file.read(_RECORD_START.size)
         if start[0] != _CHUNK_CODE:
@@ -319,7 +319,7 @@ class _McapFile(_ChunkedFile):
         for index in summary.chunk_indexes:
             times = index.message_start_time, index.message_end_time
             extent = index.chunk_start_offset, index.uncompressed_size
-            self._chunks.append(_Chunk(*times, *extent, set(index.message_index_offsets)))
+            self._chunks.append(_BagChunk(*times, *extent, set(index.message_index_offsets)))
         return True
 
     def _scan(self) -> None:
@@ -426,7 +426,7 @@ def _open_sqlite(source: RecordingFile) -> MessageFile:
     for number, type_name in query("SELECT id, type FROM topics"):
         definition, is_idl = definitions.get(type_name, ("", False))
         decoder = partial(ros_decoder, type_name, definition, False, is_idl)
-        topics.append((names[number], Topic(type_name, counts.get(number, 0), decoder)))
+        topics.append((names[number], BagTopic(type_name, counts.get(number, 0), decoder)))
 
     def messages(wanted: Collection[str]) -> Iterator[Message]:
         numbers = [number for number, name in names.items() if name in wanted]

@@ -54,7 +54,7 @@ _NOT_SIGNALS = re.compile(
 _STAMP_FIELDS = frozenset({"header", "stamp", "timestamp", "timestamp_sample"})
 
 
-class Topic(NamedTuple):
+class BagTopic(NamedTuple):
     """The messages that have one name. Making their decoder may fail, and costs time."""
 
     type_name: str
@@ -72,15 +72,15 @@ class MessageFile(NamedTuple):
         messages: Gives those of some topics, in the order in which they were received.
     """
 
-    topics: dict[str, Topic]
+    topics: dict[str, BagTopic]
     start: int
     end: int
     messages: Callable[[Collection[str]], Iterator[Message]]
 
 
-def by_name(topics: Iterable[tuple[str, Topic]]) -> dict[str, Topic]:
+def by_name(topics: Iterable[tuple[str, BagTopic]]) -> dict[str, BagTopic]:
     """The topics that have messages. Those of one name, as from two publishers, are one topic."""
-    joined: dict[str, Topic] = {}
+    joined: dict[str, BagTopic] = {}
     for name, topic in topics:
         if topic.n_messages:
             earlier = joined.get(name, topic._replace(n_messages=0))
