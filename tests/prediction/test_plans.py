@@ -214,6 +214,23 @@ def test_pieces_steps_files_and_checkpoints_give_the_same_bits(tmp_path, monkeyp
     assert_allclose(written[list(whole)], whole, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("target", "known", "predicted", "planned"),
+    [("*", "outside", ["y", "noise"], ["outside"]), ("y", "*", ["y"], ["outside", "noise"])],
+)
+def test_a_pattern_skips_columns_that_have_another_role(
+    command, tmp_path, target, known, predicted, planned
+):
+    path, model = tmp_path / "log.csv", tmp_path / "job.nx"
+    for n_rows in (40, 60):
+        house(60).iloc[:n_rows].to_csv(path, index=False)
+        asked = "--target", target, "--known", known, "--ahead", 1
+        result = command("predict", path, *asked, "--resume", model, "--save", model)
+        assert result.code == 0, result.err
+    settings = nx.load(model)._settings
+    assert (settings.targets, settings.known) == (predicted, planned)
+
+
 def test_threads_change_no_bit():
     asked = {"horizons": 3, "ahead": 30}
     one, two = planner(**asked), planner(**asked, threads=2)

@@ -123,8 +123,8 @@ def _check_agrees(saved: Predictor, asked: dict[str, Any]) -> None:
         before = replace(before, inputs=columns.inputs)
         if "inputs" in after:
             after["inputs"] = select_columns(after["inputs"], known, columns.inputs)
-        for name in after.keys() & WITH_PATTERNS:
-            after[name] = expanded(after[name], schema)
+        settings = vars(before) | after
+        after |= {name: expanded(name, settings, schema) for name in after.keys() & WITH_PATTERNS}
     pairs = {name: (getattr(before, name), after[name]) for name in sorted(after)}
     if differences := {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}:
         raise differing_settings(differences)

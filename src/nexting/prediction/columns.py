@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from nexting.data.schema import Schema
 from nexting.data.values import one_hot, one_hot_names
 from nexting.errors import InputError
 from nexting.prediction.settings import Settings
+
+_ROLES = ("targets", "known", "controls")
 
 MAX_KNOWN = 64
 """Columns. The time for a row grows with the square of their number."""
@@ -48,22 +50,26 @@ def request_of(settings: Settings) -> Request:
 
 def with_targets_in(settings: Settings, schema: Schema) -> Settings:
     """The settings with each pattern in those `WITH_PATTERNS` replaced by its signals."""
-    found: dict[str, Any] = {
-        name: expanded(getattr(settings, name), schema) for name in WITH_PATTERNS
-    }
+    found: dict[str, Any] = {name: expanded(name, vars(settings), schema) for name in WITH_PATTERNS}
     if all(names == getattr(settings, name) for name, names in found.items()):
         return settings
     return replace(settings, **found)
 
 
-def expanded(names: Sequence[str], schema: Schema) -> list[str]:
-    """Names stay as they are spelled. A pattern adds the signals that no name means."""
+def expanded(setting: str, settings: Mapping[str, Any], schema: Schema) -> list[str]:
+    """A setting's names, as they are spelled. A pattern adds the signals that no name means.
+
+    A column can have only one of the `_ROLES`, so the names in the others count too.
+    """
+    names = settings[setting]
     columns = dict.fromkeys([*schema.columns, *schema.numbers])
     signals = [name for name in schema.signals if name not in schema.labelled]
     patterns = [name for name in names if is_pattern(name) and not matches(name, columns)]
     if not patterns:
         return list(names)
-    taken = {find_column(name, columns) for name in names if name not in patterns}
+    named = [name for role in _ROLES for name in settings[role]] if setting in _ROLES else names
+    plain = [name for name in named if not is_pattern(name) or matches(name, columns)]
+    taken = {find_column(name, columns) for name in plain}
     targets = []
     for name in names:
         fitting = select_columns([name], columns, signals) if name in patterns else []
