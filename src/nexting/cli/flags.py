@@ -35,8 +35,9 @@ def with_options(**panels: str) -> Callable[[Command], Command]:
     """
 
     def decorate(command: Command) -> Command:
-        own = inspect.signature(command).parameters
-        kinds = {name: get_args(own[name].annotation) or [own[name].annotation] for name in panels}
+        original = inspect.signature(command).parameters
+        types = {name: original[name].annotation for name in panels}
+        kinds = {name: get_args(types[name]) or [types[name]] for name in panels}
         makers = {name: kinds[name][0] for name in panels}
         groups = {name: kinds[name][-1] for name in panels}
 
@@ -46,7 +47,7 @@ def with_options(**panels: str) -> Callable[[Command], Command]:
             command(**arguments, **built)
 
         parameters = []
-        for name, parameter in own.items():
+        for name, parameter in original.items():
             parameters += _parameters(groups[name], panels[name]) if name in groups else [parameter]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -18,7 +18,7 @@ _WORLDS = "In place of FILE: one-state, two-state, random:K,B,SIGMA."
 
 
 @dataclass(frozen=True, kw_only=True)
-class ColumnOptions:
+class TargetOptions:
     """The columns of a log."""
 
     targets: list[str] | None = option(
@@ -30,7 +30,7 @@ class ColumnOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogOptions(ColumnOptions):
+class LogOptions(TargetOptions):
     """What a sweep predicts in a log."""
 
     horizons: list[str] | None = option(
@@ -95,7 +95,7 @@ def reproduce(
     force: Force = False,
     data: Annotated[Path | None, flag(_ARM, "FILE", "A log. By default, the demo's.")] = None,
     *,
-    columns: ColumnOptions,
+    columns: TargetOptions,
     where: WorkerOptions,
     reading: ReadOptions,
 ) -> None:

@@ -60,7 +60,7 @@ def read_seconds(stamps: NDArray[Any], reading: ReadingState) -> Floats:
     return PythonRows(spare, [], [], []).block(pd.DataFrame({schema.time_name: stamps})).seconds
 
 
-class _Layout(NamedTuple):
+class _Decoding(NamedTuple):
     """How the frames or rows with one list of columns are read."""
 
     schema: Schema
@@ -89,8 +89,8 @@ class PythonRows:
         self._labels = labels
         self._options = ReadOptions(missing=missing, day_first=_day_first(reading.schema))
         self._earlier = _as_read(reading.schema, numbers, labels)
-        self._layouts: dict[object, _Layout] = {}
-        self._current: _Layout | None = None
+        self._layouts: dict[object, _Decoding] = {}
+        self._current: _Decoding | None = None
         self._current_key: object = None
 
     def block(self, frame: pd.DataFrame) -> Block:
@@ -101,7 +101,7 @@ class PythonRows:
             decoder = Decoder(
                 schema, self._numbers, self._clock, Request.max_magnitude, self._label_numbers
             )
-            self._remember(key, _Layout(schema, decoder))
+            self._remember(key, _Decoding(schema, decoder))
         block: Block = self._use(key).decode_strictly(frame_chunk(frame))
         return block
 
@@ -120,7 +120,7 @@ class PythonRows:
                 self._label_numbers,
                 [*row],
             )
-            self._remember(key, _Layout(schema, decoder))
+            self._remember(key, _Decoding(schema, decoder))
         found: RowDecoder = self._use(key)
         if self._clock.parser:
             self._clock.parser.is_live = True
@@ -136,7 +136,7 @@ class PythonRows:
                 )
         return replace(schema, labels=tuple(dict.fromkeys([*schema.labels, *self._labels])))
 
-    def _remember(self, key: object, layout: _Layout) -> None:
+    def _remember(self, key: object, layout: _Decoding) -> None:
         if len(self._layouts) >= _MOST_LAYOUTS:
             self._layouts.clear()
         self._layouts[key] = layout

@@ -221,13 +221,13 @@ class WaitingRows:
         rows = self._new_records(sum(len(part.values) for part in self.parts))
         first = 0
         for part in self.parts:
-            own = rows[first : first + len(part.values)]
-            own["values"] = part.values
-            own["starts"] = part.starts
-            own["rho"] = 1.0 if part.rho is None else part.rho
-            own["ticks"] = part.each_ticks
-            own["learn"] = part.learn
-            first += len(own)
+            stretch = rows[first : first + len(part.values)]
+            stretch["values"] = part.values
+            stretch["starts"] = part.starts
+            stretch["rho"] = 1.0 if part.rho is None else part.rho
+            stretch["ticks"] = part.each_ticks
+            stretch["learn"] = part.learn
+            first += len(stretch)
         return {**stored(rows), "coming": self.coming}
 
     def load_state(self, state: Section) -> None:
@@ -235,9 +235,9 @@ class WaitingRows:
         rows = self._new_records(len(state.array("starts", (None,), bool)))
         restore(rows, state)
         changes = np.flatnonzero(np.diff(rows["learn"])) + 1
-        for own in np.split(rows, changes) if len(rows) else ():
-            values, starts, rho, ticks = (own[name].copy() for name in _ARRAYS)
-            self.add(EngineRows(None, values, starts, rho, ticks, bool(own["learn"][0])))
+        for stretch in np.split(rows, changes) if len(rows) else ():
+            values, starts, rho, ticks = (stretch[name].copy() for name in _ARRAYS)
+            self.add(EngineRows(None, values, starts, rho, ticks, bool(stretch["learn"][0])))
         self.coming = state.array("coming", (None, len(self._places)), finite=False)
 
     def _new_records(self, n_rows: int) -> NDArray[Any]:

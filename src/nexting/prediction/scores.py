@@ -514,8 +514,8 @@ class Scoreboard:
                 batch.signal[:, k].copy(), batch.predicted[:, k].copy(), batch.cuts[:, k].copy()
             )
             if not prediction.question:  # One copy of a signal serves all its predictions.
-                own = rows, batch.circle[:, k]
-                shared, _ = first_of_target.setdefault(prediction.target, own)
+                circles = batch.circle[:, k]
+                shared, _ = first_of_target.setdefault(prediction.target, (rows, circles))
                 rows = shared._replace(predicted=rows.predicted)
             if prediction.is_sum:
                 rows = rows._replace(

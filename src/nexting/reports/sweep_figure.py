@@ -60,10 +60,10 @@ def _draw_row(strip: FigureBase, results: pd.DataFrame, measure: str) -> None:
         results = results.assign(low=results["low"].where(results["error"] <= top))
     learners = results.groupby("learner", sort=False)
     *panels, last = strip.subplots(1, len(learners) + 1)
-    for axes, colour, (name, own) in zip(panels, COLOURS, learners, strict=False):
-        _against_alpha(axes, own)
+    for axes, colour, (name, of_learner) in zip(panels, COLOURS, learners, strict=False):
+        _against_alpha(axes, of_learner)
         axes.set(title=plain(str(name)), ylim=(bottom, top))
-        best = own.sort_values("error", kind="stable").drop_duplicates("lam")
+        best = of_learner.sort_values("error", kind="stable").drop_duplicates("lam")
         _curve(last, best, "lam", colour, plain(str(name)))
     panels[0].set_ylabel(measure)
     panels[-1].legend(title="λ", fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
