@@ -1,6 +1,7 @@
 import numpy as np
 
-from examples import beside_an_agent, cheese_maze, mountain_car
+from benchmarks.controls import TrueEquations
+from examples import beside_an_agent, cheese_maze, mountain_car, pendulum
 
 
 def test_sarsa_solves_mountain_car():
@@ -20,3 +21,10 @@ def test_sarsa_earns_more_on_discovered_answers_than_on_observations():
     on_answers = cheese_maze.train(maze, answers, seed=0, n_episodes=90)
     on_observation = cheese_maze.train(maze, cheese_maze.on_observation(maze), 0, n_episodes=90)
     assert on_answers > 40 > 30 > on_observation
+
+
+def test_a_learned_pendulum_is_swung_up_as_well_as_with_the_true_equations():
+    model = pendulum.explore(seed=0)
+    learned = [pendulum.swing_up(model, seed) for seed in range(3)]
+    true = [pendulum.swing_up(TrueEquations(), seed) for seed in range(3)]
+    assert np.mean(learned) > np.mean(true) - 20 > -300

@@ -151,6 +151,47 @@ def test_a_path_stops_at_a_floor():
     assert model.forecast({"u": [-1] * 20})["y:low"].min() == 0
 
 
+def test_a_path_stops_at_a_ceiling_on_which_the_target_stayed():
+    u = np.random.default_rng(0).uniform(-0.7, 1, 200).repeat(10)
+    y = [5.0]
+    for flow in u[:-1]:
+        y.append(min(0.98 * y[-1] + 0.1 * (1 + flow), 5.25))
+    model = learned(pd.DataFrame({"y": y, "u": u}))
+    assert model.forecast({"u": [1] * 20})["y"].max() == 5.25
+
+
+@pytest.mark.parametrize("resolution", [0.01, 0.5])
+def test_a_plan_may_leave_the_band_in_which_a_thermostat_kept_the_target(resolution):
+    rng = np.random.default_rng(0)
+    temperature, heater, rows = 21.0, 0.0, []
+    for _ in range(3000):
+        y = round((temperature + 0.03 * rng.normal()) / resolution) * resolution
+        heater = float(y < 21) if abs(y - 21) > 0.4 else heater
+        rows.append({"y": y, "u": heater})
+        temperature += 0.4 * heater - 0.15
+    model = learned(pd.DataFrame(rows), path=40)
+    with pytest.warns(nx.LogWarning, match="takes 'y' far outside the values seen"):
+        last = model.forecast({"u": [0] * 40}).iloc[-1]
+    assert last["y:low"] < temperature - 39 * 0.15 < last["y:high"] < 18
+
+
+def test_a_path_begins_at_the_present_row_although_that_has_jumped(model, log):
+    y = log["y"][1499]
+    paths = [model.what_if({"y": value}, HOLD)[0, 0, 0] for value in (y, y - np.sign(y) * 3)]
+    assert abs(np.diff(paths)) == pytest.approx(3, abs=0.3)
+
+
+def test_known_inputs_make_no_row_wait_for_the_controls(log):
+    log = log[:620].assign(k=np.cos(np.arange(620) / 5))
+    whole, stepped = (learned(log[:n], known="k", learner="full") for n in (600, 590))
+    for t in range(590, 600):
+        stepped.step(log.iloc[t], known=log[t + 1 : t + (21 if t % 3 else 5)])
+    ours, theirs = (
+        m.what_if(log.iloc[600], HOLD[:, :9], known=log[601:]) for m in (whole, stepped)
+    )
+    assert np.array_equal(ours, theirs)
+
+
 def test_an_angle_stays_on_its_circle():
     u = np.random.default_rng(0).uniform(-5, 15, 300).repeat(5)
     model = learned(pd.DataFrame({"y": np.append(0, u[:-1]).cumsum() % 360, "u": u}))
@@ -159,6 +200,7 @@ def test_an_angle_stays_on_its_circle():
     np.testing.assert_allclose(path, np.arange(315, 515, 10) % 360, atol=1)
 
 
+@pytest.mark.filterwarnings("ignore:the plan takes")
 def test_a_far_plan_is_named_and_its_interval_widens(model):
     usual = model.forecast({"u": [0.5] * 20})
     with pytest.warns(

@@ -14,10 +14,11 @@ def windows(lags, levels, t):
     return x
 
 
-def features(expert, levels, t):
+def features(expert, levels, t, seen):
     """On tick t, a driver's level is its mean on the way to the next tick."""
     x = windows(expert.behind.lags, levels, t)
-    x += [x[i] * x[j] for i in range(1, expert.n_multiplied + 1) for j in range(1, i + 1)]
+    factors = np.clip(levels[t], *seen)
+    x += [factors[i] * factors[j] for i in range(expert.n_multiplied) for j in range(i + 1)]
     return np.pad(x, (0, expert.ridge.n_shared - len(x)))
 
 
@@ -35,8 +36,9 @@ def changes(expert, x, is_corrected):
 def rollout(expert, is_corrected, controls, states, plan):
     """The states after each row of a plan. `states` has one more row than `controls`."""
     drivers = np.vstack([controls, plan])
+    seen = [np.append(end(controls, axis=0), end(states, axis=0)) for end in (np.min, np.max)]
     for _ in plan:
-        x = features(expert, np.hstack([drivers[: len(states)], states]), len(states) - 1)
+        x = features(expert, np.hstack([drivers[: len(states)], states]), len(states) - 1, seen)
         states = np.vstack([states, states[-1] + changes(expert, x, is_corrected)])
     return states[-len(plan) :]
 

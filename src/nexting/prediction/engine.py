@@ -1,7 +1,7 @@
 """The steps that turn rows of values into predictions.
 
     values → possible values → changes → model and answers → predictions and surprise
-           → intervals → paths → chances → estimates → controls → alarm → output columns
+           → intervals → paths → chances → estimates → alarm → controls → output columns
 
 `Engine.fill` lists them. Each step is a kernel whose state is in arrays, so one row's calls can be
 recorded once and repeated.
@@ -198,16 +198,21 @@ class Engine:
                 part.chances.fill(out, deltas, ranges, forecast, learn)
         if self.estimates:
             self.estimates.fill(out, values, ranges, starts, learn)
-        if self.controls:
-            self.controls.fill(values, starts, learn)
         if self.detector:
             self.detector.fill(unwrapped, starts, learn, out.alarm, out.watched)
-        if len(self.spans):
-            _widen_spans(self.spans, self._planned, values, learn)
-        if coming is not None:
+        if coming is None:
+            self.fill_at_once(values, starts, learn)
+        else:
             _blank(self._needs, coming, out.predicted, out.low, out.high)
             _blank(self._step_needs, coming, out.steps, out.steps_low, out.steps_high)
         self._outputs.fill(out)
+
+    def fill_at_once(self, values: Floats, starts: Bools, learn: bool) -> None:
+        """The part of `fill` that needs no `coming`. With known inputs, the caller does it."""
+        if self.controls:
+            self.controls.fill(values, starts, learn)
+        if len(self.spans):
+            _widen_spans(self.spans, self._planned, values, learn)
 
     def what_if(
         self, out: Floats, values: Floats, starts: Bools, plans: Floats, known: Floats

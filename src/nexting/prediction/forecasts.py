@@ -48,15 +48,14 @@ def forecast(
             f"the forecast needs the coming values of {listed(engine.columns.known)}; "
             "give a plan (--plan)"
         )
-    latest = intake.caught_up(coming).engine
     planned = np.hstack([controls, padded(coming, n_rows)])
-    if latest.controls and controls.size:
-        latest.controls.check()
-        path = latest.controls.path(planned, _widths_for(planned, latest))
+    if engine.controls and controls.size:
+        engine.controls.check()
+        path = engine.controls.path(planned, _widths_for(planned, engine))
     else:
         is_other_plan = plan is not None and engine.reach and not intake.waiting.parts
         other = padded(coming, engine.reach) if is_other_plan else None
-        path = latest.path(_widths_for(planned, latest), other)
+        path = intake.caught_up(coming).engine.path(_widths_for(planned, engine), other)
     return _forecast_frame(path, engine.settings.targets, plan)
 
 

@@ -101,9 +101,25 @@ class Intake:
             ticks = None if is_even else counted
         ready = EngineRows(rows, values, starts, ratios(engine, rows), ticks, learn, is_scored)
         if engine.reach:
-            self.waiting.add(ready)
-            return self._release()
-        return self._predict(ready, None, is_live)
+            self._let_wait(ready)
+            yield from self._release()
+        else:
+            yield from self._predict(ready, None, is_live)
+        if engine.controls and not is_scored:
+            engine.controls.clear_scores()
+
+    def _in_ticks(self, rows: EngineRows) -> Iterator[tuple[EngineRows, EngineRows]]:
+        """Small parts of some rows, each with its ticks."""
+        n_rows = max(_piece_rows(self.engine) // max(rows.each_ticks.max(), 1), 1)
+        for first in range(0, len(rows.values), n_rows):
+            part = rows.rows(slice(first, first + n_rows))
+            spread = partial(at_ticks, ticks=part.each_ticks)
+            ticks = part._replace(
+                values=spread(part.values, filler=np.nan),
+                starts=spread(part.starts, filler=False),
+                rho=None if part.rho is None else spread(part.rho, filler=1.0),
+            )
+            yield part, ticks
 
     def _predict(self, rows: EngineRows, coming: Floats | None, is_live: bool) -> Iterator[Answers]:
         """Pass rows through the engine, tick by tick. `coming` is as for `Engine.advance`."""
@@ -112,19 +128,11 @@ class Intake:
             if rows.block:
                 yield Answers(rows.block, predicted.outputs, predicted, None)
             return
-        n_rows = max(_piece_rows(self.engine) // max(rows.ticks.max(), 1), 1)
-        for first in range(0, len(rows.values), n_rows):
-            part = rows.rows(slice(first, first + n_rows))
-            spread = partial(at_ticks, ticks=part.each_ticks)
+        for part, ticks in self._in_ticks(rows):
             earlier = self.single_rows.outputs.copy()
-            ticks = part._replace(
-                values=spread(part.values, filler=np.nan),
-                starts=spread(part.starts, filler=False),
-                rho=None if part.rho is None else spread(part.rho, filler=1.0),
-            )
             predicted = self._fill(ticks, coming, False)
             coming = None if coming is None else coming[len(ticks.values) :]
-            between_rows = spread(np.zeros_like(part.starts), filler=True)
+            between_rows = at_ticks(np.zeros_like(part.starts), part.each_ticks, filler=True)
             predicted.predicted[between_rows] = predicted.steps[between_rows] = np.nan
             outputs = np.vstack([earlier, predicted.outputs])[np.cumsum(part.each_ticks)]
             if part.block:
@@ -143,8 +151,6 @@ class Intake:
                 single_rows.outputs[:] = predicted.outputs[-1]
         if not is_scored:  # A model that has seen the answers cannot be scored on them.
             predicted.predicted[:] = predicted.steps[:] = np.nan
-            if self.engine.controls:
-                self.engine.controls.clear_scores()
         return predicted
 
     # Known inputs
@@ -195,18 +201,24 @@ class Intake:
             known = np.vstack([row[:, places], coming])
             deque(self._release(known[:0] if single_rows.starts[0] else known), maxlen=0)
             single_rows.coming[:] = with_gaps_held(known, engine.held[places])[1 : 1 + engine.reach]
+            engine.fill_at_once(row, single_rows.starts, learn)
             single_rows.take(values, rho, learn)
             self.waiting.coming = coming
             return single_rows.outputs
 
         row_ratios = None if rho is None else np.array([rho], float)
         starts = single_rows.starts.copy()
-        self.waiting.add(EngineRows(None, row, starts, row_ratios, np.array([ticks]), learn))
+        self._let_wait(EngineRows(None, row, starts, row_ratios, np.array([ticks]), learn))
         deque(self._release(), maxlen=0)
         self.waiting.coming = coming
         if len(coming) < engine.least_reach:
             return np.full_like(single_rows.outputs, np.nan)
         return self.caught_up(coming).single_rows.outputs
+
+    def _let_wait(self, rows: EngineRows) -> None:
+        for _, ticks in self._in_ticks(rows):
+            self.engine.fill_at_once(ticks.values, ticks.starts, rows.learn)
+        self.waiting.add(rows)
 
     def _release(self, ending: Floats | None = None) -> Iterator[Answers]:
         """Predict on the rows that need not wait. `ending` is as for `WaitingRows.ready`."""

@@ -122,7 +122,7 @@ class Predictor(Saveable):
 
     @locked
     def warm_up(self, row: Row) -> None:
-        """Compile or load all that `step` needs, so that a loop's first steps are not slow.
+        """Compile or load all that `step` and `what_if` need, so that a loop's first steps are not slow.
 
         Args:
             row: An example of the loop's rows. Nothing is learned from it, and nothing changes.
@@ -130,6 +130,8 @@ class Predictor(Saveable):
         spare = copy.deepcopy(self)
         spare.step(row)
         spare.step(row, learn=False)
+        if controls := spare._intake.engine.controls:
+            controls.warm_up()
         for predictor in (spare, self) if self._engine else (spare,):
             predictor._intake.single_rows.prepare(learn=True)
             predictor._intake.single_rows.prepare(learn=False)
@@ -210,8 +212,8 @@ class Predictor(Saveable):
         if not self._rows_seen:
             raise InputError("the predictor has seen no rows, so it knows no control's effect")
         if self._what_if is None:
-            self._what_if = WhatIf(self._intake, self._reading, self._missing_words())
-        return self._what_if(row, plans, self._coming(known), self._rows_seen)
+            self._what_if = WhatIf(self._intake.engine, self._reading, self._missing_words())
+        return self._what_if(row, plans, self._coming(known))
 
     @locked
     def start(self) -> None:

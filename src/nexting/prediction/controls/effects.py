@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nexting.arrays import Bools, Floats, Ints
+from nexting.data.log_warnings import warn
 from nexting.errors import InputError
 from nexting.prediction.columns import Columns
 from nexting.prediction.controls.free_part import check_free_parts, unknown_effect
 from nexting.prediction.controls.rollouts import Rollouts, Signals
+from nexting.prediction.forecasts import FAR
 from nexting.prediction.paths import PathValues, make_possible
 from nexting.prediction.possible_values import short_way, turn_of
 from nexting.prediction.settings import Settings
@@ -18,6 +20,7 @@ MAX_TARGETS = 32
 MAX_PATH = 100_000  # rows
 
 _SHORT_PATH = 16  # rows
+_DOUBT = 0.25  # of the distance by which a path leaves the values seen
 _CHECK_INTERVAL = 16  # examples
 
 
@@ -90,6 +93,10 @@ class Controls:
         for learner in self._learners:
             learner.fill(values, starts, learn)
 
+    def warm_up(self) -> None:
+        """Compile or load the kernels that roll plans forward."""
+        self._from_last_row(np.zeros((1, len(self._spans))))
+
     def arrays(self) -> list[dict[str, Any]]:
         """What a checkpoint stores."""
         return [learner.arrays() for learner in self._learners]
@@ -117,7 +124,8 @@ class Controls:
         """The targets on the coming rows, from the drivers on those rows, `[row, driver]`.
 
         Beyond the values seen, the model is a guess. So the interval is widened by the factors
-        `widths`, and also by all of the effect that was extrapolated.
+        `widths`, by all of the effect of drivers beyond their spans, and by a share of the distance
+        that a target goes beyond its own.
         """
         ticker = self.rollouts.ticker
         n_controls = len(self._names)
@@ -125,6 +133,7 @@ class Controls:
         drivers[0, :n_controls] = ticker.levellers["value"][:n_controls]
         drivers[1:, :n_controls] = planned[:-1, :n_controls]
         predicted = self._from_last_row(drivers)
+        beyond = self._beyond_values_seen(predicted)
         if not self._has_interval:
             return PathValues(predicted, None, None)
 
@@ -134,7 +143,7 @@ class Controls:
         by_tick = steps["q"] * steps["scale"] * self._units
         ahead = np.arange(1, len(planned) + 1)
         usual = np.array([np.interp(ahead, self._rows_ahead, its) for its in by_tick.T])
-        half_widths = widths * usual + extrapolated.T
+        half_widths = widths * usual + (extrapolated + _DOUBT * beyond).T
         possible = ticker.possible[self._of_targets].copy()
         levels = np.ascontiguousarray((predicted + possible["offset"]).T)
         low, high = levels - half_widths, levels + half_widths
@@ -173,6 +182,21 @@ class Controls:
                 )
             )
         return scores
+
+    def _beyond_values_seen(self, path: Floats) -> Floats:
+        """How far a path is outside each target's range. Warn if it is far."""
+        ticker = self.rollouts.ticker
+        levellers = ticker.levellers[self._of_targets]
+        cells = ticker.cells[self._of_targets]
+        ends = np.array([cells["least"], cells["greatest"]]) - levellers["level"]
+        low, high = np.sort(levellers["value"] + levellers["unit"] * ends, axis=0)
+        beyond = np.where(cells["turn"], 0, np.abs(path - np.clip(path, low, high)))
+        for k in np.flatnonzero((beyond > FAR * (high - low)).any(axis=0)):
+            warn(
+                f"the plan takes {self._targets[k]!r} far outside the values seen, which are from "
+                f"{low[k]:.4g} to {high[k]:.4g}; the forecast is unsure there"
+            )
+        return beyond
 
     def _step_responses(self) -> list[StepResponse]:
         """From the last row, each control in turn steps to the far end of its span and stays."""

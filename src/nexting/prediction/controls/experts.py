@@ -20,7 +20,8 @@ An expert learns one whole path behind the newest tick. From there it is also ro
 the drivers that really came. It has learned from none of those ticks, so its errors are honest.
 
 A missing state is replaced by its prediction. An example ends when a target has a value. Its
-features are the mean of x since the last example, and its labels are the mean changes.
+features are the mean of x since the last example, and its labels are the mean changes. A state that
+jumps takes its whole past along, so that the jump is not taken for a trend.
 
 Ljung and Forssell (1999), on learning under feedback: https://doi.org/10.1016/S0005-1098(99)00022-9
 """
@@ -56,7 +57,9 @@ CELL = record_type(
     observed=bool,  # It had a value in this tick.
     jumped=bool,  # A value in this tick may be a spike.
     doubted=bool,  # The last value was left out, to see whether it lasts.
-    low=float,  # A rollout stays between these two levels.
+    least=float,  # The levels seen are between these two.
+    greatest=float,
+    low=float,  # A rollout stays between these two.
     high=float,
     turn=float,  # For an angle, the length of its circle in levels. Otherwise 0.
     seam=float,  # The level at which that circle begins.
@@ -189,6 +192,20 @@ def copy_position(source: Position, destination: Position) -> None:
 
 
 @helper
+def _factor(level: float, cell: Any) -> float:
+    """Beyond the levels seen, a product would soon explode. So the ridge is linear there."""
+    return level if cell.turn else float(min(max(level, cell.least), cell.greatest))
+
+
+@helper
+def _shift_past(lags: Lags, signal: int, shift: float) -> None:
+    for tick in range(lags.history.shape[1]):
+        lags.history[signal, tick] += shift
+    for j in range(lags.firsts[signal] + 1, lags.firsts[signal + 1]):
+        lags.sums[j] += shift * (lags.ends[j] - lags.ends[j - 1])
+
+
+@helper
 def _predict(expert: Expert, position: Position, cells: Records, is_corrected: bool) -> None:
     """Add the position's levels to its lags, and fill `expert.changes`."""
     features = expert.features
@@ -198,9 +215,10 @@ def _predict(expert: Expert, position: Position, cells: Records, is_corrected: b
             on_circle = cells[i].seam + (position.levels[i] - cells[i].seam) % cells[i].turn
             features[position.lags.firsts[i]] = on_circle
     column = len(position.lags.sums)
-    for i in range(1, expert.n_multiplied + 1):
-        for j in range(1, i + 1):
-            features[column] = bounded(features[i] * features[j])
+    for i in range(expert.n_multiplied):
+        for j in range(i + 1):
+            product = _factor(features[1 + i], cells[i]) * _factor(features[1 + j], cells[j])
+            features[column] = bounded(product)
             column += 1
     for k in range(len(expert.changes)):
         expert.changes[k] = ridge.predict(expert.ridge, 0, k, features)
@@ -240,7 +258,9 @@ def follow(
         is_stopped = cell.level == _within(predicted, cell)  # At a floor, which hides the rest.
         error = 0.0 if is_stopped else (cell.level - predicted) / gap
         expert.errors[k] = error if has_value and gap < _LONGEST_GAP else math.nan
-        is_predicted = cell.has_level and not (has_value or starts)
+        if cell.observed and cell.jumped:
+            _shift_past(position.lags, i, cell.level - predicted)
+        is_predicted = cell.has_level and not (cell.observed or starts)
         position.levels[i] = _within(predicted, cell) if is_predicted else cell.level
         position.gaps[i] = 0 if has_value else gap
 

@@ -57,6 +57,8 @@ _SHORT_EPISODE = 4  # An episode gives up at most one tick in so many.
 _PIECE = 128  # rows
 _SAMPLES = math.pi * math.e  # in a path. It is irrational, so no period of a signal fits.
 _ROUNDING = 1e-9  # levels. A path that stops at a floor gives exactly that value.
+_FARTHEST = 30.0  # A rollout may leave the range seen by so many times its width.
+_HARD_EDGE = 8  # See `_drop_soft_edges`.
 _SPARE_EXAMPLES = 32  # beyond the number of features, before the first rollout
 
 # The features of one signal: the fewest, the most, and those that all of its kind share.
@@ -83,6 +85,7 @@ class Ticker(NamedTuple):
     clock: Records
     levellers: Records
     possible: Records
+    stays: Records  # The `rows` at the present value, and the longest stays at each kind of value.
     cells: Records
     totals: Floats  # Of the drivers' levels.
     places: Ints
@@ -102,6 +105,9 @@ class Ticker(NamedTuple):
             ),
             levellers=ticks.levellers(len(places), range(layout.n_drivers)),
             possible=np.zeros(len(places), RANGE),
+            stays=records(
+                len(places), rows=float, at_edge=bool, floor=float, ceiling=float, inside=float
+            ),
             cells=np.zeros(len(places), CELL),
             totals=np.zeros(layout.n_drivers),
             places=np.array(places, scratch(np.int64)),
@@ -239,19 +245,41 @@ def _level_of(leveller: Any, value: float) -> float:
 
 
 @helper
+def _count_stay(stays: Any, possible: Any, value: float, has_moved: bool) -> None:
+    if has_moved and not stays.at_edge:
+        stays.inside = max(stays.inside, stays.rows)
+    stays.rows = 1 if has_moved else stays.rows + 1
+    stays.at_edge = value == possible.floor or value == possible.ceiling
+    at_floor = max(stays.floor, stays.rows * (value == possible.floor))
+    at_ceiling = max(stays.ceiling, stays.rows * (value == possible.ceiling))
+    stays.floor = at_floor if possible.floor > -math.inf else 0
+    stays.ceiling = at_ceiling if possible.ceiling < math.inf else 0
+
+
+@helper
+def _drop_soft_edges(stays: Any, possible: Any) -> None:
+    """A thermostat gives a rounded temperature a floor, which another plan would pass.
+
+    So an edge counts only if it is 0, or the signal stayed there far longer than at other values.
+    """
+    if possible.floor != 0 and stays.floor <= _HARD_EDGE * stays.inside:
+        possible.floor = -math.inf
+    if possible.ceiling != 0 and stays.ceiling <= _HARD_EDGE * stays.inside:
+        possible.ceiling = math.inf
+
+
+@helper
 def _fill_state(cell: Any, leveller: Any, possible: Any) -> None:
-    """A rollout may leave the range seen by that range's own width, but passes no floor."""
     cell.level = leveller.level
     cell.low = cell.high = leveller.level
     cell.turn = 0.0
     if not cell.has_level:
         return
-    low = min(leveller.low, leveller.level)
-    high = max(leveller.high, leveller.level)
+    room = _FARTHEST * (cell.greatest - cell.least)
     floor = _level_of(leveller, possible.floor)
     ceiling = _level_of(leveller, possible.ceiling)
-    cell.low = max(2 * low - high, min(floor, ceiling))
-    cell.high = min(2 * high - low, max(floor, ceiling))
+    cell.low = max(cell.least - room, min(floor, ceiling))
+    cell.high = min(cell.greatest + room, max(floor, ceiling))
     if possible.circle != LINE:
         cell.turn = turn_of(possible.circle) / leveller.unit
         cell.seam = _level_of(leveller, start_of(possible.circle))
@@ -278,8 +306,12 @@ def _add_row(
         cell.doubted = jumped and clock.excused > 0 and not cell.doubted
         jumped &= not clock.excused
         has_value = deltas.observed[t, place] and not cell.doubted
+        if has_value and i >= layout.n_drivers:
+            _count_stay(ticker.stays[i], ranges[t, place], value, value != leveller.value)
         if has_value:
             ticks.follow_value(leveller, value, jumped, learn)
+        cell.least = min(leveller.low, leveller.level)
+        cell.greatest = max(leveller.high, leveller.level)
         if i >= layout.n_drivers:
             is_continued = clock.phase > 0 and not deltas.starts[t]
             cell.has_level = ticks.has_unit(leveller)
@@ -287,6 +319,7 @@ def _add_row(
             cell.observed = observed or (is_continued and cell.observed)
             cell.jumped = jumped or (is_continued and cell.jumped)
             ticker.possible[i] = ranges[t, place]
+            _drop_soft_edges(ticker.stays[i], ticker.possible[i])
             _fill_state(cell, leveller, ticker.possible[i])
         elif i >= layout.n_controls:
             ticker.totals[i] += leveller.level

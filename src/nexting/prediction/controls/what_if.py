@@ -22,7 +22,6 @@ from nexting.errors import InputError
 from nexting.prediction.columns import Columns, absent_from
 from nexting.prediction.engine import Engine
 from nexting.prediction.forecasts import FAR
-from nexting.prediction.intake import Intake
 
 _MOST_RECORDED = 8  # shapes of plans
 
@@ -40,38 +39,30 @@ class _Call(NamedTuple):
 class WhatIf:
     """It reads a row as `step` would, but with a spare clock and spare labels."""
 
-    def __init__(self, intake: Intake, reading: ReadingState, missing: Sequence[str]) -> None:
-        self._intake = intake
+    def __init__(self, engine: Engine, reading: ReadingState, missing: Sequence[str]) -> None:
+        self._engine = engine
         self._reading = reading
         self._missing = missing
         clock = Clock(reading.schema, WarningCounter())
         self._spare = ReadingState(reading.schema, clock, copy.copy(reading.labels), None)
-        self._rows = PythonRows(self._spare, intake.engine.columns.read, [], missing)
-        self._engine = intake.engine  # It has taken in `_rows_seen` rows.
-        self._rows_seen = -1
+        self._rows = PythonRows(self._spare, engine.columns.read, [], missing)
         self._recorded: dict[tuple[int, ...], tuple[_Call, Callable[[], None]]] = {}
         self._told: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy records its calls again, because its arrays have other addresses."""
-        return WhatIf, (self._intake, self._reading, self._missing)
+        return WhatIf, (self._engine, self._reading, self._missing)
 
-    def __call__(self, row: Any, given: Any, coming: Floats | None, rows_seen: int) -> Floats:
+    def __call__(self, row: Any, given: Any, coming: Floats | None) -> Floats:
         """`coming` has the known signals from the next row on."""
-        if rows_seen != self._rows_seen:
-            latest = self._intake.caught_up(self._intake.waiting.coming).engine
-            if latest is not self._engine:
-                self._recorded.clear()
-            self._engine = latest
-            self._rows_seen = rows_seen
         engine = self._engine
         assert engine.controls
         plans = _checked_plans(given, engine.columns.controls, engine.controls.rollouts.n_rows)
         known = _checked_known(coming, plans.shape[1], engine)
-        values, starts = self._read(row, engine)
+        values, starts = self._read(row)
         engine.controls.check()
-        self._tell_if_far(plans, known, engine)
-        call, run = self._recorded.get(plans.shape) or self._record(plans, known, engine)
+        self._tell_if_far(plans, known)
+        call, run = self._recorded.get(plans.shape) or self._record(plans, known)
         call.values[:] = values
         call.starts[0] = starts
         call.plans[:] = plans
@@ -79,22 +70,21 @@ class WhatIf:
         run()
         return call.out.copy()
 
-    def _read(self, row: Any, engine: Engine) -> tuple[Floats, bool]:
+    def _read(self, row: Any) -> tuple[Floats, bool]:
         """The row's values, and whether it starts an episode."""
-        columns = engine.columns
+        columns = self._engine.columns
         cells = _cells(row, columns)
         self._spare.labels.labels = {n: its[:] for n, its in self._reading.labels.labels.items()}
         decoder = self._rows.row_decoder(cells)
-        values = columns.widened(np.array([decoder.numbers(cells, self._rows_seen)], float))
+        values = columns.widened(np.array([decoder.numbers(cells, line=0)], float))
         for name, codes in (self._reading.codes.found() if self._reading.codes else {}).items():
             if values[0, place := columns.readings.index(name)] in codes:
                 values[0, place] = math.nan
         self._spare.clock.load_state(Section(self._reading.clock.state()))
-        return values, decoder.starts(cells, self._rows_seen)
+        return values, decoder.starts(cells, line=0)
 
-    def _record(
-        self, plans: Floats, known: Floats, engine: Engine
-    ) -> tuple[_Call, Callable[[], None]]:
+    def _record(self, plans: Floats, known: Floats) -> tuple[_Call, Callable[[], None]]:
+        engine = self._engine
         if len(self._recorded) >= _MOST_RECORDED:
             self._recorded.clear()
         call = _Call(
@@ -107,8 +97,9 @@ class WhatIf:
         self._recorded[plans.shape] = call, CallSequence(partial(engine.what_if, *call))
         return self._recorded[plans.shape]
 
-    def _tell_if_far(self, plans: Floats, known: Floats, engine: Engine) -> None:
+    def _tell_if_far(self, plans: Floats, known: Floats) -> None:
         """A loop asks many times a second, so each column is named only once."""
+        engine = self._engine
         signals = zip([*plans.T, *known.T], engine.columns.planned_places, strict=True)
         for (values, place), (low, high) in zip(signals, engine.spans.tolist(), strict=True):
             if max(low - values.min(), values.max() - high) > FAR * (high - low):
