@@ -83,7 +83,7 @@ def kernel(function: Function, *, unrolls: bool = True) -> Function:
     dispatcher = numba.njit(pipeline_class=compiler, **options)(function)
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         dispatcher._cache = KernelCache(function)
-    dispatcher.compile = _without_garbage_collection()(dispatcher.compile)
+    dispatcher.compile = functools.partial(_quickly, dispatcher.compile)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
@@ -120,16 +120,20 @@ def entry_point(function: Function, *arguments: Any) -> Function:
     return cast(Function, dispatcher.compile(tuple(map(numba.typeof, arguments))))
 
 
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def _quickly(compiler: Callable[[Any], Any], signature: Any) -> Any:
     """The compiler makes so many objects that collections would take a tenth of its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
+        return compiler(signature)
     finally:
         if was_enabled:
             gc.enable()
+
+
+# Python keeps its frames in small pieces of memory, and maps and unmaps one whenever calls cross an
+# edge. That takes another tenth. One large frame gets a piece with room for all the deeper ones.
+_quickly.__code__ = _quickly.__code__.replace(co_stacksize=2**16)
 
 
 def _options(function: Callable[..., Any], **changes: Any) -> dict[str, Any]:
