@@ -1,10 +1,12 @@
 """Long format, resampling and joined files, through the public calls."""
 
 import io
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 
 import nexting as nx
 
@@ -144,3 +146,26 @@ def test_a_target_with_missing_values_is_scored_where_it_has_one(horizon, is_kep
     frame = pd.DataFrame({"y": np.where(is_kept(rows), np.sin(rows / 50), np.nan), "x": rows % 5})
     [score] = nx.run(frame, nx.Predictor("y", horizon)).values()
     assert score.scored_rows >= 0.8 * frame["y"].count()
+
+
+@pytest.mark.parametrize("form", ["pipe", "arrays", "long", "resampled"])
+def test_a_later_log_may_lack_a_signal_that_is_only_estimated(form):
+    cause = np.random.default_rng(0).normal(size=600).round(3)
+    table = pd.DataFrame({"time": np.arange(600.0), "cause": cause, "effect": 2 * cause})
+
+    def estimates(rows, name):
+        source = name + ".csv"
+        options = {"long": {"series": "variable"}, "resampled": {"resample": 1}}.get(form, {})
+        (rows.melt("time") if form == "long" else rows).to_csv(source, index=False)
+        if form == "pipe":
+            source = io.StringIO(rows.to_csv(index=False))
+        if form == "arrays":
+            scipy.io.savemat(source := name + ".mat", {n: rows[n].to_numpy() for n in rows})
+        nx.run(source, predictor, out=name + "_out.csv", **options)
+        return pd.read_csv(name + "_out.csv").iloc[:, -1]
+
+    predictor = nx.Predictor(estimates="effect")
+    estimates(table[:500], "first")
+    with warnings.catch_warnings(action="ignore", category=nx.LogWarning):
+        later = estimates(table[500:].drop(columns="effect"), "later")
+    np.testing.assert_allclose(later, table["effect"][500:], atol=0.2)

@@ -105,9 +105,10 @@ class ChannelLog(_TickLog):
             )
         self.channels = channels
         channels.discover(None if request.inputs is None else request.named)
-        targets = channels.select(request.targets)
+        targets = channels.select(request.targets, request.optional)
         excluded = channels.select(options.exclude or ())
-        signals = [name for name in channels.select(request.inputs) if name not in excluded]
+        inputs = channels.select(request.inputs, request.optional)
+        signals = [name for name in inputs if name not in excluded]
         names = list(dict.fromkeys([*signals, *targets]))
         if not names:
             raise channels.no_channel("is a signal, and is not excluded")

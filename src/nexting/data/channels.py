@@ -129,13 +129,14 @@ class Channels:
             self._explain_if_left_out(name)
         return find_column(name, self._by_name)
 
-    def select(self, names: Sequence[str] | None) -> list[str]:
+    def select(self, names: Sequence[str] | None, may_lack: Sequence[str] = ()) -> list[str]:
         """The channels that some names and patterns mean. None means all that are not optional."""
         every = [channel.name for channel in self.channels]
         usual = [channel.name for channel in self.channels if not channel.optional]
         if names is None:
             return usual
-        found = [name if is_pattern(name) else self.find(name) for name in names]
+        present = [name for name in names if name not in may_lack or self._has(name)]
+        found = [name if is_pattern(name) else self.find(name) for name in present]
         return select_columns(found, self._by_name, usual or every)
 
     def channel(self, name: str) -> Channel:
@@ -189,6 +190,9 @@ class Channels:
         name = next(name for name in spellings if name not in self._by_name)
         self._by_name[name] = replace(channel, name=name)
         self.channels.append(self._by_name[name])
+
+    def _has(self, name: str) -> bool:
+        return is_known(name, self._by_name) or name.rpartition(".")[0] in self._long_arrays
 
     def _add_item(self, array_name: str, number: int) -> str:
         array = self._long_arrays[find_column(array_name, self._long_arrays)]

@@ -190,6 +190,7 @@ class Request:
         takes_labels: Whether a column of labels can be an input. Otherwise it is left out.
         max_magnitude: A larger value counts as missing, since sums of squares would overflow.
         known: Inputs whose coming values are used. None is taken for the time.
+        optional: Those of the targets and inputs that this log may lack.
     """
 
     targets: Sequence[str] = ()
@@ -199,6 +200,7 @@ class Request:
     takes_labels: bool = False
     max_magnitude: float = 1e100
     known: Sequence[str] = ()
+    optional: Sequence[str] = ()
 
     @property
     def named(self) -> list[str]:

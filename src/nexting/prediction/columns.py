@@ -178,7 +178,10 @@ class Columns:
     @property
     def request(self) -> Request:
         """What to ask of a later log."""
-        return Request(self._predicted, self.read, self.actions, known=self.known + self.controls)
+        planned = self.known + self.controls
+        return Request(
+            self._predicted, self.read, self.actions, known=planned, optional=self.optional
+        )
 
     def holding(self, places: Iterable[int]) -> list[str]:
         """The log's columns that hold these of `numeric`, each once."""

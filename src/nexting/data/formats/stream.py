@@ -169,8 +169,11 @@ class TextStream(RowStream):
         return len(values) == len(cells) or (2 * len(values) >= len(cells) > 1 and not may_be_names)
 
     def _names_a_target(self, names: list[str]) -> bool:
-        """With `--series`, or for a reader that has no targets, any names will do."""
-        wanted = self._request.targets
+        """With `--series`, or for a reader that has no targets, any names will do.
+
+        Where a target may be absent, an input's name will do.
+        """
+        wanted = self._request.named if self._request.optional else self._request.targets
         if any(map(is_pattern, wanted)) and any(map(_is_value, names)):
             return False  # A pattern would fit the cells of any row.
         return not wanted or any(is_known(n, names) or _is_misspelled(n, names) for n in wanted)
