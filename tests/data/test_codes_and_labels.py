@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import nexting as nx
 from nexting.checkpoint import Section
+from nexting.data.schema import Schema, from_json, to_json
 from nexting.data.values import MAX_LABELS, Codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::nexting.errors.LogWarning")
@@ -240,3 +241,14 @@ def test_later_rows_may_lack_the_labels_and_the_episode():
     scores = nx.run(io.StringIO(frame[["x"]][1010:].to_csv(index=False)), model)
     assert scores["x+3"].scored_rows > 400
     nx.run(frame.assign(x=frame.x + 1), model)
+
+
+def test_a_schema_is_stored_whatever_its_names_are():
+    name = np.str_("$array")  # A checkpoint marks its arrays with this key.
+    schema = Schema(columns=(name,), labelled={name: ("a", "b")}, rate=np.float64(2))
+    stored = to_json(schema)
+    assert stored["labelled"] == [["$array", ["a", "b"]]]
+    assert from_json(stored, Schema, "schema") == schema
+    for damage in ({"columns": [1]}, {"labelled": [["a"]]}, {"rate": "2"}, {"time": []}):
+        with pytest.raises(nx.InputError, match=f"its {next(iter(damage))} is"):
+            from_json(stored | damage, Schema, "schema")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from types import NoneType
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -228,7 +228,9 @@ def from_json(value: Any, kind: Any, name: str) -> Any:
         return {from_json(key, str, name): from_json(item, inner[1], name) for key, item in value}
     if kind is float and value is None:
         return math.nan
-    if kind in (Any, type(value)) or (isinstance(value, str) and value in inner):
+    if kind in (bool, int, float, str) and isinstance(value, kind):
+        return value
+    if kind is Any or (origin is Literal and isinstance(value, str) and value in inner):
         return value
     raise InputError(f"its {name} is missing or of the wrong type")
 
