@@ -24,11 +24,16 @@ MOST_INPUT_FEATURES = 256
 
 
 class Problem(NamedTuple):
-    """What is predicted: `truth[t]` is a weighted sum of y[t + 1], y[t + 2], and so on."""
+    """What is predicted: `truth[t]` is a weighted sum of y[t + 1], y[t + 2], and so on.
+
+    Attributes:
+        known: Further features, made from the coming values of known columns.
+    """
 
     series: Series
     truth: Floats
     weights: Floats
+    known: Floats | None = None
 
     @classmethod
     def mean(cls, series: Series) -> "Problem":
@@ -106,7 +111,7 @@ def features(problem: Problem) -> Floats:
     y = pd.Series(series.y)
     for period in series.periods or (_best_period(problem),):
         columns += [_repeated(problem, period) - y, y.shift(period).fillna(y) - y]
-    return np.column_stack(columns)
+    return np.column_stack(columns if problem.known is None else [*columns, problem.known])
 
 
 def _refitted(
