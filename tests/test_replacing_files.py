@@ -54,7 +54,7 @@ def refused(command):
 
 def users_figure():
     image = io.BytesIO()
-    Figure(figsize=(1, 1)).savefig(image, format="png")
+    Figure(figsize=(1, 1)).savefig(image, format="png", dpi=120)
     return image.getvalue()
 
 

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 FORCE_HELP = "Replace files that are not earlier outputs of the same kind. Never an input."
-FIGURE_DPI = 120
+FIGURE_MAKER = "nexting"
+"""What our PNG files name as their software."""
 
 _RENAME_WAITS = (0.01, 0.1, 0.5)  # seconds
 _SAMPLE_BYTES = 2**23  # How much of an earlier table is read. The longest header fits.
@@ -95,12 +96,11 @@ def report(path: PathLike | None) -> OutputFile:
 
 
 def figure(path: PathLike | None) -> OutputFile:
-    """A PNG file. Ours are Matplotlib's, at a resolution that is not its default."""
+    """A PNG file."""
 
     def is_figure(file: Path) -> bool:
         head = _first_bytes(file, 300)
-        resolution = b"pHYs" + round(FIGURE_DPI / 0.0254).to_bytes(4)  # dots a metre
-        return head.startswith(b"\x89PNG") and b"Matplotlib" in head and resolution in head
+        return head.startswith(b"\x89PNG") and f"tEXtSoftware\0{FIGURE_MAKER}".encode() in head
 
     return OutputFile("--figure", path, "an earlier figure", is_figure)
 

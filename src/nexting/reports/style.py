@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from nexting.files import FIGURE_DPI, PathLike, whole_file
+from nexting.files import FIGURE_MAKER, PathLike, whole_file
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, PINK, SKY, AMBER = COLOURS = (
@@ -15,6 +15,7 @@ BLUE, ORANGE, GREEN, PINK, SKY, AMBER = COLOURS = (
 )  # fmt: skip
 GREY = "#9a9a9a"
 
+_DOTS_PER_INCH = 120
 _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.prop_cycle": f"cycler('color', {list(COLOURS)})",
@@ -44,4 +45,6 @@ def plain(text: str) -> str:
 def save_png(figure: Figure, path: PathLike) -> None:
     """Write a figure, whole or not at all."""
     with whole_file(path) as stream:
-        figure.savefig(stream, format="png", dpi=FIGURE_DPI)
+        figure.savefig(
+            stream, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": FIGURE_MAKER}
+        )
