@@ -1,8 +1,10 @@
 """`Predictor.step` in a loop, the `full` model, and threads: `python -m benchmarks.step`.
 
 A row is a dict of five smooth signals. All calls go through the public interface, with its checks.
+Arguments such as `against_river` choose some of the parts.
 """
 
+import sys
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -66,8 +68,9 @@ def our_blocks(frame: pd.DataFrame, targets: Any = "s0", horizons: Any = HORIZON
     return partial(nx.Predictor(targets, horizons, **o).run, frame, repeat=True)
 
 
-def against_river(frame: pd.DataFrame) -> None:
-    """Above 1, we are the faster."""
+def against_river() -> None:
+    """Above 1, the first of each pair is the faster."""
+    frame = frame_of(5)
     river = river_steps(frame.to_dict("records"))
     ours = {
         "step, fast": our_steps(repeated(frame), learner="fast"),
@@ -75,14 +78,18 @@ def against_river(frame: pd.DataFrame) -> None:
             repeated(frame, with_time=True), learner="fast"
         ),
         "run, fast": our_blocks(frame, learner="fast"),
-        "run, full": our_blocks(frame, learner="full"),
     }
     for name, work in ours.items():
         report(f"{name}, against River's step", race(work, river, (N_ROWS, N_ROWS)), "row")
+    full = our_blocks(frame, learner="full")
+    report("River's step, against run, full", race(river, full, (N_ROWS, N_ROWS)), "row")
+    steps = our_steps(repeated(frame), learner="full")
+    report("run, full, against step, full", race(full, steps, (N_ROWS, N_ROWS)), "row")
 
 
-def costs(frame: pd.DataFrame) -> None:
+def costs() -> None:
     """How many times as long the second of each pair takes."""
+    frame = frame_of(5)
     marked = frame.assign(s4=(frame["s4"] > frame["s4"].quantile(0.95)).astype(float))
     chosen = frame.assign(action=np.arange(N_ROWS) // 7 % 2, s4=0.5)
     until = nx.Question("wait", until="s4")
@@ -103,7 +110,6 @@ def costs(frame: pd.DataFrame) -> None:
         ),
         "run, fast; step": (our_blocks(frame, learner="fast"), fast_step(repeated(frame))),
         "run, fast; full": (our_blocks(frame, learner="fast"), full_run(frame)),
-        "run, full; step": (full_run(frame), our_steps(repeated(frame), learner="full")),
         "run, full, a value ahead; with interval, limit and alarm": (
             full_run(frame, horizons=(), ahead=HORIZON),
             full_run(frame, horizons=(), ahead=HORIZON, interval=0.9, limits=limit, alarm=10_000),
@@ -117,21 +123,22 @@ def costs(frame: pd.DataFrame) -> None:
         report(name, race(plain, other, (N_ROWS, N_ROWS)), "row")
 
 
-def slowest_steps(frame: pd.DataFrame, learner: str) -> None:
+def slowest_steps() -> None:
     """The spread of single steps' times."""
-    predictor = nx.Predictor("s0", HORIZON, learner=learner)
-    rows = frame.to_dict("records")
-    predictor.warm_up(rows[0])
-    times = []
-    for row in rows * 3:
-        began = time.perf_counter()
-        predictor.step(row)
-        times.append(time.perf_counter() - began)
-    median, high = np.percentile(times, [50, 99.9])
-    print(
-        f"step, {learner}: median {duration(median)}, 99.9th percentile {duration(high)} "
-        f"({high / median:.1f} times the median), first {duration(times[0])}"
-    )
+    rows = frame_of(5).to_dict("records")
+    for learner in ("fast", "full"):
+        predictor = nx.Predictor("s0", HORIZON, learner=learner)
+        predictor.warm_up(rows[0])
+        times = []
+        for row in rows * 3:
+            began = time.perf_counter()
+            predictor.step(row)
+            times.append(time.perf_counter() - began)
+        median, high = np.percentile(times, [50, 99.9])
+        print(
+            f"step, {learner}: median {duration(median)}, 99.9th percentile {duration(high)} "
+            f"({high / median:.1f} times the median), first {duration(times[0])}"
+        )
 
 
 def threads() -> None:
@@ -144,15 +151,7 @@ def threads() -> None:
         report(name, race(blocks(threads=2), blocks(threads=1), (n_rows, n_rows)), "row")
 
 
-def main() -> None:
-    """Print all the figures."""
-    frame = frame_of(5)
-    against_river(frame)
-    costs(frame)
-    for learner in ("fast", "full"):
-        slowest_steps(frame, learner)
-    threads()
-
-
 if __name__ == "__main__":
-    main()
+    for part in (against_river, costs, slowest_steps, threads):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
