@@ -113,7 +113,8 @@ def kalman(log: pd.DataFrame, drift: float) -> Floats:
 
 def effect(policy: str, seed: int) -> float:
     """The predicted response to adding 0.2 to the controls that came, over the true one."""
-    log = plant(policy, seed, LEARNED_ROWS + PATH)
+    is_fed_forward = policy == "feedforward"
+    log = plant(policy, seed, LEARNED_ROWS + PATH, 0.1 if is_fed_forward else 0.01, is_fed_forward)
     plan = log[["u"]][LEARNED_ROWS:].to_numpy()
     paths = learned(log).what_if(log.iloc[LEARNED_ROWS], [plan, plan + 0.2])
     return float(paths[1, -1, 0] - paths[0, -1, 0]) / (0.2 * TRUE_EFFECT)
@@ -207,7 +208,8 @@ def main() -> None:
         for drift in (0.003, 0.01)
     }
     show(f"{PATH} rows ahead", pd.DataFrame(paths).T)
-    effects = {policy: [effect(policy, s) for s in range(10)] for policy in ("PI", "thermostat")}
+    policies = "PI", "thermostat", "feedforward"
+    effects = {policy: [effect(policy, seed) for seed in range(10)] for policy in policies}
     show(
         "Effect over the true one, ten logs", pd.DataFrame(effects).agg(["min", "median", "max"]).T
     )

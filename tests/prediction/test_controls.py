@@ -110,7 +110,7 @@ def test_an_input_that_the_control_followed_takes_none_of_its_effect(policy):
     assert effect(learned(log[:-1]), log.iloc[-1]) == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize("fault", ["missing", "slow", "spikes", "episodes", "units"])
+@pytest.mark.parametrize("fault", ["missing", "slow", "spikes", "glitch", "episodes", "units"])
 def test_an_untidy_log_teaches_nearly_as_much(log, fault):
     t = log.index
     truth = log * [1e-9, 1e6] + [1e-6, 5e6] if fault == "units" else log
@@ -118,6 +118,7 @@ def test_an_untidy_log_teaches_nearly_as_much(log, fault):
         "missing": log.assign(y=log["y"].mask(np.random.default_rng(0).random(len(t)) < 0.2)),
         "slow": log.assign(y=log["y"].mask(t % 5 > 0)),
         "spikes": log.assign(y=log["y"].mask((t % 200 == 30) & (t < 2000), 1e4 + t.to_numpy())),
+        "glitch": log.assign(u=log["u"].mask(t == 700, 1e4)),
         "episodes": pd.concat([log[1000:2000], log[:1000], log[2000:]], ignore_index=True),
         "units": truth,
     }[fault]
@@ -138,6 +139,15 @@ def test_a_long_path_works_on_ticks_and_no_row_depends_on_a_later_control():
     assert np.array_equal(*paths[:, :100])
     assert paths[1, -1] - paths[0, -1] == pytest.approx(1, abs=0.15)
     assert error_ratio(model, log, log, 4000, path=300, apart=31) < 0.15
+
+
+def test_an_effect_is_not_forgotten_while_the_control_rests(log):
+    noise = np.random.default_rng(0).normal(0, 0.02, 20_000)
+    model = learned(log, path=12)
+    model.start()
+    model.run(pd.DataFrame({"y": noise, "u": 0.0}))
+    paths = model.what_if({"y": 0}, [HOLD[0, :12], HOLD[0, :12] + 1])
+    assert np.diff(paths[:, -1, 0]) == pytest.approx(2 * (1 - (14 / 15) ** 3), rel=0.1)
 
 
 def test_a_path_stops_at_a_floor():
@@ -358,6 +368,7 @@ def test_bad_plans_are_refused(model, plans, cause):
     [
         (lambda log: log.assign(u=1.0), 20, "'u' never moved"),
         (lambda log: log.assign(u=1.0 * (log.index > 1)), 20, "'u' never moved"),
+        (lambda log: log.assign(u=np.sqrt(log.index + 999)), 20, "'u' only followed its own past"),
         (lambda log: log[:60], 20, "too few rows"),
         (lambda _: plant("proportional", 0), 20, "'u' only followed the targets"),
         (lambda _: plant("proportional", 0).round(3), 20, "'u' only followed the targets"),

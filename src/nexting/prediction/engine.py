@@ -430,7 +430,7 @@ class Engine:
     def _new_controls(self, n_rows: int) -> "Controls":
         from nexting.prediction.controls.effects import Controls
 
-        return Controls(self.settings, self.columns, n_rows, self.spans)
+        return Controls(self.settings, self.columns, n_rows)
 
     def _new_intervals(self) -> Intervals | None:
         if not self.settings.interval:

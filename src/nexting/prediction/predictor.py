@@ -122,7 +122,7 @@ class Predictor(Saveable):
 
     @locked
     def warm_up(self, row: Row) -> None:
-        """Compile or load all that `step` and `what_if` need, so that a loop's first steps are not slow.
+        """Compile or load all that `step` and `what_if` need, so that a loop starts at speed.
 
         Args:
             row: An example of the loop's rows. Nothing is learned from it, and nothing changes.

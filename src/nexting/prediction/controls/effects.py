@@ -58,10 +58,10 @@ class RolloutScore(NamedTuple):
 class Controls:
     """The engine's part for its controls. Only `fill` changes what it has learned.
 
-    The *drivers* are the controls and then the known signals. `spans` is the engine's, for those.
+    The *drivers* are the controls and then the known signals.
     """
 
-    def __init__(self, settings: Settings, columns: Columns, n_rows: int, spans: Floats) -> None:
+    def __init__(self, settings: Settings, columns: Columns, n_rows: int) -> None:
         for count, limit, what in (
             (len(columns.controls), MAX_CONTROLS, "controls"),
             (len(settings.targets), MAX_TARGETS, "targets"),
@@ -72,7 +72,6 @@ class Controls:
         self._names = columns.controls
         self._targets = settings.targets
         self._has_interval = settings.interval is not None
-        self._spans = spans
         self._n_values = len(columns.numeric)
         drivers = columns.planned_places
         targets = [columns.place(name) for name in settings.targets]
@@ -85,6 +84,7 @@ class Controls:
         if self.rollouts.layout.stride > 1:  # Ticks would hide a control that follows each row.
             self._learners.append(Rollouts(signals, self._n_values, _SHORT_PATH, None, 1))
         self._signal_names = [columns.holding([at])[0] for at in self.rollouts.ticker.places]
+        self._n_drivers = len(drivers)
         self._of_targets = slice(len(drivers), len(drivers) + len(targets))
         self._last_accepted = -1
 
@@ -95,7 +95,7 @@ class Controls:
 
     def warm_up(self) -> None:
         """Compile or load the kernels that roll plans forward."""
-        self._from_last_row(np.zeros((1, len(self._spans))))
+        self._from_last_row(np.zeros((1, self._n_drivers)))
 
     def arrays(self) -> list[dict[str, Any]]:
         """What a checkpoint stores."""
@@ -106,8 +106,8 @@ class Controls:
         examples = self.rollouts.experts[0].ridge.counts["examples"].item()
         if examples // _CHECK_INTERVAL == self._last_accepted:  # The ridge's sums are the same.
             return
-        for name, (low, high) in zip(self._names, self._spans, strict=False):
-            if not low < high:
+        for name, unit in zip(self._names, self.rollouts.ticker.levellers["unit"], strict=False):
+            if not unit:
                 raise unknown_effect(name, "never moved")
         if not self.rollouts.blend.steps["samples"].any():
             layout = self.rollouts.layout
@@ -137,7 +137,7 @@ class Controls:
         if not self._has_interval:
             return PathValues(predicted, None, None)
 
-        within = self._from_last_row(np.clip(drivers, *self._spans.T))
+        within = self._from_last_row(np.clip(drivers, *self._spans[:, : self._n_drivers]))
         extrapolated = np.abs(self._differences(predicted, within))
         steps = self.rollouts.blend.steps
         by_tick = steps["q"] * steps["scale"] * self._units
@@ -185,13 +185,10 @@ class Controls:
 
     def _beyond_values_seen(self, path: Floats) -> Floats:
         """How far a path is outside each target's range. Warn if it is far."""
-        ticker = self.rollouts.ticker
-        levellers = ticker.levellers[self._of_targets]
-        cells = ticker.cells[self._of_targets]
-        ends = np.array([cells["least"], cells["greatest"]]) - levellers["level"]
-        low, high = np.sort(levellers["value"] + levellers["unit"] * ends, axis=0)
-        beyond = np.where(cells["turn"], 0, np.abs(path - np.clip(path, low, high)))
-        for k in np.flatnonzero((beyond > FAR * (high - low)).any(axis=0)):
+        low, high = self._spans[:, self._of_targets]
+        turns = self.rollouts.ticker.cells["turn"][self._of_targets]
+        beyond = np.where(turns, 0, np.abs(path - np.clip(path, low, high)))
+        for k in np.flatnonzero((beyond > FAR * (high - low)).any(axis=0)).tolist():
             warn(
                 f"the plan takes {self._targets[k]!r} far outside the values seen, which are from "
                 f"{low[k]:.4g} to {high[k]:.4g}; the forecast is unsure there"
@@ -200,11 +197,11 @@ class Controls:
 
     def _step_responses(self) -> list[StepResponse]:
         """From the last row, each control in turn steps to the far end of its span and stays."""
-        last = self.rollouts.ticker.levellers["value"][: len(self._spans)]
+        last = self.rollouts.ticker.levellers["value"][: self._n_drivers]
         held = np.tile(last, (self.rollouts.n_rows, 1))
         without = self._from_last_row(held)
         responses = []
-        for j, (name, (low, high)) in enumerate(zip(self._names, self._spans, strict=False)):
+        for j, (name, (low, high)) in enumerate(zip(self._names, self._spans.T, strict=False)):
             stepped = held.copy()
             stepped[:, j] = after = low if last[j] - low > high - last[j] else high
             changes = self._differences(self._from_last_row(stepped), without)
@@ -215,6 +212,14 @@ class Controls:
     def _rows_ahead(self) -> Ints:
         layout = self.rollouts.layout
         return layout.stride * np.arange(1, layout.delay + 1)
+
+    @property
+    def _spans(self) -> Floats:
+        """The lowest and the highest value seen of each signal, without spikes, `[2, signal]`."""
+        levellers = self.rollouts.ticker.levellers
+        cells = self.rollouts.ticker.cells
+        ends = np.array([cells["least"], cells["greatest"]]) - levellers["level"]
+        return np.sort(levellers["value"] + levellers["unit"] * ends, axis=0)
 
     @property
     def _units(self) -> Floats:

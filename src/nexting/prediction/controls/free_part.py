@@ -15,7 +15,8 @@ import numpy as np
 from nexting.errors import InputError
 from nexting.prediction.controls.rollouts import Rollouts
 
-_LEAST_FREE_OF_SPREAD = 0.001
+_FEWEST_PATTERNS = 3
+_LEAST_PATTERN = 1e-3  # as a share of the control's variance
 _LEAST_FREE_OF_NEWS = 0.1
 _ROUNDING = 1e-10  # as a share of a variance
 _MOST_MOVING = 0.01  # The share of rows on which a set point makes a third move in a row.
@@ -42,12 +43,12 @@ def check_free_parts(rollouts: Rollouts, names: Sequence[str]) -> None:
             raise unknown_effect(name, "never moved in the rows that were learned")
         news = left_by({control})
         free = left_by(signals - inputs)
+        if left_by.n_patterns < _FEWEST_PATTERNS:
+            raise unknown_effect(name, "only followed its own past, as a ramp or a sine does")
         if free < _LEAST_FREE_OF_NEWS * news:
             raise unknown_effect(
                 name, "only followed the targets, or another control or known input"
             )
-        if free < _LEAST_FREE_OF_SPREAD * left_by.spread:
-            raise unknown_effect(name, "only followed the targets and its own past")
         for used in (signals - targets, signals - set_points) if inputs else ():
             if left_by(used) < _LEAST_FREE_OF_NEWS * news:
                 followed = min(used & inputs, key=lambda i: left_by(used - inputs | {i}))
@@ -64,6 +65,7 @@ class _Regressions:
 
     Attributes:
         spread: The control's standard deviation, or 0 if rounding hides it.
+        n_patterns: The rank of its own features. A ramp has 1, and each sine adds 2.
     """
 
     def __init__(self, rollouts: Rollouts, control: int) -> None:
@@ -79,6 +81,9 @@ class _Regressions:
         rounding = _ROUNDING * np.diag(moments).clip(min=0) + 1e-20
         variance = covariance[present, present]
         self.spread = math.sqrt(variance) if variance > 10 * rounding[present] else 0.0
+        own = slice(present, past.stop)
+        sizes = np.linalg.eigvalsh(covariance[own, own])
+        self.n_patterns = np.count_nonzero(sizes > _LEAST_PATTERN * variance)
         self._covariance = covariance + np.diag(rounding)
 
     def __call__(self, signals: Collection[int]) -> float:

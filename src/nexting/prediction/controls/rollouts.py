@@ -59,6 +59,8 @@ _SAMPLES = math.pi * math.e  # in a path. It is irrational, so no period of a si
 _ROUNDING = 1e-9  # levels. A path that stops at a floor gives exactly that value.
 _FARTHEST = 30.0  # A rollout may leave the range seen by so many times its width.
 _HARD_EDGE = 8  # See `_drop_soft_edges`.
+_GLITCH = 30.0  # times the width of the range seen
+_LONGEST_STILL = 1024  # ticks. Later ticks with no move of a control would wear their effects away.
 _SPARE_EXAMPLES = 32  # beyond the number of features, before the first rollout
 
 # The features of one signal: the fewest, the most, and those that all of its kind share.
@@ -88,6 +90,7 @@ class Ticker(NamedTuple):
     stays: Records  # The `rows` at the present value, and the longest stays at each kind of value.
     cells: Records
     totals: Floats  # Of the drivers' levels.
+    doubted: Floats  # The value of each control that is doubted.
     places: Ints
 
     @classmethod
@@ -100,6 +103,7 @@ class Ticker(NamedTuple):
                 ticks=np.int64,
                 phase=phase,  # The rows of the unfinished tick.
                 excused=np.int64,  # On so many more rows, a control's jump explains a state's.
+                still=np.int64,  # The rows since a control moved.
                 age=np.int64,  # The ticks of this episode.
                 last_length=np.int64,  # Those of the episode before, or 0.
             ),
@@ -110,6 +114,7 @@ class Ticker(NamedTuple):
             ),
             cells=np.zeros(len(places), CELL),
             totals=np.zeros(layout.n_drivers),
+            doubted=np.zeros(layout.n_controls),
             places=np.array(places, scratch(np.int64)),
         )
 
@@ -286,44 +291,76 @@ def _fill_state(cell: Any, leveller: Any, possible: Any) -> None:
 
 
 @helper
+def _follow_driver(
+    ticker: Ticker, layout: Layout, i: int, deltas: Deltas, t: int, learn: bool
+) -> None:
+    """A control's value far beyond all others is a glitch, unless the next row is far out too."""
+    clock = ticker.clock[0]
+    place = ticker.places[i]
+    leveller = ticker.levellers[i]
+    cell = ticker.cells[i]
+    value = deltas.held[t, place]
+    if i < layout.n_controls:
+        width = (leveller.high - leveller.low) * abs(leveller.unit)
+        is_huge = 0 < _GLITCH * width < abs(value - leveller.value)
+        if is_huge and cell.doubted:
+            ticks.follow_value(leveller, ticker.doubted[i], False, learn)
+        cell.doubted = is_huge and not cell.doubted
+        ticker.doubted[i] = value if cell.doubted else 0.0
+        ticker.totals[i] += leveller.level  # The row before chose what acts on this one.
+        cell.has_level = leveller.seen
+        if leveller.seen and value != leveller.value:
+            clock.still = 0
+            if deltas.jump[t, place] or not leveller.unit:
+                clock.excused = layout.stride * max(layout.delay, _LEAST_REACH)
+    if not (np.isnan(value) or cell.doubted):
+        ticks.follow_value(leveller, value, False, learn)
+    if i >= layout.n_controls:
+        ticker.totals[i] += leveller.level
+
+
+@helper
+def _follow_state(
+    ticker: Ticker, i: int, deltas: Deltas, ranges: Records, t: int, learn: bool
+) -> None:
+    clock = ticker.clock[0]
+    place = ticker.places[i]
+    leveller = ticker.levellers[i]
+    cell = ticker.cells[i]
+    value = deltas.held[t, place]
+    jumped = ticks.is_jump(leveller, deltas, t, place)
+    cell.doubted = jumped and clock.excused > 0 and not cell.doubted
+    jumped &= not clock.excused
+    has_value = deltas.observed[t, place] and not cell.doubted
+    if has_value:
+        _count_stay(ticker.stays[i], ranges[t, place], value, value != leveller.value)
+        ticks.follow_value(leveller, value, jumped, learn)
+    is_continued = clock.phase > 0 and not deltas.starts[t]
+    cell.has_level = ticks.has_unit(leveller)
+    cell.observed = (cell.has_level and has_value) or (is_continued and cell.observed)
+    cell.jumped = jumped or (is_continued and cell.jumped)
+    ticker.possible[i] = ranges[t, place]
+    _drop_soft_edges(ticker.stays[i], ticker.possible[i])
+
+
+@helper
 def _add_row(
     ticker: Ticker, layout: Layout, deltas: Deltas, ranges: Records, t: int, learn: bool
 ) -> None:
     clock = ticker.clock[0]
     clock.excused = max(clock.excused - 1, 0)
+    clock.still += 1
     for i in range(len(ticker.places)):
-        place = ticker.places[i]
         leveller = ticker.levellers[i]
         cell = ticker.cells[i]
-        value = deltas.held[t, place]
-        if i < layout.n_controls:  # The row before chose what acts on this one.
-            ticker.totals[i] += leveller.level
-            cell.has_level = leveller.seen
-            is_first_move = leveller.seen and not leveller.unit and value != leveller.value
-            if is_first_move or deltas.jump[t, place]:
-                clock.excused = layout.stride * max(layout.delay, _LEAST_REACH)
-        jumped = i >= layout.n_drivers and ticks.is_jump(leveller, deltas, t, place)
-        cell.doubted = jumped and clock.excused > 0 and not cell.doubted
-        jumped &= not clock.excused
-        has_value = deltas.observed[t, place] and not cell.doubted
-        if has_value and i >= layout.n_drivers:
-            _count_stay(ticker.stays[i], ranges[t, place], value, value != leveller.value)
-        if has_value:
-            ticks.follow_value(leveller, value, jumped, learn)
+        if i < layout.n_drivers:
+            _follow_driver(ticker, layout, i, deltas, t, learn)
+        else:
+            _follow_state(ticker, i, deltas, ranges, t, learn)
         cell.least = min(leveller.low, leveller.level)
         cell.greatest = max(leveller.high, leveller.level)
         if i >= layout.n_drivers:
-            is_continued = clock.phase > 0 and not deltas.starts[t]
-            cell.has_level = ticks.has_unit(leveller)
-            observed = cell.has_level and has_value
-            cell.observed = observed or (is_continued and cell.observed)
-            cell.jumped = jumped or (is_continued and cell.jumped)
-            ticker.possible[i] = ranges[t, place]
-            _drop_soft_edges(ticker.stays[i], ticker.possible[i])
             _fill_state(cell, leveller, ticker.possible[i])
-        elif i >= layout.n_controls:
-            ticker.totals[i] += leveller.level
-            cell.has_level = leveller.seen
     clock.phase += 1
 
 
@@ -362,7 +399,7 @@ def _add_rows(
         clock.age += 1
         slot = clock.ticks % len(ring.ticks)
         ring.ticks[slot].starts = deltas.starts[t]
-        ring.ticks[slot].teaches = learn
+        ring.ticks[slot].teaches = learn and clock.still < _LONGEST_STILL * layout.stride
         ring.ticks[slot].has_past = _has_past(clock, layout)
         for j in range(layout.n_drivers):
             ticker.cells[j].level = ticker.totals[j] / clock.phase
@@ -476,7 +513,7 @@ def _score(
                 sums.error += error
                 sums.persistence += abs(short_way(origin.level - cell.level, cell.turn))
                 sums.covered += _follow_error(blend.steps[ahead, k], error, blend.miss_rate, learn)
-            if not (learn and n_scored):
+            if not (learn and n_scored and ring.ticks[(due[t].tick + 1) % n_slots].teaches):
                 continue
             blend.samples[k] += 1
             for r in range(len(blend.errors)):
