@@ -20,11 +20,13 @@ from nexting.compiled import helper
 from nexting.state import Records, aligned_type, records, scratch
 from nexting.vectors import (
     LANES,
+    SINGLE_LINE,
     Singles,
     filled,
     if_less,
     load,
     multiply,
+    prefetch,
     repeat,
     square_root,
     store,
@@ -200,8 +202,14 @@ def layer(inputs: Singles, weights: Singles, activations: Singles) -> None:
     for row in range(len(activations)):
         for j in range(0, activations.shape[1], LANES):
             sums = load(activations, (row, j))
-            store(activations, (row, j), if_less(0.0, sums, sums, 0.0))
+            store(activations, (row, j), sums * _is_on(sums))
         activations[row, 0] = 1.0
+
+
+@helper
+def _is_on(units: Any) -> Any:
+    """1 or 0, to multiply by. A choice would become a masked store, which is slow."""
+    return if_less(0.0, units, 1.0, 0.0)
 
 
 @helper
@@ -214,11 +222,15 @@ def uniform(draw: int) -> float:
 def _draw_batch(network: Network) -> None:
     """An example's age is u² times the number of examples held, so recent ones come more often."""
     counts = network.counts[0]
+    places = network.work[0].places
+    n_features = network.examples.shape[1]
     for row in range(BATCH):
         age = int(uniform(counts.steps * BATCH + row) ** 2 * min(counts.examples, _REPLAY))
-        place = (counts.examples - 1 - age) % _REPLAY
-        network.work[0].places[row] = place
-        standardise(network, network.examples[place], network.inputs[row])
+        places[row] = (counts.examples - 1 - age) % _REPLAY
+        for j in range(0, n_features, SINGLE_LINE):
+            prefetch(network.examples, places[row] * n_features + j)
+    for row in range(BATCH):
+        standardise(network, network.examples[places[row]], network.inputs[row])
 
 
 @helper
@@ -261,8 +273,7 @@ def _backward(network: Network) -> None:
 def _through_relu(activations: Singles, errors: Singles) -> None:
     for row in range(len(errors)):
         for j in range(0, errors.shape[1], LANES):
-            unmasked = load(errors, (row, j))
-            store(errors, (row, j), if_less(0.0, load(activations, (row, j)), unmasked, 0.0))
+            store(errors, (row, j), load(errors, (row, j)) * _is_on(load(activations, (row, j))))
         errors[row, 0] = 0.0
 
 

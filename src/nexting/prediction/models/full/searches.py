@@ -163,13 +163,12 @@ def _find_candidates(search: Any, copy: int, means: Singles, count: int) -> None
     candidates = search.candidates
     mean = filled(means, search.found[copy].mean)
     least = filled(means, _FAR)
-    best_start = start = filled(means, 0.0)
+    best_start = filled(means, 0.0)
     for i in range(0, count, _CLASSES):
         offset = mean - load(means, i)
         shape_distance = load(search.distances, (copy, i)) - _OFFSET_IGNORED * offset * offset
-        best_start = if_less(shape_distance, least, start, best_start)
+        best_start = if_less(shape_distance, least, i, best_start)
         least = if_less(shape_distance, least, shape_distance, least)
-        start = start + _CLASSES
     store(candidates, (0, 0), if_less(least, 0.0, 0.0, least))
     store(candidates, (1, 0), best_start)
     for lane in range(_CLASSES):
