@@ -168,7 +168,8 @@ def _detector_to_format_3(detector: State) -> None:
     kinds = monitors["kind"]
     detector["alarm"] |= dict.fromkeys(["latest", "joined", "rows"])
     detector["alarm"]["count"] = kinds.max(keepdims=True)
-    detector["members"] = {"alarm": kinds, "kind": kinds, "blame": None, "disagrees": None}
+    detector["members"] = {"alarm": kinds, "kind": kinds}
+    detector["members"] |= dict.fromkeys(["blame", "disagrees", "is_compared"])
     detector |= dict.fromkeys(["patterns", "scales", "groups"])
     monitors |= dict.fromkeys(["ending", "best_view", "excursion", "is_explained"])
     monitors["level"] = trackers["means"][:, 3]
@@ -184,6 +185,8 @@ def _detector_to_format_3(detector: State) -> None:
     trackers["spread"] = np.maximum(trackers["usual_step"], tails["start"][:, 2])
     trackers |= {"distance": None, "predicted": trackers["last"]}
     tails["chance"] = None
+    for count in ("blocks", "blocks_in_generation"):  # The error's blocks were twice as long.
+        tails[count] = tails[count] * [2, 1, 1, 1]
     for part in (trackers, trackers["ridge"], tails):
         for name, array in part.items():
             if isinstance(array, np.ndarray):

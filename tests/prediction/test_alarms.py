@@ -138,6 +138,15 @@ def test_an_alarm_says_how_it_ended(rows, ended):
     assert alarms(frame[: ONSET + 40])[0]["ended"] is None
 
 
+@pytest.mark.parametrize("onset", [700, ONSET])
+def test_an_alarm_ends_soon_after_its_fault(onset):
+    frame = noise()[["b"]]
+    frame.loc[onset : onset + 9, "b"] += 30
+    alarm = next(alarm for alarm in alarms(frame, 2000) if alarm["start_row"] == onset)
+    assert alarm["ended"] == "recovered"
+    assert alarm["end_row"] < onset + 80
+
+
 @pytest.mark.filterwarnings("ignore::nexting.LogWarning")
 @pytest.mark.parametrize("cause", ["gap", "episode", "earlier bursts"])
 def test_no_alarm_recovers_while_its_signal_is_far_off(cause):
@@ -215,6 +224,18 @@ def first_blamed(found):
 @pytest.mark.parametrize("fault", DISAGREEMENTS)
 def test_a_sensor_that_disagrees_is_blamed_first(fault, seed):
     assert first_blamed(alarms(disagreeing(related(seed), f"s{seed}", fault))) == f"s{seed}"
+
+
+@pytest.mark.filterwarnings("ignore::nexting.LogWarning")
+@pytest.mark.parametrize("fault", ["stuck", "holes"])
+def test_a_faulty_sensor_that_drops_out_passes_no_blame_to_the_others(fault):
+    frame = disagreeing(related(), "s0", "swap")
+    if fault == "stuck":
+        frame.loc[ONSET:, "s0"] = frame["s0"][ONSET - 1] + 0.7
+    else:
+        frame.loc[ONSET + 50 :: 7, "s0"] = np.nan
+    found = [alarm for alarm in alarms(frame) if alarm["start_row"] >= ONSET]
+    assert {name for alarm in found for name in alarm["signals"]} == {"s0"}
 
 
 def test_many_signals_are_watched_in_groups():

@@ -27,7 +27,7 @@ def threshold(peaks, chance):
     *largest, base = np.sort(peaks)[::-1][: k + 1]
     ratios = np.array(largest) / base
     sums = np.array([boxcox(ratios, shape).sum() for shape in SHAPES])
-    prior = (k / np.log(ratios).sum() / 5) ** (np.minimum(SHAPES, 2) / 2)
+    prior = (k / np.log(ratios).sum() / 5) ** np.minimum(SHAPES, 2)
     weights = prior * sums**-k * np.prod(ratios) ** (SHAPES - 1)
     weights /= weights.sum()
 

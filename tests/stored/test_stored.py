@@ -16,11 +16,12 @@ from tests.stored.make import AFTER, predictions, save_by_command
 HERE = Path(__file__).parent
 
 # Arrays of formats 1 and 2 that are not copied. The predictions that follow show that the first
-# three kinds are kept.
+# four kinds are kept.
 NOT_COPIED = re.compile(
     r"memory/(traces|h)$"  # These were stored twice, and their lazy form is kept.
     r"|residual/coordinates$"  # They become the tiles that they lie in.
     r"|ensemble/(skew/|own/to_mean)"  # They are converted to the target's units.
+    r"|trackers/products"  # The alarm's means of products become sums.
     r"|/uncertainty$|levels/largest_change$"  # Working space, and a copy of what `changes` holds
 )
 

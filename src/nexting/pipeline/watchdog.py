@@ -59,8 +59,11 @@ class Watchdog:
         finally:
             self._stop_waiting()
 
-    def watching(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """The blocks, with the time between them counted as silence."""
+    def watching(self, blocks: Iterable[Block]) -> Iterable[Block]:
+        """The blocks. Once it has started, the time between them is counted as silence."""
+        return self._timed(blocks) if self._thread.is_alive() else blocks
+
+    def _timed(self, blocks: Iterable[Block]) -> Iterator[Block]:
         self._waiting_since = time.monotonic()
         for block in blocks:
             self._stop_waiting()

@@ -57,7 +57,7 @@ NOW = 2
 MIN_GENERATION = 512  # rows. The peaks of a young regression are too high, so they soon go.
 RECENT_MEMORY = 8.0  # rows
 BIAS_MEMORY = 32.0  # rows
-MAX_MISFIT = 4.0  # thresholds, on one row
+MAX_MISFIT = 2.0  # thresholds. So it soon falls after a large fault.
 SCATTER_MEMORY = 16.0  # rows
 MAX_OWN_ERROR = 8.0  # The largest c that the bias and the scatter take in.
 BIAS_BLAME = 2.0  # A signal's blame is √(m₈ of c²), plus this many times its |m₃₂ of c|.
@@ -341,13 +341,17 @@ def _score(group: Group) -> int:
             guess = group.centres[NOW * n + i] + spread * (x[NOW * n + i] - product)
             sample[NOW * n + i] = guess
             sample[3 * n + i] = -diagonal * spread**2
+            signal.expected = guess
+        if signal.gap > SHORT_GAP:  # Its blame fades no faster than the blame that it gave others.
+            signal.bias = toward(signal.bias, 0.0, BIAS_MEMORY)
+            signal.square = toward(signal.square, 0.0, RECENT_MEMORY)
     if n_scored >= 2:
-        misfit = math.sqrt(max(total, 0.0) / n_scored)
-        if has_threshold(group.tails[MISFIT]):
-            misfit = min(misfit, MAX_MISFIT * group.tails[MISFIT].threshold)
         condition.scored += 1
         memory = min(condition.scored, RECENT_MEMORY)
-        condition.mean_misfit = toward(condition.mean_misfit, misfit**2, memory)
+        condition.mean_misfit = toward(condition.mean_misfit, max(total, 0.0) / n_scored, memory)
+        if has_threshold(group.tails[MISFIT]):
+            largest = MAX_MISFIT * group.tails[MISFIT].threshold
+            condition.mean_misfit = min(condition.mean_misfit, largest**2)
         condition.statistics[MISFIT] = math.sqrt(condition.mean_misfit)
         condition.statistics[BIAS] = bias
         condition.statistics[SCATTER] = scatter
@@ -361,7 +365,7 @@ def _blame(group: Group) -> None:
     for i in range(n):
         signal = group.signals[i]
         blame = math.sqrt(signal.square) + BIAS_BLAME * abs(signal.bias)
-        signal.blame = blame if signal.is_scored else 0.0
+        signal.blame = blame if signal.inverse_spread > 0 else 0.0
         most = max(most, signal.blame)
     for i in range(n):
         signal = group.signals[i]

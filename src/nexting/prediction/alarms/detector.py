@@ -11,7 +11,10 @@ and their tails are only estimates, so the correction c follows the alarms thems
 This is adaptive conformal inference: Gibbs and Candès (2021), https://arxiv.org/abs/2106.00170
 
 Over a long period, a real signal does things that its first rows give no sign of. So after N rows,
-a signal's own statistics have their rate divided by the *caution*, 1 + min(P/2000, 7)² exp(−N/P).
+the thresholds of n signals' own statistics are multiplied by a *margin*, of at most 2.2:
+
+    (1 + min(n (P/5600)², 50) exp(−N/P))^0.2
+
 An alarm that still comes is a strong hint of such a signal, so it raises c by more.
 """
 
@@ -60,10 +63,11 @@ MIN_HOLD = 200  # rows
 MAX_HOLD = 10_000  # rows
 CORRECTION_STEP = 0.15  # η
 MAX_CORRECTION = 3.0  # in both directions
-CAUTIOUS_PERIOD = 2000  # rows
-MAX_CAUTION = 7.0  # before it is squared
-CAUTION_STEP = 0.35  # What an alarm adds to c, for each unit of ln(caution).
-JOINT_SHARE = 1 / 3  # of the false alarms, for the groups
+CAUTIOUS_PERIOD = 5600  # rows
+MAX_CAUTION = 50.0
+MARGIN_POWER = 0.2
+MARGIN_STEP = 2.0  # What an alarm adds to c, for each unit of ln(margin).
+JOINT_SHARE = 0.25  # of the false alarms, for the groups
 BLAMED = 0.7  # of the most blame. A group's alarm names each signal that has had this much.
 LEAST_BLAME = 1e-3  # on each row of an alarm
 LARGEST_VALUE = 1e100  # Products of two values must not overflow.
@@ -130,6 +134,7 @@ class Detector:
                 kind=KIND,
                 blame=float,
                 disagrees=bool,  # Whether its group's alarm blames it.
+                is_compared=bool,  # Whether its group, not its own past, says what is expected.
             ),
             monitors=monitors(n),
             gaps=runs(n),
@@ -251,7 +256,9 @@ def _tell(state: _State, i: int, condition: Any, in_group: Any, out: Any) -> boo
         member.blame += max(strength, LEAST_BLAME)
 
     out.expected = expected_value(monitor, state.trackers[i], state.patterns[i])
-    if member.disagrees and monitor.kind == NORMAL:
+    member.is_compared = member.disagrees and (member.is_compared or monitor.kind == NORMAL)
+    is_guessed = monitor.kind > UNEXPECTED and in_group.inverse_spread > 0
+    if member.is_compared or is_guessed:
         out.expected = in_group.expected
     out.alarm = member.alarm
     out.blame = member.blame
@@ -275,11 +282,11 @@ def _detect(
     n = len(targets)
     n_groups, size = state.groups.signals.shape
     joint_share = JOINT_SHARE if n > 1 else 0.0
-    first_caution = min(period / CAUTIOUS_PERIOD, MAX_CAUTION) ** 2
+    caution = min(n * (period / CAUTIOUS_PERIOD) ** 2, MAX_CAUTION)
     for t in range(len(values)):
         is_ready = alarm.rows_learned >= WARM_UP
-        caution = 1 + first_caution * math.exp(-alarm.rows_learned / period)
-        rules = Rules(period, hold, period / (alarm.rows_learned + 1), caution, is_ready, learn)
+        margin = (1 + caution * math.exp(-alarm.rows_learned / period)) ** MARGIN_POWER
+        rules = Rules(period, hold, period / (alarm.rows_learned + 1), margin, is_ready, learn)
         rate = math.exp(-alarm.correction) / period
         own_rate = (1 - joint_share) * rate / n
         has_started = False
@@ -312,5 +319,5 @@ def _detect(
         alarm.rows_learned += learn
         if learn and is_ready:
             correction = alarm.correction + CORRECTION_STEP * (has_started - 1 / period)
-            correction += CAUTION_STEP * math.log(caution) if has_started else 0.0
+            correction += MARGIN_STEP * math.log(margin) if has_started else 0.0
             alarm.correction = min(max(correction, -MAX_CORRECTION), MAX_CORRECTION)

@@ -60,10 +60,11 @@ NOISE = 1
 SHIFT = 2
 DRIFT = 3
 N_STATISTICS = 4
-BLOCKS = (16, 32, 16, 128)  # values, for each statistic. Slower statistics have longer blocks.
+BLOCKS = (8, 32, 16, 128)  # values, for each statistic. Slower statistics have longer blocks.
 
 # The running means.
 MEMORIES = (3, 6, 32, 128, 2048, 128)  # values
+SHORTEST = 0
 SHORT = 1
 MEDIUM = 2
 SHIFT_REFERENCE = 3
@@ -77,7 +78,7 @@ N_FEATURES = 5
 MAX_WEIGHT = 8.0
 MIN_GENERATION = 4096  # values
 PENALTY = 0.1  # squared usual sizes
-NEUTRAL_INDEX = 2.0  # See `thresholds.fit`.
+NEUTRAL_INDEX = 1.5  # See `thresholds.fit`.
 OUTLIER_SIZE = 3.0  # usual sizes. A larger example counts only as much as one of this size.
 STEPS_PER_MISSING_ROW = 3.0  # usual steps of error that are excused
 ROWS_MISSING_AT_RESTART = 8.0
@@ -226,7 +227,7 @@ def learn_step(tracker: Any) -> None:
 def _predict_step(tracker: Any) -> float:
     features = tracker.features
     features[0] = tracker.last_step
-    features[1] = tracker.last - tracker.means[0]
+    features[1] = tracker.last - tracker.means[SHORTEST]
     for a in range(2, N_FEATURES):
         features[a] = tracker.means[a - 2] - tracker.means[a - 1]
     return predict(tracker.ridge, features)
@@ -238,6 +239,16 @@ def _forget_fault(tracker: Any) -> None:
     means = tracker.means
     if abs(means[MEDIUM] - means[DRIFT_REFERENCE]) < abs(means[LONG] - means[DRIFT_REFERENCE]):
         means[LONG] = means[MEDIUM]
+
+
+@helper
+def _forget_excursion(tracker: Any) -> None:
+    """If the signal is back, put its slower means back too. They would prolong the alarm."""
+    means = tracker.means
+    if abs(means[SHORTEST] - means[SHIFT_REFERENCE]) < tracker.spread:
+        means[SHORT] = means[SHORTEST]
+        means[MEDIUM] = means[SHIFT_REFERENCE]
+        means[LONG] = means[DRIFT_REFERENCE]
 
 
 # The signal's condition.
@@ -329,9 +340,7 @@ def update_thresholds(
         counts = rules.learn and learned > SETTLING_VALUES and not (view and pattern.doubt)
         for j in range(N_STATISTICS):
             tail = tails[view, j]
-            # The drift has so few peaks that its threshold is cautious already.
-            share = rate if j == DRIFT else rate / rules.caution
-            update_threshold(tail, counts, BLOCKS[j], share, NEUTRAL_INDEX, generation, period)
+            update_threshold(tail, counts, BLOCKS[j], rate, NEUTRAL_INDEX, generation, period)
 
 
 @helper
@@ -382,12 +391,13 @@ def _max_error(monitor: Any, tracker: Any, tail: Any) -> float:
 
 
 @helper
-def _strength(views: Records, tails: Records, pattern: Any) -> float:
+def _strength(views: Records, tails: Records, pattern: Any, margin: float) -> float:
     """The largest statistic that is not explained, in thresholds."""
     strength = 0.0
     for j in range(N_STATISTICS):
-        whole = views[VALUES].statistics[j]
-        remainder = views[REMAINDER].statistics[j]
+        scale = 1.0 if j == DRIFT else 1 / margin  # With so few peaks, a drift has its own margin.
+        whole = scale * views[VALUES].statistics[j]
+        remainder = scale * views[REMAINDER].statistics[j]
         has_remainder = pattern.cycle > (SHORTEST_DRIFT_CYCLE if j == DRIFT else 0)
         if not (has_remainder and remainder < EXPLAINED * whole):
             strength = max(strength, strength_of(tails[VALUES, j], whole))
@@ -410,13 +420,15 @@ def _judge(
 ) -> None:
     """Start or end an alarm. It is not calm while it is far off, whatever its thresholds are."""
     tracker = views[monitor.best_view]
-    monitor.strength = _strength(views, tails, pattern)
+    monitor.strength = _strength(views, tails, pattern, rules.margin)
     monitor.is_explained = pattern.cycle > 0 and _is_explained(views[VALUES], views[REMAINDER])
     move = value - monitor.level
     if abs(move) > abs(monitor.excursion):
         monitor.excursion = move
     is_far = min(abs(move), tracker.distance) > FAR * tracker.spread > 0
     was_on = monitor.kind == UNEXPECTED
+    if was_on and abs(monitor.excursion) > FAR * tracker.spread:
+        _forget_excursion(tracker)
     judge(monitor, monitor.strength == 0 and not is_far, gap + 1, rules)
     if not was_on or monitor.kind == UNEXPECTED:
         return

@@ -32,7 +32,6 @@ KEPT_PEAKS = 32
 MIN_PEAKS = 4  # before there is a threshold
 TAIL_SHARE = 0.5  # of all peaks, at most
 SHAPES = (0.0, 0.5, 1.0, 2.0, 4.0)  # λ
-PRIOR_STRENGTH = 0.5
 LIGHTEST_FAVOURED = 2.0  # λ. The prior treats all lighter tails alike.
 MIN_EXCESS = 0.03  # of u. Peaks that are all equal still get a threshold above them.
 MAX_GROWTH = 2.0  # thresholds. A fault is learned as a peak of at most this height.
@@ -55,7 +54,7 @@ RECOVERED = 0
 ACCEPTED = 1
 REPLACED = 2  # by an alarm of another kind
 
-CALM = 0.75  # of the way from u to the threshold
+CALM = 0.95  # of the way from u to the threshold
 CALM_VALUES = 20  # in a row, that end an alarm
 RELEARNING_VALUES = 64  # after a lasting fault is accepted
 
@@ -67,14 +66,14 @@ class Rules(NamedTuple):
         period: Rows for each false alarm.
         hold: Rows after which a lasting fault is accepted as normal.
         period_over_rows: The period over the rows learned so far.
-        caution: Makes the alarms of a young detector rarer. See `detector`.
+        margin: By which a young detector multiplies its thresholds. See `detector`.
         is_ready: Whether the warm-up is over.
     """
 
     period: float
     hold: int
     period_over_rows: float
-    caution: float
+    margin: float
     is_ready: bool
     learn: bool
 
@@ -270,7 +269,7 @@ def _weigh_shapes(tail: Any, k: int, unit: float, neutral: float, extra_excess: 
     """Set G and P(λ | peaks) for each λ.
 
     Peaks that lie close together suggest a light tail, and scattered ones a heavy tail. So with
-    a = k/Σ ln rᵢ, the index of the best power law, prior(λ) ∝ (a/neutral)^(PRIOR_STRENGTH·λ).
+    a = k/Σ ln rᵢ, the index of the best power law, prior(λ) ∝ (a/neutral)^λ.
     """
     sums = tail.shape_sums
     weights = tail.shape_weights
@@ -282,7 +281,7 @@ def _weigh_shapes(tail: Any, k: int, unit: float, neutral: float, extra_excess: 
         log_sum += log_ratio
         for j in range(len(SHAPES)):
             sums[j] += _box_cox(log_ratio, SHAPES[j])
-    tilt = PRIOR_STRENGTH * math.log(k / log_sum / neutral)
+    tilt = math.log(k / log_sum / neutral)
     total = 0.0
     for j in range(len(SHAPES)):
         log_prior = tilt * min(SHAPES[j], LIGHTEST_FAVOURED)
