@@ -107,7 +107,7 @@ class StateLayout:
             self._offsets[span] = size
             size += end - start
         self.content = bytearray(size + -size % ALIGNMENT)
-        for array in arrays:
+        for array in map(_as_records, arrays):
             place = self.content, self.offset(array), array.strides
             np.ndarray(array.shape, array.dtype, *place)[...] = array
 
@@ -120,6 +120,14 @@ class StateLayout:
 
     def _span_of(self, array: NDArray[Any]) -> int:
         return bisect.bisect_right(self._starts, array.ctypes.data) - 1
+
+
+def _as_records(array: NDArray[Any]) -> NDArray[Any]:
+    """The records of which an array is the bytes, if any. Their padding may hold other memory."""
+    base = array.base
+    if isinstance(base, np.ndarray) and base.dtype.names and base.nbytes == array.nbytes:
+        return base
+    return array
 
 
 def _all_calls(function: Function) -> list[MachineCall]:

@@ -192,7 +192,12 @@ def test_what_if_a_path_and_an_estimate_reach_c(tmp_path):
     frame = pd.DataFrame({"level": level, "flow": flow, "weight": 3 * level + 1})
     predictor = nx.Predictor("level", path=4, controls="flow", estimates="weight", learner="fast")
     predictor.run(frame[:800])
-    predictor.export(tmp_path)
+    spare = predictor._engine.controls.rollouts._spare_front.ticker.cells
+    bytes_of_spare = spare.view(np.uint8)
+    bytes_of_spare[:] = 0xA5  # As if the padding of these records held other memory.
+    spare[:] = np.zeros_like(spare)
+    assert b"\xa5" * 4 in bytes_of_spare.tobytes()
+    assert b"\xa5" * 4 not in predictor.export(tmp_path)[1].read_bytes()
     (tmp_path / "plans.c").write_text(WHAT_IF)
     for source in ("example.c", "plans.c"):
         run(
@@ -262,6 +267,12 @@ def test_two_models_with_any_column_names_link_into_one_cpp_program(command, tmp
     assert (tmp_path / "pump.o").read_bytes() == first
 
 
+def with_a_question_about_an_action():
+    action = {"action": "act", "actions": [0, 1], "probability": "p"}
+    question = nx.Question("kept", target="a", horizon=5, keep=1, **action)
+    return learned(frame=log(50).assign(act=np.arange(50) % 2, p=0.5), questions=question)
+
+
 @pytest.mark.parametrize(
     ("make", "flags", "cause"),
     [
@@ -274,6 +285,7 @@ def test_two_models_with_any_column_names_link_into_one_cpp_program(command, tmp
         (lambda: nx.Predictor("a", 5), [], "has seen no rows"),
         (lambda: learned("full", known="b"), [], "known inputs cannot be exported"),
         (lambda: learned(frame=log(20), path=4, controls="b"), [], "too few rows"),
+        (with_a_question_about_an_action, [], "about an action cannot be exported"),
         (lambda: learned("lstd"), [], "lstd cannot be exported"),
         (lambda: nx.TrueOnlineTD(3), [], "holds a TrueOnlineTD"),
     ],
