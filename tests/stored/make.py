@@ -27,8 +27,10 @@ LOG = pd.DataFrame(
         "bump": 1 * (_T % 13 == 0),
         "turn": _T * _T // 7 % 2,
         "chance": 0.5,
+        "push": np.sin(_T**2 // 400 * 7).round(3),
     }
 )
+PLAN = {"b": [0.5, 0.6, 0.7], "push": [1, 1, -1]}
 
 
 def predictions(model, rows):
@@ -44,7 +46,12 @@ def predictions(model, rows):
         return model.run(log["turn"], log["bump"], learn=log.index >= 20)
     if isinstance(model, nx.TrueOnlineSarsa):
         return np.array([[model.step(x, x[0]), model.td_error] for x in X])
-    return model(X).indices if isinstance(model, nx.TileCoder) else model.run(log).to_numpy()
+    if isinstance(model, nx.TileCoder):
+        return model(X).indices
+    outputs = model.run(log)
+    if model._settings.controls:  # With a known input, the last rows are blank.
+        return np.append(outputs.dropna(), model.forecast(PLAN))
+    return outputs.to_numpy()
 
 
 def _models():
@@ -56,6 +63,8 @@ def _models():
     yield "TileCoder", nx.TileCoder([(-1, 1)] * 3, size=64, wrap=[1], groups=[[0], [1, 2]])
     for kind in (nx.TDNetwork, nx.LeastSquaresTDNetwork):
         yield kind.__name__, kind(nx.QuestionNetwork.tree(2, 2), lam=0.9, history=1)
+        options = nx.QuestionNetwork([None, 0], [1, 0], until=[None, [1]], gamma=[0.5, 1])
+        yield f"{kind.__name__}-options", kind(options, lam=0.9)
     yield "DiscoveringNetwork", nx.DiscoveringNetwork(2, 2, action_names=["left", "right"])
     for name in ("auto", *LEARNERS):
         yield (
@@ -68,6 +77,9 @@ def _models():
     kept = {"keep": 1, "action": "turn", "actions": [0, 1], "probability": "chance"}
     questions = [nx.Question("n", until="bump"), nx.Question("if", target="a", horizon=3, **kept)]
     yield "Predictor-questions", nx.Predictor(inputs=["a", "b"], questions=questions)
+    yield "Predictor-plans", nx.Predictor("a", path=3, known="b", controls="push", interval=0.9)
+    yield "Predictor-estimates", nx.Predictor(estimates="a", inputs=["b", "bump"])
+    yield "Predictor-alarms", nx.Predictor(["a", "b", "push"], alarm=1000)
 
 
 def save_by_command(name, rows, path, *flags):

@@ -22,7 +22,8 @@ NOT_COPIED = re.compile(
     r"|residual/coordinates$"  # They become the tiles that they lie in.
     r"|ensemble/(skew/|own/to_mean)"  # They are converted to the target's units.
     r"|trackers/products"  # The alarm's means of products become sums.
-    r"|/uncertainty$|levels/largest_change$"  # Working space, and a copy of what `changes` holds
+    r"|/uncertainty$|tails/shape_"  # Working space
+    r"|levels/largest_change$"  # A copy of what `changes` holds
 )
 
 
