@@ -64,6 +64,9 @@ BIAS_BLAME = 2.0  # A signal's blame is √(m₈ of c²), plus this many times i
 
 MEMORY = 4000.0  # rows
 DELAY = 100  # rows
+SMALL_GROUP = 32  # signals
+LATE_SHARE = 0.4  # of the rows, that a larger group learns once it has many. It saves time.
+_GOLDEN_RATIO = 0.618034  # Its multiples pick rows evenly from any cycle.
 PENALTY = 10.0  # on the diagonal of the summed matrix
 LEAST_VARIANCE = 1e-4  # of an error, as a share of its signal's. Equal signals need it.
 PRIOR_ROWS = 0.5  # on which nothing was predicted. So a few rows do not promise tiny errors.
@@ -390,7 +393,8 @@ def _learn_late(group: Group, is_whole: bool) -> None:
     due = pop_due(condition.queue, min(DELAY, 1 + condition.learned // 2))
     if due != NO_SLOT:
         _add_sample(group, group.waiting[due])
-    if is_whole:
+    share = LATE_SHARE if n > SMALL_GROUP and condition.weight > MEMORY / 2 else 1.0
+    if is_whole and condition.rows_seen * _GOLDEN_RATIO % 1 < share:
         waiting = group.waiting[take_slot(condition.queue, 1.0)]
         for k in range(4 * n):
             waiting[k] = group.sample[k]

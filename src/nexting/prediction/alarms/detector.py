@@ -13,7 +13,7 @@ This is adaptive conformal inference: Gibbs and Candès (2021), https://arxiv.or
 Over a long period, a real signal does things that its first rows give no sign of. So after N rows,
 the thresholds of n signals' own statistics are multiplied by a *margin*, of at most 2.2:
 
-    (1 + min(n (P/5600)², 50) exp(−N/P))^0.2
+    (1 + min(n (P/5600)², 50) exp(−N²/P²))^0.2
 
 An alarm that still comes is a strong hint of such a signal, so it raises c by more.
 """
@@ -285,7 +285,7 @@ def _detect(
     caution = min(n * (period / CAUTIOUS_PERIOD) ** 2, MAX_CAUTION)
     for t in range(len(values)):
         is_ready = alarm.rows_learned >= WARM_UP
-        margin = (1 + caution * math.exp(-alarm.rows_learned / period)) ** MARGIN_POWER
+        margin = (1 + caution * math.exp(-((alarm.rows_learned / period) ** 2))) ** MARGIN_POWER
         rules = Rules(period, hold, period / (alarm.rows_learned + 1), margin, is_ready, learn)
         rate = math.exp(-alarm.correction) / period
         own_rate = (1 - joint_share) * rate / n

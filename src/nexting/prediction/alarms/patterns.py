@@ -29,6 +29,7 @@ N_REPEATS = 3
 RING = N_REPEATS * N_LAGS + 128  # ticks. The tolerance needs the extra ones.
 SMOOTHING = 8.0  # ticks. It is done twice, so that D sees a spike alike at any phase.
 MEMORY = 2 * N_LAGS / INTERVAL  # updates
+LATE_INTERVAL = 29  # ticks between updates, once all lags count. It is prime too.
 MAX_DISTANCE = 0.4  # of the mean D of shorter lags
 NEAR_LEAST = 4.0  # times the least D. One fault can make a lag's D three times that of another.
 NEGLIGIBLE_DISTANCE = 0.05  # of the mean D
@@ -273,7 +274,7 @@ def _end_tick(scale: Any, now: int, learn: bool) -> None:
     newest = -now % N_LAGS
     scale.smoothed[newest] = scale.level
     scale.smoothed[newest + N_LAGS] = scale.level
-    if learn and now % INTERVAL == 0:
+    if learn and now % (INTERVAL if now < 2 * N_LAGS else LATE_INTERVAL) == 0:
         past = scale.smoothed[newest:]
         compare_lags(scale.level, past, scale.distances, scale.updates, min(now, N_LAGS), MEMORY, 0)
 
