@@ -1,6 +1,5 @@
 """Intervals and chances: their parts against references, and what they promise."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
