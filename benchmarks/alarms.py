@@ -189,7 +189,7 @@ def real_false_alarms() -> pd.DataFrame:
             counts.loc[name, period] = kinds.count("unexpected")
     rows = pd.Series({name: len(frame) for name, frame in logs.items()})
     counts.loc["all"], rows["all"] = counts.sum(), rows.sum()
-    return counts.div(rows, axis=0) * REAL_PERIODS
+    return counts.div(rows, axis=0) * np.array(REAL_PERIODS)
 
 
 def row_times(n_rows: int = 20_000) -> pd.DataFrame:
