@@ -90,7 +90,6 @@ def test_on_two_workers(command, sweep, expected, tmp_path):
 def test_after_a_stop_and_a_resume(command, sweep, expected, tmp_path, stop):
     out = tmp_path / "sweep.csv"
     options = {"stderr": subprocess.PIPE, "text": True}
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with process("nexting", *sweep, "--out", out, "--workers", 1, **options) as first:
         assert any(re.match(r"[1-9]\d* of", line) for line in first.stderr)
         first.send_signal(stop)

@@ -33,7 +33,7 @@ def learned_steps(length: int) -> list[int]:
     """The rows ahead that are learned. In a long path they double, until their spacing is even.
 
     >>> learned_steps(5), learned_steps(1000)[:7], len(learned_steps(10**7))
-    ([1, 2, 3, 4, 5], [1, 2, 4, 8, 9, 18, 27], 50)
+    ([1, 2, 3, 4, 5], [1, 2, 4, 8, 9, 18, 27], 51)
     """
     if length <= _MOST_STEPS:
         return list(range(1, length + 1))

@@ -40,6 +40,7 @@ _LEAST_ERROR = 0.3  # times ē
 _PRIOR = 1.0  # horizons of labels
 _INTERVAL = 4  # labels from one update of the weights to the next
 _TRANSFERS = 4  # in an update
+_TIE = 1e-9  # times ē. Gradients this close are equal.
 _SLOPE = 7.0  # The ensemble is trusted in full once its error is 1/7 below that of `fast`.
 _WARM_UP = 55.0  # horizons
 _WARM_UP_WITH_KNOWN = 10.0
@@ -82,7 +83,11 @@ def ensembles(horizons: Floats, has_known: bool = False) -> Records:
 
 @strict_helper
 def _update_weights(ensemble: Any, prior: float) -> None:
-    """Each transfer moves the best amount from the expert of highest gradient to that of lowest."""
+    """Each transfer moves the best amount from the expert of highest gradient to that of lowest.
+
+    It leaves those two gradients equal. A tie goes to the first expert, so rounding cannot choose.
+    """
+    tie = _TIE * ensemble.error_size
     C = ensemble.products
     weights = ensemble.weights
     products = filled(weights, 0.0)  # Cw
@@ -95,13 +100,13 @@ def _update_weights(ensemble: Any, prior: float) -> None:
         highest = -np.inf
         lowest = np.inf
         for i in range(N_EXPERTS):
-            if ensemble.work[i] > highest and weights[i] > 0:
+            if ensemble.work[i] > highest + tie and weights[i] > 0:
                 giver = i
                 highest = ensemble.work[i]
-            if ensemble.work[i] < lowest:
+            if ensemble.work[i] < lowest - tie:
                 taker = i
                 lowest = ensemble.work[i]
-        if not highest > lowest:
+        if not highest > lowest + tie:
             return
         curvature = max(C[giver, giver] + C[taker, taker] - 2 * C[giver, taker], 0.0)
         amount = min((highest - lowest) / (curvature + 2 * prior), weights[giver])
