@@ -221,7 +221,7 @@ def with_fault(y: Floats, fault: str, onset: int) -> Floats:
     return faulty
 
 
-def planted(within: int = 500) -> pd.DataFrame:
+def planted(period: int, within: int = 500) -> pd.DataFrame:
     """Rows until an alarm blames the faulty one of three signals. NaN if none does in time."""
     table = pd.DataFrame()
     for log in RECORDINGS:
@@ -232,7 +232,7 @@ def planted(within: int = 500) -> pd.DataFrame:
             faulty[log.target] = with_fault(frame[log.target].to_numpy(float), fault, onset)
             delays = [
                 alarm["start_row"] - onset
-                for alarm in alarms_in(faulty, LONG_PERIOD)
+                for alarm in alarms_in(faulty, period)
                 if alarm["signal"] == log.target and 0 <= alarm["start_row"] - onset <= within
             ]
             table.loc[log.name, fault] = min(delays, default=np.nan)
@@ -248,7 +248,8 @@ def main() -> None:
     show("Tennessee Eastman: the share of rows in alarm", tennessee())
     show("Rows until a sensor that disagrees is blamed first, by seed", disagreements())
     show("Microseconds for each row, by targets", row_times())
-    show("Rows until a planted fault is found", planted())
+    for period in REAL_PERIODS[-2:]:
+        show(f"Rows until a planted fault is found, at a period of {period:,}", planted(period))
 
 
 if __name__ == "__main__":
