@@ -20,7 +20,8 @@ PERIODS = (300, 3000, 30_000)  # rows
 EXPECTED_ALARMS = 20  # in each run on noise
 N_SEEDS = 3
 LABELLED_PERIODS = (300, 1000, 2000, 3000, 10_000)  # rows
-REAL_PERIODS = (300, 1000, 3000, 10_000)  # rows
+REAL_PERIODS = (300, 1000, 3000, 10_000, 30_000)  # rows
+PLANTED_PERIODS = (3000, 10_000)  # rows
 LONG_PERIOD = 10_000  # rows
 SKAB_START = 400  # Earlier rows are not scored.
 TENNESSEE_ONSET = 160
@@ -248,7 +249,7 @@ def main() -> None:
     show("Tennessee Eastman: the share of rows in alarm", tennessee())
     show("Rows until a sensor that disagrees is blamed first, by seed", disagreements())
     show("Microseconds for each row, by targets", row_times())
-    for period in REAL_PERIODS[-2:]:
+    for period in PLANTED_PERIODS:
         show(f"Rows until a planted fault is found, at a period of {period:,}", planted(period))
 
 

@@ -44,6 +44,13 @@ def alarms(frame, period=10_000):
     return nx.run(frame, nx.Predictor(list(frame), alarm=period)).alarms
 
 
+@pytest.mark.parametrize("fault", ["step", "tripled noise"])
+def test_a_plain_fault_is_found_long_before_one_period_has_passed(fault):
+    frame = noise(20_000)[["b"]]
+    frame.loc[19_000:, "b"] = FAULTS[fault][0](frame["b"][19_000:].to_numpy())
+    assert 19_000 <= alarms(frame, period=10**6)[0]["start_row"] < 19_200
+
+
 def test_the_statistics_equal_their_reference():
     y = np.random.default_rng(0).normal(size=2500)
     tracker = monitor.trackers(1).view(np.recarray)[0, 0]

@@ -13,7 +13,7 @@ This is adaptive conformal inference: Gibbs and Candès (2021), https://arxiv.or
 Over a long period, a real signal does things that its first rows give no sign of. So after N rows,
 the thresholds of n signals' own statistics are multiplied by a *margin*, of at most 2.2:
 
-    (1 + min(n (P/5600)², 50) exp(−N²/P²))^0.2
+    (1 + min(n (Q/5600)², 50) exp(−N²/Q²))^0.2,    Q = min(P, 10000)
 
 An alarm that still comes is a strong hint of such a signal, so it raises c by more.
 """
@@ -64,6 +64,7 @@ MAX_HOLD = 10_000  # rows
 CORRECTION_STEP = 0.15  # η
 MAX_CORRECTION = 3.0  # in both directions
 CAUTIOUS_PERIOD = 5600  # rows
+MAX_YOUTH = 10_000  # rows. A longer margin hides plain faults, and prevents few false alarms.
 MAX_CAUTION = 50.0
 MARGIN_POWER = 0.2
 MARGIN_STEP = 2.0  # What an alarm adds to c, for each unit of ln(margin).
@@ -282,10 +283,11 @@ def _detect(
     n = len(targets)
     n_groups, size = state.groups.signals.shape
     joint_share = JOINT_SHARE if n > 1 else 0.0
-    caution = min(n * (period / CAUTIOUS_PERIOD) ** 2, MAX_CAUTION)
+    youth = min(period, MAX_YOUTH)
+    caution = min(n * (youth / CAUTIOUS_PERIOD) ** 2, MAX_CAUTION)
     for t in range(len(values)):
         is_ready = alarm.rows_learned >= WARM_UP
-        margin = (1 + caution * math.exp(-((alarm.rows_learned / period) ** 2))) ** MARGIN_POWER
+        margin = (1 + caution * math.exp(-((alarm.rows_learned / youth) ** 2))) ** MARGIN_POWER
         rules = Rules(period, hold, period / (alarm.rows_learned + 1), margin, is_ready, learn)
         rate = math.exp(-alarm.correction) / period
         own_rate = (1 - joint_share) * rate / n
