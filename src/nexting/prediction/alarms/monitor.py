@@ -9,7 +9,7 @@ error of a linear one-step predictor:
     drift = |m₁₂₈ − m₂₀₄₈|            a slow change, or a step that is small beside a cycle
 
 The predictor regresses the next change on five differences: of the last two values, and down the
-chain x, m₃, m₆, m₃₂, m₁₂₈. Its least-squares weights get one Gauss-Seidel sweep for each value.
+chain x, m₃, m₆, m₃₂, m₁₂₈. Gauss-Seidel sweeps keep its weights near least squares.
 
 There are two *views* of a signal, each with these statistics: its values, and what is left of them
 without its pattern, if it has one. A statistic of the values is *explained*, and raises no alarm,
@@ -74,6 +74,8 @@ LONG = 5
 NOISE_MEMORY = 16  # values
 SIZE_MEMORY = 1000  # values
 REGRESSION_MEMORY = 4000  # values
+YOUNG_VALUES = 1000  # A sweep follows each of them. Later the weights change slowly.
+SWEEP_INTERVAL = 7  # values
 N_FEATURES = 5
 MAX_WEIGHT = 8.0
 MIN_GENERATION = 4096  # values
@@ -217,10 +219,11 @@ def learn_step(tracker: Any) -> None:
     ridge = tracker.ridge
     add_sample(ridge, features, importance, step, REGRESSION_MEMORY)
     penalty = PENALTY * tracker.usual_size**2
-    if penalty > 0:
+    is_due = tracker.learned < YOUNG_VALUES or tracker.learned % SWEEP_INTERVAL == 0
+    if penalty > 0 and is_due:
         sweep(ridge, penalty)
-    for a in range(N_FEATURES):
-        ridge.w[a] = min(max(ridge.w[a], -MAX_WEIGHT), MAX_WEIGHT)
+        for a in range(N_FEATURES):
+            ridge.w[a] = min(max(ridge.w[a], -MAX_WEIGHT), MAX_WEIGHT)
 
 
 @helper
