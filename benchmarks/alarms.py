@@ -223,18 +223,21 @@ def with_fault(y: Floats, fault: str, onset: int) -> Floats:
 
 
 def planted(period: int, within: int = 500) -> pd.DataFrame:
-    """Rows until an alarm blames the faulty one of three signals. NaN if none does in time."""
+    """Rows until a new alarm blames the faulty one of three signals. NaN if none does in time."""
     table = pd.DataFrame()
     for log in RECORDINGS:
         frame = moving_signals(log, 3)[:10_000]
         onset = int(0.7 * len(frame))
+        without_fault = starts_in(frame, period)
         for fault in ("step", "drift", "tripled noise", "stuck", "dead"):
             faulty = frame.copy()
             faulty[log.target] = with_fault(frame[log.target].to_numpy(float), fault, onset)
             delays = [
                 alarm["start_row"] - onset
                 for alarm in alarms_in(faulty, period)
-                if alarm["signal"] == log.target and 0 <= alarm["start_row"] - onset <= within
+                if alarm["signal"] == log.target
+                and 0 <= alarm["start_row"] - onset <= within
+                and alarm["start_row"] not in without_fault
             ]
             table.loc[log.name, fault] = min(delays, default=np.nan)
     return table
