@@ -183,8 +183,6 @@ class _LargeKernelLibrary(_KernelLibrary):
 class _HelperLibrary(_LargeKernelLibrary):
     """It is optimised, because some loops would not be vectorised after they were inlined."""
 
-    _level = 1
-
     def __init__(self, codegen: Any, name: str) -> None:
         super().__init__(copy.copy(codegen), name)
         self._codegen.set_env = lambda *_: None  # It would write into the machine code's data.

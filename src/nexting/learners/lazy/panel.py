@@ -407,8 +407,12 @@ def predict(panel: Panel, rows: Rows, t: int, x_r: float) -> None:
         w.gain[j] = x_r * w.U[j]
     for k in range(rows.bounds[t], rows.bounds[t + 1]):
         i, value = entry(rows.indices, rows.values, rows.bounds[t], k)
-        for j in range(len(panel.members)):
-            w.gain[j] += value * _weight(panel, i, j)
+        if panel.shares_trace:
+            for j in range(len(panel.members)):
+                w.gain[j] += value * _weight(panel, i, j, panel.e[i, 0])
+        else:
+            for j in range(len(panel.members)):
+                w.gain[j] += value * _weight(panel, i, j, panel.e[i, j])
 
 
 @strict_helper
@@ -438,13 +442,16 @@ def probe(panel: Panel, probes: Rows, targets: Floats, q: int, x_r: float, probe
 
 @helper
 def _add_weight_error(panel: Panel, i: int, value: float, target: float) -> None:
-    for j in range(len(panel.members)):
-        error = value * _weight(panel, i, j) - target
-        panel.scalars.probe_error[j] += error * error
+    total = panel.scalars.probe_error
+    if panel.shares_trace:
+        for j in range(len(panel.members)):
+            total[j] += (value * _weight(panel, i, j, panel.e[i, 0]) - target) ** 2
+    else:
+        for j in range(len(panel.members)):
+            total[j] += (value * _weight(panel, i, j, panel.e[i, j]) - target) ** 2
 
 
 @strict_helper
-def _weight(panel: Panel, i: int, j: int) -> Any:
-    """ŵ + S·ê, at feature i of column j."""
-    trace = panel.e[i, 0] if panel.shares_trace else panel.e[i, j]
+def _weight(panel: Panel, i: int, j: int, trace: float) -> Any:
+    """ŵ + S·ê, at feature i of column j. A test of `shares_trace` here would halve the speed."""
     return panel.w[i, j] + panel.scalars.w.S[j] * trace
